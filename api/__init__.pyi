@@ -1,0 +1,14 @@
+from . import sim as sim
+from .data.errors import InputError as InputError
+from .data.filtering import merge_rare_taxa as merge_rare_taxa
+from .data.tables import read_counts as read_counts
+from .data.tables import read_measurements as read_measurements
+from .data.tables import read_metadata as read_metadata
+from .data.taxonomy import read_taxonomy as read_taxonomy
+from .inference.convergence import ConvergenceWarning as ConvergenceWarning
+from .models.orthus.model import Orthus as Orthus
+from .models.orthus.model import Pibble as Pibble
+from .models.registry import load as load
+from .models.registry import register as register
+from .report import write_report as write_report
+from .version import __version__ as __version__

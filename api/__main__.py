@@ -1,0 +1,3 @@
+from biomezoo.cli import main
+
+main()

@@ -1,0 +1,37 @@
+"""The `biomezoo` command."""
+
+import gc
+import os
+import sys
+
+from platformdirs import user_cache_path
+
+from biomezoo.data.errors import InputError
+
+BAD_INPUT, NOT_CONVERGED, INTERRUPTED = 2, 3, 130
+
+
+def main() -> None:
+    _tune_process()
+    from biomezoo.cli.commands import app
+
+    try:
+        app(prog_name="biomezoo")
+    except (InputError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(BAD_INPUT)
+    finally:
+        gc.freeze()  # Spares the interpreter a last sweep over all of JAX.
+
+
+def _tune_process() -> None:
+    """Settings that suit a process of our own. The library itself changes none."""
+    defaults = {
+        "JAX_COMPILATION_CACHE_DIR": str(user_cache_path("biomezoo") / "jax"),
+        "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
+        "OPENBLAS_NUM_THREADS": "1",
+    }
+    for name, value in defaults.items():
+        os.environ.setdefault(name, value)
+    # Frequent garbage collection doubles the time of importing and tracing.
+    gc.set_threshold(1_000_000)

@@ -1,0 +1,151 @@
+"""The commands and their flags. Heavy imports wait until a command runs."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import biomezoo
+from biomezoo.cli.flags import add_entry_command, flag_of
+from biomezoo.data.errors import InputError
+from biomezoo.models.entry import Entry
+from biomezoo.models.registry import MODELS
+from biomezoo.sim.catalogue import SIMULATORS
+
+Out = Annotated[Path, typer.Option(help="The folder for the results.", metavar="DIR")]
+Seed = Annotated[int, typer.Option(help="The same seed gives the same result.", min=0)]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace earlier results.")]
+Fdr = Annotated[float, typer.Option(help="The false discovery rate of the selected rows.")]
+
+
+def _group(summary: str) -> typer.Typer:
+    return typer.Typer(
+        help=summary,
+        no_args_is_help=True,
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+    )
+
+
+app = _group("Bayesian models for microbiome data.")
+fit_app = _group("Fit a model, and write its tables and report.")
+simulate_app = _group("Write a simulated study with its truth.")
+app.add_typer(fit_app, name="fit")
+app.add_typer(simulate_app, name="simulate")
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(biomezoo.__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", help="Show the version.", callback=_show_version)
+    ] = False,
+) -> None:
+    pass
+
+
+def _fit(
+    entry: Entry,
+    keywords: dict[str, Any],
+    *,
+    out: Out,
+    seed: Seed = 0,
+    chains: Annotated[int, typer.Option(help="Number of chains.")] = 4,
+    warmup: Annotated[int | None, typer.Option(help="Tuning iterations per chain.")] = None,
+    draws: Annotated[
+        int | None, typer.Option(help="Fixed draws per chain. By default, until converged.")
+    ] = None,
+    max_draws: Annotated[
+        int | None, typer.Option(help="Draws per chain at which to give up converging.")
+    ] = None,
+    sampler: Annotated[str, typer.Option(help="'nuts' is a slow cross-check.")] = "gibbs",
+    fdr: Fdr = 0.1,
+    resume: Annotated[bool, typer.Option("--resume", help="Go on from a checkpoint.")] = False,
+    overwrite: Overwrite = False,
+    no_report: Annotated[bool, typer.Option("--no-report", help="Skip the report.")] = False,
+) -> None:
+    from biomezoo.cli.fitting import run_fit
+
+    sampling = dict(
+        seed=seed, chains=chains, warmup=warmup, draws=draws, max_draws=max_draws, sampler=sampler
+    )
+    run_fit(
+        lambda: entry.load()(**keywords),
+        {name: value for name, value in sampling.items() if value is not None},
+        out,
+        fdr=fdr,
+        resume=resume,
+        overwrite=overwrite,
+        report=not no_report,
+    )
+
+
+def _simulate(
+    entry: Entry,
+    keywords: dict[str, Any],
+    *,
+    out: Out,
+    seed: Seed = 0,
+    overwrite: Overwrite = False,
+) -> None:
+    _refuse_to_replace(out, "*.csv", overwrite)
+    simulation = entry.load()(**keywords, seed=seed)
+    simulation.save(out)
+    flags = {name: out / f"{name}.csv" for name in simulation.inputs} | simulation.options
+    words = [word for name, value in flags.items() for word in (flag_of(name), str(value))]
+    command = shlex.join(["biomezoo", "fit", entry.name, *words, "--out", str(out / "fit")])
+    typer.echo(f"Wrote the study and its truth to {out}. To fit it:\n{command}")
+
+
+for _entry in MODELS.values():
+    add_entry_command(fit_app, _entry, _fit)
+for _entry in SIMULATORS:
+    add_entry_command(simulate_app, _entry, _simulate)
+
+
+@app.command()
+def demo(out: Out = Path("demo"), seed: Seed = 0, overwrite: Overwrite = False) -> None:
+    """Simulate a study of microbes and metabolites, fit it, and write a report."""
+    from biomezoo.cli.fitting import run_fit
+
+    simulation = biomezoo.sim.orthus(seed=seed)
+
+    def build() -> "biomezoo.Orthus":
+        _refuse_to_replace(out / "data", "*.csv", overwrite)
+        simulation.save(out / "data")
+        typer.echo(f"Simulated a treatment study; its data and truth are in {out / 'data'}.")
+        return biomezoo.Orthus(**simulation.inputs, **simulation.options)
+
+    run_fit(build, {"seed": seed}, out, overwrite=overwrite)
+
+
+@app.command()
+def report(
+    fit: Annotated[Path, typer.Argument(help="A saved fit, or the folder that holds fit.nc.")],
+    out: Annotated[
+        Path | None, typer.Option(help="By default, report.html beside the fit.", metavar="FILE")
+    ] = None,
+    fdr: Fdr = 0.1,
+    overwrite: Overwrite = False,
+) -> None:
+    """Write the HTML report of a saved fit."""
+    path = fit / "fit.nc" if fit.is_dir() else fit
+    target = out or path.with_name("report.html")
+    if target.exists() and not overwrite:
+        raise InputError(f"{target}: already exists. Pass --overwrite, or choose another --out.")
+    biomezoo.write_report(biomezoo.load(path), target, fdr=fdr)
+    typer.echo(f"Report: {target}")
+
+
+def _refuse_to_replace(folder: Path, pattern: str, overwrite: bool) -> None:
+    if not overwrite and any(folder.glob(pattern)):
+        raise InputError(
+            f"{folder}: already holds tables. Pass --overwrite, or choose another --out."
+        )

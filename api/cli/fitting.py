@@ -1,0 +1,73 @@
+"""One run of `biomezoo fit`: check, sample, write, and say what was found."""
+
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import typer
+
+from biomezoo.cli import INTERRUPTED, NOT_CONVERGED
+from biomezoo.cli.results_folder import ResultsFolder
+from biomezoo.inference.convergence import ConvergenceWarning
+from biomezoo.inference.fit import Result
+from biomezoo.inference.model import Model
+from biomezoo.inference.selection import DEFAULT_FDR, check_fdr
+
+_FINDINGS_PRINTED = 8
+
+
+def run_fit(
+    build: Callable[[], Model],
+    sampling: dict[str, Any],
+    out: Path,
+    *,
+    fdr: float = DEFAULT_FDR,
+    resume: bool = False,
+    overwrite: bool = False,
+    report: bool = True,
+) -> None:
+    check_fdr(fdr)
+    folder = ResultsFolder(out)
+    folder.check_free(resume=resume, overwrite=overwrite)
+    model = build()
+    typer.echo("\n".join([repr(model), *model.notes]))
+    if resume and not folder.checkpoint.exists():
+        typer.echo(f"There is no checkpoint in {out}, so this run starts from the beginning.")
+
+    warnings.simplefilter("ignore", ConvergenceWarning)  # The verdict is printed below.
+    try:
+        fit = model.fit(
+            **sampling, checkpoint=folder.checkpoint, resume=resume, overwrite=overwrite
+        )
+        results = fit.results(fdr)
+        folder.write(fit, results, fdr, report=report)
+    except KeyboardInterrupt:
+        typer.echo("Interrupted. Repeat the command with --resume to go on.", err=True)
+        raise typer.Exit(INTERRUPTED) from None
+
+    typer.echo("\n".join(fit.describe()[-2:]))
+    for result in results:
+        _print_findings(result, fdr)
+    typer.echo(f"\nTables: {out}" + (f"\nReport: {folder.report}" if report else ""))
+    if fit.run.interrupted:
+        typer.echo("Interrupted. Repeat the command with --resume to go on.", err=True)
+        raise typer.Exit(INTERRUPTED)
+    if not fit.converged:
+        longer = "--max-draws" if fit.settings.draws is None else "--draws"
+        typer.echo(
+            f"NOT CONVERGED: do not rely on these results. To extend the run, repeat the command "
+            f"with --resume --overwrite and a larger {longer}.",
+            err=True,
+        )
+        raise typer.Exit(NOT_CONVERGED)
+
+
+def _print_findings(result: Result, fdr: float) -> None:
+    if not result.verdict:
+        return
+    typer.echo(f"\n{result.title}: {result.verdict} at a false discovery rate of {fdr:g}")
+    strongest = result.strongest(_FINDINGS_PRINTED)
+    for _, row in strongest[strongest["selected"]].iterrows():
+        name = ", ".join(repr(row[key])[1:-1] for key in result.keys)  # No control characters.
+        typer.echo(f"  {name}: {row['mean']:.3g} ({row['lower']:.3g} to {row['upper']:.3g})")

@@ -1,0 +1,52 @@
+"""Commands whose flags come from a model's or simulator's entry."""
+
+import inspect
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import typer
+
+from biomezoo.data.errors import InputError
+from biomezoo.models.entry import Entry, Option
+
+
+def add_entry_command(app: typer.Typer, entry: Entry, run: Callable[..., None]) -> None:
+    """Add a command with the entry's flags and those of `run`.
+
+    `run` is called with the entry, the keywords that were given for it, and its own flags.
+    """
+
+    def command(**flags: Any) -> None:
+        given = {option: flags.pop(option.name) for option in entry.options}
+        keywords = {o.name: _parsed(o, value) for o, value in given.items() if value is not None}
+        run(entry, keywords, **flags)
+
+    own = [p for p in inspect.signature(run).parameters.values() if p.kind is p.KEYWORD_ONLY]
+    parameters = [*map(_parameter, entry.options), *own]
+    command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    app.command(entry.name, help=entry.summary, no_args_is_help=True)(command)
+
+
+def flag_of(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def _parameter(option: Option) -> inspect.Parameter:
+    kind = list[str] if option.type is dict else option.type
+    flag = typer.Option(flag_of(option.name), help=option.help, metavar=option.metavar)
+    return inspect.Parameter(
+        option.name,
+        inspect.Parameter.KEYWORD_ONLY,
+        default=inspect.Parameter.empty if option.required else None,
+        annotation=Annotated[kind if option.required else kind | None, flag],
+    )
+
+
+def _parsed(option: Option, value: Any) -> Any:
+    if option.type is not dict:
+        return value
+    for pair in value:
+        if "=" not in pair:
+            raise InputError(f"{flag_of(option.name)} takes {option.metavar}, not {pair!r}.")
+    return dict(pair.split("=", 1) for pair in value)

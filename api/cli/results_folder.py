@@ -1,0 +1,80 @@
+"""The folder that `biomezoo fit` writes, and the rules that protect what is in it."""
+
+import json
+import os
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from biomezoo.data.errors import InputError
+from biomezoo.data.files import write_table, write_text
+from biomezoo.inference.fit import Fit, Result
+
+_MANIFEST = "diagnostics.json"
+
+
+@dataclass(frozen=True)
+class ResultsFolder:
+    path: Path
+
+    @property
+    def checkpoint(self) -> Path:
+        return self.path / "checkpoint.npz"
+
+    @property
+    def report(self) -> Path:
+        return self.path / "report.html"
+
+    def check_free(self, *, resume: bool, overwrite: bool) -> None:
+        """Refuse, before any work, a folder that cannot be written or holds earlier work."""
+        existing = next(p for p in (self.path, *self.path.absolute().parents) if p.exists())
+        if not (existing.is_dir() and os.access(existing, os.W_OK)):
+            raise InputError(f"{existing}: is not a folder that can be written. Change --out.")
+        if overwrite:
+            return
+        manifest = self._manifest()
+        unfinished = self.checkpoint.exists() and manifest.get("interrupted", True)
+        if unfinished and not resume:
+            raise InputError(
+                f"{self.path}: holds an unfinished run. Pass --resume to go on with it, or "
+                "--overwrite to start again."
+            )
+        ours = "fit.nc", self.report.name, _MANIFEST
+        if not unfinished and any((self.path / name).exists() for name in ours):
+            raise InputError(
+                f"{self.path}: holds a finished result. Pass --overwrite to replace it, or "
+                "choose another --out."
+            )
+
+    def write(self, fit: Fit, results: list[Result], fdr: float, *, report: bool) -> None:
+        """Prepare every file aside, so that a failure leaves earlier results as they were."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".partial-", dir=self.path) as scratch:
+            staged = Path(scratch)
+            fit.save(staged / "fit.nc")
+            for result in results:
+                write_table(result.table, staged / f"{result.name}.csv")
+            if report:
+                from biomezoo.report import render_report
+
+                write_text(render_report(fit, results, fdr), staged / self.report.name)
+            names = sorted(path.name for path in staged.iterdir())
+            manifest = fit.overview() | {"fdr": fdr, "files": names}
+            write_text(json.dumps(manifest, indent=2) + "\n", staged / _MANIFEST)
+
+            # An earlier result's other files would pass for this one's.
+            outdated = {*self._manifest().get("files", []), self.report.name, _MANIFEST}
+            for path in self.path.iterdir():
+                if path.name in outdated and path.name not in names:
+                    path.unlink()
+            for name in [*names, _MANIFEST]:  # The manifest goes last: it marks a whole result.
+                (staged / name).replace(self.path / name)
+        if fit.converged and not fit.run.interrupted:
+            self.checkpoint.unlink(missing_ok=True)
+
+    def _manifest(self) -> dict[str, Any]:
+        try:
+            return dict(json.loads((self.path / _MANIFEST).read_bytes()))
+        except (OSError, ValueError, TypeError):
+            return {}

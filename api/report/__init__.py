@@ -1,0 +1,77 @@
+"""A fit as one self-contained HTML page."""
+
+import base64
+import io
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from biomezoo.data.files import PathLike, write_text
+from biomezoo.inference import convergence
+from biomezoo.inference.fit import Fit, Result
+from biomezoo.inference.selection import DEFAULT_FDR
+from biomezoo.plots.traces import FitPlots
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_ROWS_SHOWN = 200
+_DOTS_PER_INCH = 150
+_NUMBER_FORMATS = {
+    "probability": ".3f",
+    "mean": ".3g",
+    "sd": ".3g",
+    "lower": ".3g",
+    "upper": ".3g",
+    "p_positive": ".3f",
+    "r_hat": ".3f",
+    "ess": ".0f",
+}
+
+
+def write_report(fit: Fit, path: PathLike, *, fdr: float = DEFAULT_FDR) -> None:
+    """Write a page with the fit's verdict, figures and main tables. It needs no network."""
+    write_text(render_report(fit, fit.results(fdr), fdr), path)
+
+
+def render_report(fit: Fit, results: list[Result], fdr: float) -> str:
+    environment = Environment(
+        loader=PackageLoader(__name__, "."), autoescape=True, undefined=StrictUndefined
+    )
+    return environment.get_template("report.html").render(
+        fit=fit,
+        overview=fit.overview(),
+        rule=convergence,
+        fdr=fdr,
+        sections=[_section(result) for result in results],
+        trace=_image(FitPlots(fit).trace()),
+    )
+
+
+def _section(result: Result) -> dict[str, Any]:
+    shown = result.strongest(_ROWS_SHOWN)
+    numbers = [column for column in _NUMBER_FORMATS if column in shown]
+    return {
+        "result": result,
+        "image": _image(result.plot(result.table)) if result.plot else None,
+        "numbers": numbers,
+        "rows": [
+            {
+                "keys": [row[key] for key in result.keys],
+                "numbers": [_number(row[column], _NUMBER_FORMATS[column]) for column in numbers],
+                "selected": bool(row.get("selected", False)),
+            }
+            for row in shown.to_dict("records")
+        ],
+    }
+
+
+def _number(value: float, form: str) -> str:
+    return "" if pd.isna(value) else format(value, form)
+
+
+def _image(figure: "Figure") -> dict[str, Any]:
+    png = io.BytesIO()
+    figure.savefig(png, format="png", dpi=_DOTS_PER_INCH)
+    return {"png": base64.b64encode(png.getvalue()).decode(), "inches": figure.get_figwidth()}

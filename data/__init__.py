@@ -1,0 +1,1 @@
+"""Readers, alignment, formulas, filtering and log-ratio coordinates."""

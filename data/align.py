@@ -1,0 +1,65 @@
+"""Joining tables by sample id, and turning those that have samples in columns."""
+
+import re
+
+import pandas as pd
+
+from biomezoo.data.errors import InputError, listing
+from biomezoo.data.tables import has_ids, source_of
+
+
+def orient_counts(
+    counts: pd.DataFrame, sample_ids: pd.Index, taxa_are_rows: bool | None
+) -> pd.DataFrame:
+    """Put samples in rows: as told, or else by which axis holds some of `sample_ids`."""
+    if taxa_are_rows is None:
+        return orient(counts, sample_ids)
+    return counts.T if taxa_are_rows else counts
+
+
+def orient(table: pd.DataFrame, sample_ids: pd.Index) -> pd.DataFrame:
+    """Turn a table whose columns match `sample_ids` and whose rows do not."""
+    if not has_ids(table):
+        return table
+    in_rows, in_columns = table.index.isin(sample_ids), table.columns.isin(sample_ids)
+    # When both axes match (numbered samples and taxa), a guess could be silently wrong.
+    return table.T if in_columns.any() and not in_rows.any() else table
+
+
+def rows_for(samples: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
+    """The row of `table` for each row of `samples`. Other rows of `table` are not needed."""
+    if not (has_ids(samples) and has_ids(table)):
+        if len(samples) != len(table):
+            raise InputError(
+                f"{source_of(samples)} has {len(samples)} rows and {source_of(table)} has "
+                f"{len(table)}. Arrays are matched by position, so give one row per sample."
+            )
+        return table.set_axis(samples.index)
+    absent = samples.index.difference(table.index, sort=False)
+    if len(absent):
+        raise InputError(
+            f"{source_of(table)}: no row for {len(absent)} of the {len(samples)} samples in "
+            f"{source_of(samples)}: {listing(absent)}. {_likely_cause(samples, table, absent)}"
+        )
+    return table.loc[samples.index]
+
+
+def _likely_cause(samples: pd.DataFrame, table: pd.DataFrame, absent: pd.Index) -> str:
+    if samples.columns.isin(table.index).all():
+        return "Its columns match: if taxa are in rows, say so with --taxa-are-rows."
+    for column in table.columns:
+        if samples.index.isin(table[column].astype(str)).all():
+            return f"Its column {column!r} holds these ids: make that the first column (the index)."
+    ours = pd.Index([*absent, *samples.columns])
+    if ours.isin(table.index.map(_as_r_name)).any() or ours.map(_as_r_name).isin(table.index).any():
+        return (
+            "R seems to have changed the ids (an X in front, dots for dashes). Read and save "
+            "the table in R with check.names = FALSE."
+        )
+    return f"Its ids look like {listing(table.index, most=2)}. Add the rows or remove the samples."
+
+
+def _as_r_name(name: str) -> str:
+    """What R's make.names would turn a name into; empty if it would leave it alone."""
+    changed = re.sub(r"[^\w.]", ".", name if re.match(r"[^\W\d_]|\.\D", name) else f"X{name}")
+    return "" if changed == name else changed

@@ -1,0 +1,33 @@
+"""The one error that bad input raises, and helpers for wording it."""
+
+import difflib
+from collections.abc import Iterable
+
+_MOST_NAMES_SHOWN = 5
+
+
+class InputError(ValueError):
+    """Something the user supplied cannot be used. The message says where and what to do."""
+
+
+def listing(names: Iterable[object], most: int = _MOST_NAMES_SHOWN) -> str:
+    """Quote the first few names, and count the rest."""
+    quoted = [repr(str(name)) for name in names]
+    rest = f" and {len(quoted) - most} more" if len(quoted) > most else ""
+    return ", ".join(quoted[:most]) + rest
+
+
+def choices(unknown: object, known: Iterable[object]) -> str:
+    """A sentence that offers the likeliest intended name, or else the valid ones."""
+    by_folded = {str(name).casefold(): str(name) for name in known}
+    close = difflib.get_close_matches(str(unknown).casefold(), by_folded, n=1)
+    if close:
+        return f"Did you mean {by_folded[close[0]]!r}?"
+    return f"Choose from {listing(by_folded.values(), most=12)}."
+
+
+def require_known(name: object, known: Iterable[object], what: str) -> None:
+    """Refuse a name that is not among `known`; `what` completes "'x' is not ..."."""
+    known = list(known)
+    if name not in known:
+        raise InputError(f"{name!r} is not {what}. {choices(name, known)}")

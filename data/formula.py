@@ -1,0 +1,176 @@
+"""Design matrices from a formula and metadata."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from formulaic.errors import FormulaicError
+
+from biomezoo.data.errors import InputError, choices, listing, require_known
+from biomezoo.data.formula_syntax import ParsedFormula, parse_formula
+from biomezoo.data.tables import refuse_cells, source_of
+
+INTERCEPT = "Intercept"
+_EXTRA_TRANSFORMS = {"log1p": np.log1p, "sqrt": np.sqrt}
+_COLLINEAR = 1e-9
+_MOST_NUMBERED_LEVELS = 10
+_ID_COLUMN = re.compile(
+    r"(.*[\W_])?id|(host|subject|patient|participant|individual|donor|mouse|animal|cage)(_?id)?",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class Design:
+    formula: str
+    matrix: pd.DataFrame
+    """Samples by terms."""
+    covariates: pd.DataFrame
+    """The columns that the formula uses. A factor's first category is its reference level."""
+
+    @property
+    def reference_levels(self) -> dict[str, str]:
+        factors = self.covariates.select_dtypes("category")
+        return {name: values.cat.categories[0] for name, values in factors.items()}
+
+
+def build_design(
+    formula: str | None,
+    metadata: pd.DataFrame | None,
+    samples: pd.Index,
+    reference_level: Mapping[str, object] | None = None,
+) -> Design:
+    """Build a full-rank design for `samples`, to which `metadata` is already aligned."""
+    formula = "~ 1" if formula is None else formula
+    parsed = parse_formula(formula)
+    references = dict(reference_level or {})
+    for column in references:
+        if column not in parsed.columns:
+            raise InputError(f"reference_level names {column!r}, which {formula!r} does not use.")
+    if metadata is None:
+        if parsed.columns:
+            raise InputError(f"The formula uses {listing(parsed.columns)}, so it needs metadata.")
+        metadata = pd.DataFrame(index=samples)
+        metadata.attrs = {"source": "metadata"}
+
+    covariates = pd.DataFrame(
+        {name: _covariate(metadata, name, parsed, references.get(name)) for name in parsed.columns},
+        index=samples,
+    )
+    try:
+        with np.errstate(all="ignore"):
+            built = parsed.formula.get_model_matrix(
+                covariates, context=_EXTRA_TRANSFORMS, na_action="ignore"
+            )
+        matrix = pd.DataFrame(np.asarray(built, float), samples, list(built.columns))
+    except (FormulaicError, TypeError, ValueError) as error:
+        raise InputError(f"Cannot apply {formula!r} to {source_of(metadata)}: {error}") from error
+    matrix.attrs = metadata.attrs
+    refuse_cells(
+        matrix,
+        ~np.isfinite(matrix.to_numpy()),
+        "is not a finite number",
+        "Change the transform or the value.",
+    )
+    _check_full_rank(matrix)
+    return Design(formula, matrix, covariates)
+
+
+def _covariate(
+    metadata: pd.DataFrame, name: str, parsed: ParsedFormula, reference: object | None
+) -> pd.Series:
+    source = source_of(metadata)
+    if name not in metadata.columns:
+        quoting = " Put backticks around a name with spaces or punctuation."
+        needs_quotes = any(name in c and not c.isidentifier() for c in metadata.columns)
+        raise InputError(
+            f"{source}: has no column {name!r}, which the formula uses. "
+            f"{choices(name, metadata.columns)}{quoting if needs_quotes else ''}"
+        )
+    values = metadata[name]
+    where = f"{source}, column {name!r}"
+    if values.isna().any():
+        raise InputError(
+            f"{where}: the value is missing for sample {listing(values.index[values.isna()])}. "
+            "Fill it in, or remove the sample from the data."
+        )
+    if values.nunique() == 1:
+        raise InputError(
+            f"{where}: is constant ({str(values.iloc[0])!r}) in these samples, so it can have no "
+            "effect. Remove it from the formula."
+        )
+    is_factor = name in parsed.declared_factors or reference is not None
+    if pd.api.types.is_numeric_dtype(values) and not pd.api.types.is_bool_dtype(values):
+        if not is_factor:
+            _check_not_an_id(values, where, parsed)
+            return values.astype(float)
+    elif not is_factor and not isinstance(values.dtype, pd.CategoricalDtype):
+        _check_not_a_quantity(values, where)
+    return _factor(values, reference, where)
+
+
+def _factor(values: pd.Series, reference: object | None, where: str) -> pd.Series:
+    coded = values.astype("category").cat.remove_unused_categories()
+    coded = coded.cat.rename_categories(_level_name)
+    levels = list(coded.cat.categories)
+    if reference is not None:
+        first = _level_name(reference)
+        require_known(first, levels, f"a level of {where}")
+        levels = [first, *(level for level in levels if level != first)]
+    return coded.cat.reorder_categories(levels, ordered=False)
+
+
+def _level_name(level: object) -> str:
+    return str(int(level)) if isinstance(level, float) and level.is_integer() else str(level)
+
+
+def _check_not_an_id(values: pd.Series, where: str, parsed: ParsedFormula) -> None:
+    name = values.name
+    if _ID_COLUMN.fullmatch(name) and name not in parsed.transformed and values.nunique() > 2:
+        raise InputError(
+            f"{where}: looks like an identifier, but would be fitted as a slope. Write "
+            f"C({name}) for one effect per value, or I({name}) if a slope is meant."
+        )
+
+
+def _check_not_a_quantity(values: pd.Series, where: str) -> None:
+    """Refuse text that is mostly numbers, which would become a level per value."""
+    text = values.astype(str)
+    numbers = pd.to_numeric(text.str.replace(",", "."), errors="coerce")
+    words = text[numbers.isna()]
+    remedy = f"or write C({values.name}) to treat it as a factor."
+    if 0 < words.nunique() < numbers.nunique():
+        raise InputError(
+            f"{where}: holds numbers, but sample {words.index[0]!r} has {words.iloc[0]!r}. "
+            f"Correct it, {remedy}"
+        )
+    if words.empty and (numbers.nunique() > _MOST_NUMBERED_LEVELS or (numbers % 1).any()):
+        raise InputError(
+            f"{where}: holds numbers stored as text, perhaps because another row has a word. "
+            f"Make the whole column numeric, {remedy}"
+        )
+
+
+def _check_full_rank(matrix: pd.DataFrame) -> None:
+    samples, terms = matrix.shape
+    if terms > samples:
+        raise InputError(
+            f"{source_of(matrix)}: the formula gives {terms} terms for {samples} samples. "
+            "Remove some, and check for a factor with a level per sample."
+        )
+    values = matrix.to_numpy()
+    lengths = np.linalg.norm(values, axis=0)
+    triangle = np.linalg.qr(values / np.where(lengths > 0, lengths, 1), mode="r")
+    dependent = np.abs(np.diag(triangle)) < _COLLINEAR
+    if not dependent.any():
+        return
+    first = dependent.argmax()
+    weights = np.linalg.solve(triangle[:first, :first], triangle[:first, first])
+    partners = matrix.columns[:first][np.abs(weights) > 1e-6].drop(INTERCEPT, errors="ignore")
+    fault = f"is collinear with {listing(partners)}" if len(partners) else "is constant"
+    raise InputError(
+        f"{source_of(matrix)}: the term {matrix.columns[first]!r} {fault} in these samples, so "
+        "its effect cannot be told apart. Remove it from the formula, or merge levels."
+    )

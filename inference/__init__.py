@@ -1,0 +1,1 @@
+"""The driver, shared kernels, diagnostics and storage. Knows no model by name."""

@@ -1,0 +1,77 @@
+"""A run's whole state on disk, so that it can go on exactly where it stopped."""
+
+import json
+import zipfile
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from biomezoo.data.errors import InputError
+from biomezoo.data.files import replacing
+from biomezoo.inference.history import History
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Run:
+    iteration: int
+    """Iterations done, warm-up included."""
+    states: Any
+    histories: dict[str, History]
+    seconds: float = 0
+    cpu_seconds: float = 0
+
+
+def write_checkpoint(run: Run, identity: dict[str, Any], path: Path) -> None:
+    header = {
+        "format": FORMAT,
+        "identity": identity,
+        "iteration": run.iteration,
+        "seconds": run.seconds,
+        "cpu_seconds": run.cpu_seconds,
+        "histories": {name: [h.stride, h.seen] for name, h in run.histories.items()},
+    }
+    arrays: dict[str, Any] = _named_leaves(run.states)
+    for group, history in run.histories.items():
+        arrays |= {f"{group}:{name}": values for name, values in history.draws().items()}
+    with replacing(path) as scratch, scratch.open("wb") as file:
+        np.savez(file, header=json.dumps(header), **arrays)
+
+
+def read_checkpoint(fresh: Run, identity: dict[str, Any], path: Path) -> Run:
+    """Fill a fresh run from `path`, which must come from a run with the same `identity`."""
+    try:
+        with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
+            arrays = dict(archive)
+        header = json.loads(str(arrays["header"]))
+    except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
+        raise InputError(
+            f"{path}: is damaged or not a checkpoint. Delete it to restart."
+        ) from error
+    if header["format"] > FORMAT:
+        raise InputError(f"{path}: comes from a newer biomezoo. Upgrade to resume it.")
+    if changed := [name for name in identity if header["identity"].get(name) != identity[name]]:
+        raise InputError(
+            f"{path}: comes from a run that differs in {' and '.join(changed)}. Repeat the "
+            "original settings, or start again without resuming."
+        )
+    leaves = [arrays[name] for name in _named_leaves(fresh.states)]
+    histories = {}
+    for group, (stride, seen) in header["histories"].items():
+        prefix = f"{group}:"
+        part = {
+            name.removeprefix(prefix): x for name, x in arrays.items() if name.startswith(prefix)
+        }
+        parts = (part,) if part else ()
+        histories[group] = replace(fresh.histories[group], stride=stride, seen=seen, parts=parts)
+    states = jax.tree.unflatten(jax.tree.structure(fresh.states), leaves)
+    return Run(header["iteration"], states, histories, header["seconds"], header["cpu_seconds"])
+
+
+def _named_leaves(states: Any) -> dict[str, np.ndarray]:
+    leaves = jax.tree.leaves_with_path(states)
+    return {f"state{jax.tree_util.keystr(path)}": leaf for path, leaf in leaves}

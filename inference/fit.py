@@ -1,0 +1,131 @@
+"""The base of every model's result."""
+
+import html
+import math
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from biomezoo.data.files import PathLike
+from biomezoo.inference import storage
+from biomezoo.inference.convergence import Convergence, Monitored, diagnostic_table
+from biomezoo.inference.kernel import Draws
+from biomezoo.inference.selection import DEFAULT_FDR, select
+from biomezoo.inference.settings import RunRecord, Settings
+
+if TYPE_CHECKING:
+    import xarray as xr
+    from matplotlib.figure import Figure
+
+UNCONVERGED = "not converged"
+
+
+@dataclass(frozen=True)
+class Result:
+    """One of a model's answers, as the command line writes it and the report shows it."""
+
+    name: str
+    """The table's file name, without `.csv`."""
+    title: str
+    caption: str
+    table: pd.DataFrame
+    keys: tuple[str, ...]
+    """The columns that name a row for a reader."""
+    plot: "Callable[[pd.DataFrame], Figure] | None" = None
+
+    @property
+    def verdict(self) -> str:
+        if "selected" not in self.table:
+            return ""
+        selected = self.table["selected"].sum()
+        judged = self.table["error_probability"].count()
+        return f"{selected:,} of {judged:,} selected"
+
+    def strongest(self, rows: int) -> pd.DataFrame:
+        return self.table.loc[strongest_first(self.table)[:rows]]
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Fit:
+    model: Any
+    settings: Settings
+    run: RunRecord
+    convergence: Convergence
+    draws: Draws
+    stats: Draws
+    thinned: Draws
+
+    @property
+    def converged(self) -> bool:
+        return self.convergence.converged
+
+    def diagnostics(self) -> pd.DataFrame:
+        """R-hat and bulk ESS, or Monte Carlo error, of each monitored quantity."""
+        return diagnostic_table(self.monitored()).dropna(axis=1, how="all").reset_index()
+
+    def monitored(self) -> list[Monitored]:
+        return self.model.monitor(self.draws, self.settings.seed)
+
+    def results(self, fdr: float = DEFAULT_FDR) -> list[Result]:
+        """The tables and figures that a report holds."""
+        return []
+
+    def overview(self) -> dict[str, Any]:
+        """The verdict and the run's figures, as plain JSON values."""
+        figures = {
+            name: None if isinstance(value, float) and not math.isfinite(value) else value
+            for name, value in asdict(self.convergence).items()
+        }
+        divergences = int(self.stats["diverging"].sum()) if "diverging" in self.stats else 0
+        return {
+            "model": self.model.name,
+            "converged": self.converged,
+            **figures,
+            "divergences": divergences,
+            **asdict(self.settings),
+            **asdict(self.run),
+            "notes": list(self.model.notes),
+        }
+
+    def to_arviz(self) -> "xr.DataTree":
+        """The draws, data and settings, with named dimensions."""
+        return storage.to_tree(self)
+
+    def save(self, path: PathLike) -> None:
+        """Write a netCDF file that `biomezoo.load` and plain ArviZ can open."""
+        storage.write_tree(self.to_arviz(), path)
+
+    def describe(self) -> list[str]:
+        run = self.run
+        sampling = (
+            f"{self.settings.chains} chains of {run.draws:,} draws"
+            + (f" (1 in {run.stride} kept)" if run.stride > 1 else "")
+            + f" after {self.settings.warmup:,} of warm-up, in {run.seconds:.1f} s on {run.device}"
+            + (", interrupted." if run.interrupted else ".")
+        )
+        return [repr(self.model), *self.model.notes, sampling, str(self.convergence)]
+
+    def __repr__(self) -> str:
+        return "\n".join(self.describe())
+
+    def _repr_html_(self) -> str:
+        title, *details, verdict = map(html.escape, self.describe())
+        colour = "#0072b2" if self.converged else "#d55e00"
+        lines = [f"<b>{title}</b>", *details, f'<b style="color:{colour}">{verdict}</b>']
+        # The classes stop MathJax from reading a name's dollar signs.
+        return f'<div class="tex2jax_ignore mathjax_ignore">{"<br>".join(lines)}</div>'
+
+    def finished_table(self, table: pd.DataFrame, fdr: float | None = None) -> pd.DataFrame:
+        """Mark the rows selected at `fdr`, and every row if the fit has not converged."""
+        if fdr is not None:
+            table = table.assign(selected=select(table["error_probability"].to_numpy(), fdr))
+        return table if self.converged else table.assign(warning=UNCONVERGED)
+
+
+def strongest_first(table: pd.DataFrame) -> pd.Index:
+    """A summary table's index, from the clearest effect to the least clear."""
+    error = table.get("error_probability", 0)
+    order = pd.DataFrame({"error": error, "signal": -(table["mean"] / table["sd"]).abs()})
+    return order.sort_values(["error", "signal"], kind="stable").index

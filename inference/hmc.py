@@ -1,0 +1,95 @@
+"""Hamiltonian Monte Carlo with a float32 trajectory and a float64 acceptance test.
+
+The integrator is reversible and preserves volume whatever force it follows, so the cheap
+gradient costs a little acceptance and leaves the target as it is.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from blackjax.mcmc.integrators import IntegratorState, mclachlan
+from jax import Array
+from jax.flatten_util import ravel_pytree
+
+from biomezoo.inference.tuning import Tuning
+
+_GRADIENTS_PER_STEP = 2
+_MOST_STEPS = 128
+_STEP_JITTER = 0.15
+_DIVERGENT_ENERGY = 1000
+_GOLDEN_RATIO = (1 + 5**0.5) / 2
+
+
+class HMCInfo(NamedTuple):
+    acceptance_rate: Array
+    n_steps: Array
+    """Gradient evaluations."""
+    step_size: Array
+    diverging: Array
+
+
+def hmc_step(
+    key: Array,
+    position: Any,
+    log_density: Callable[[Any, Any], Array],
+    data: Any,
+    tuning: Tuning,
+    count: Array,
+) -> tuple[Any, Any, HMCInfo]:
+    """One transition. Returns the new position, its gradient, and what happened.
+
+    `log_density(position, data)` must compute in its arguments' precision. `count` numbers the
+    transitions; it jitters the length alike in all chains, so that vmapped ones end together.
+    """
+    momentum_key, jitter_key, accept_key = jax.random.split(key, 3)
+    jitter = 1 + _STEP_JITTER * jax.random.uniform(jitter_key, minval=-1)
+    length = tuning.length * (0.5 + count * _GOLDEN_RATIO % 1)
+    steps = jnp.minimum(jnp.ceil(length / tuning.step_size), _MOST_STEPS).astype(jnp.int32)
+    step_size = (tuning.step_size * jitter).astype(jnp.float32)
+    scales = _cast(tuning.scales, jnp.float32)
+    exact = jax.jit(log_density)  # Traced once per precision, however often it is called.
+    single_data = _cast(data, jnp.float32)
+
+    def single(position: Any) -> Array:
+        return exact(position, single_data)
+
+    def kinetic_energy(momentum: Any) -> Array:
+        velocities = jax.tree.map(jnp.multiply, momentum, scales)
+        return sum(jnp.sum(leaf**2) for leaf in jax.tree.leaves(velocities)) / 2
+
+    def energy(point: tuple[Any, Any, Any]) -> Array:
+        position, momentum = _cast(point[:2], jnp.float64)
+        return kinetic_energy(momentum) - exact(position, data)
+
+    integrate = mclachlan(single, kinetic_energy)
+
+    def leap(_: Array, point: tuple[Any, Any, Any]) -> tuple[Any, Any, Any]:
+        # The density is left out of the loop's state, so that it is never computed.
+        moved = integrate(IntegratorState(point[0], point[1], 0.0, point[2]), step_size)
+        return moved.position, moved.momentum, moved.logdensity_grad
+
+    rounded = _cast(position, jnp.float32)
+    start = rounded, _draw_momentum(momentum_key, scales), jax.grad(single)(rounded)
+    end = jax.lax.fori_loop(0, steps, leap, start)
+    error = energy(end) - energy(start)
+    error = jnp.where(jnp.isfinite(error), error, jnp.inf)
+    acceptance = jnp.exp(-jnp.maximum(error, 0))
+    accepted = jax.random.uniform(accept_key) < acceptance
+    position, gradient = jax.tree.map(
+        lambda new, old: jnp.where(accepted, new, old), (end[0], end[2]), (position, start[2])
+    )
+    info = HMCInfo(
+        acceptance, _GRADIENTS_PER_STEP * steps, tuning.step_size, error > _DIVERGENT_ENERGY
+    )
+    return position, gradient, info
+
+
+def _draw_momentum(key: Array, scales: Any) -> Any:
+    flat, unravel = ravel_pytree(scales)
+    return unravel(jax.random.normal(key, flat.shape, flat.dtype) / flat)
+
+
+def _cast(tree: Any, dtype: Any) -> Any:
+    return jax.tree.map(lambda leaf: leaf.astype(dtype), tree)

@@ -1,0 +1,49 @@
+"""What a model gives the driver: a Markov kernel, and the program that it targets."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import numpy as np
+from jax import Array
+
+type Draws = dict[str, np.ndarray]
+"""Arrays by name, each starting with the axes (chain, draw)."""
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """Pure JAX functions of one chain. Data are arguments, so equal shapes share compiled code."""
+
+    init: Callable[[Array, Any], Any]
+    """(key, data) -> a dispersed starting state."""
+    step: Callable[[Array, Any, Any], tuple[Any, Any]]
+    """(key, state, data) -> (state, info). `info` is a NamedTuple of scalars."""
+    record: Callable[[Array, Any, Any], dict[str, Array]]
+    """(key, state, data) -> the arrays kept as this draw."""
+    tune: Callable[[Any, Any, Array, Array], Any] | None = None
+    """(state, info, iteration, warmup) -> state. Called after each warm-up step only."""
+    thinned: frozenset[str] = frozenset()
+    """Recorded arrays that are too large to keep for every draw."""
+
+
+@dataclass(frozen=True)
+class Program:
+    """A numpyro program with what NUTS needs to run it in a kernel's place."""
+
+    model: Callable[[Any], Any]
+    """(data) -> None: the numpyro program, conditioned on its observations."""
+    start: Callable[[Array, Any], dict[str, Array]]
+    """(key, data) -> a value for each latent site."""
+    record: Callable[[dict[str, Array], Any], dict[str, Array]]
+    """(sites, data) -> the arrays kept as this draw."""
+    thinned: frozenset[str] = frozenset()
+
+
+@contextmanager
+def full_precision() -> Iterator[None]:
+    """Float64, and no TensorFloat-32 on GPUs, for this thread and this block only."""
+    with jax.enable_x64(True), jax.default_matmul_precision("highest"):
+        yield

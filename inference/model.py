@@ -1,0 +1,153 @@
+"""The base of every model: what it must provide, and the `fit` that it gets in return."""
+
+import warnings
+from abc import ABC, abstractmethod
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import scipy.linalg  # noqa: F401  # JAX's LAPACK must be loaded before its threads can be limited.
+from threadpoolctl import threadpool_limits
+
+from biomezoo.data.errors import InputError
+from biomezoo.data.files import PathLike
+from biomezoo.inference.convergence import ConvergenceWarning, Monitored, assess
+from biomezoo.inference.driver import Driver
+from biomezoo.inference.fit import Fit
+from biomezoo.inference.inputs import Inputs
+from biomezoo.inference.kernel import Draws, Kernel, Program
+from biomezoo.inference.progress import progress_bar
+from biomezoo.inference.settings import RunRecord, Settings
+
+if TYPE_CHECKING:
+    from biomezoo.inference.numpyro_kernel import NumpyroKernel
+
+_RECORDED_VERSIONS = "biomezoo", "jax", "numpyro", "blackjax", "numpy"
+
+
+class Model[F: Fit](ABC):
+    name: ClassVar[str]
+    """The name in the registry, on the command line and in saved fits."""
+    default_warmup: ClassVar[int] = 150
+    dims: ClassVar[dict[str, tuple[str, ...]]]
+    """Dimensions, after chain and draw, of the recorded arrays that form the posterior."""
+
+    fit_class: type[F]
+    kernel: Kernel
+    data: Any
+    """The kernel's data: a pytree of arrays."""
+    coords: dict[str, list[str]]
+    notes: tuple[str, ...] = ()
+    """What was done to the input, in sentences."""
+
+    @abstractmethod
+    def describe(self) -> str:
+        """The sizes that were read, in one line."""
+
+    @abstractmethod
+    def monitor(self, draws: Draws, seed: int) -> list[Monitored]:
+        """The identified quantities that decide convergence."""
+
+    @abstractmethod
+    def inputs(self) -> Inputs: ...
+
+    @classmethod
+    @abstractmethod
+    def from_inputs(cls, inputs: Inputs) -> Self: ...
+
+    def program(self) -> tuple[Program, Any]:
+        """The numpyro program and its data, if NUTS can sample it."""
+        raise InputError(f"{self.name} has discrete parameters, which NUTS cannot sample.")
+
+    def fit(
+        self,
+        *,
+        seed: int = 0,
+        chains: int = 4,
+        warmup: int | None = None,
+        draws: int | None = None,
+        max_draws: int = 20_000,
+        sampler: str = "gibbs",
+        checkpoint: PathLike | None = None,
+        resume: bool = False,
+        overwrite: bool = False,
+        progress: bool = True,
+    ) -> F:
+        """Sample the posterior.
+
+        Args:
+            seed: The same seed gives the same draws on the same device.
+            chains: Chains run side by side, one per core or vmapped on each GPU.
+            warmup: Tuning iterations per chain; the default depends on the model.
+            draws: A fixed number of draws per chain. By default, run until converged.
+            max_draws: Where to give up when running until converged.
+            sampler: "gibbs" is the model's own kernel. "nuts" runs its numpyro program, as a
+                slow cross-check.
+            checkpoint: A file to keep the run's state in. It is left in place.
+            resume: Go on from `checkpoint`, if that file exists.
+            overwrite: Start again even though `checkpoint` exists.
+            progress: Show a progress bar in terminals and notebooks.
+        """
+        if warmup is None:
+            warmup = 500 if sampler == "nuts" else self.default_warmup
+        settings = Settings(seed, chains, warmup, draws, max_draws, sampler)
+        path = _checked_checkpoint(checkpoint, resume, overwrite)
+        kernel, data = self._nuts() if sampler == "nuts" else (self.kernel, self.data)
+        # Chains already fill the cores; BLAS threads would only spin.
+        with threadpool_limits(1, "blas"), progress_bar(progress) as report:
+            outcome = Driver(
+                kernel,
+                data,
+                settings,
+                lambda kept: assess(self.monitor(kept, settings.seed)),
+                report,
+                path,
+                self._identity(settings) if path else {},
+            ).sample(resume)
+        run, histories = outcome.run, outcome.run.histories
+        record = RunRecord(
+            draws=run.iteration - settings.warmup,
+            stride=histories["draws"].stride,
+            thinned_stride=histories["thinned"].stride,
+            interrupted=outcome.interrupted,
+            seconds=run.seconds,
+            cpu_seconds=run.cpu_seconds,
+            device=outcome.device,
+            versions={package: version(package) for package in _RECORDED_VERSIONS},
+        )
+        if not outcome.convergence.converged:
+            warnings.warn(str(outcome.convergence), ConvergenceWarning, stacklevel=2)
+        kept = {group: history.draws() for group, history in histories.items()}
+        return self.fit_class(self, settings, record, outcome.convergence, **kept)
+
+    def numpyro_kernel(self) -> "NumpyroKernel":
+        """This model's own kernel, for `numpyro.infer.MCMC`."""
+        from biomezoo.inference.numpyro_kernel import NumpyroKernel
+
+        return NumpyroKernel(self.kernel, self.data)
+
+    def __repr__(self) -> str:
+        return f"{self.name}: {self.describe()}"
+
+    def _nuts(self) -> tuple[Kernel, Any]:
+        from biomezoo.inference.nuts import nuts_kernel
+
+        program, data = self.program()
+        return nuts_kernel(program), data
+
+    def _identity(self, settings: Settings) -> dict[str, Any]:
+        return {
+            "model": self.name,
+            "data, formula or prior": self.inputs().digest(),
+            "whether draws is fixed": settings.draws is not None,
+        } | {name: getattr(settings, name) for name in ("seed", "chains", "warmup", "sampler")}
+
+
+def _checked_checkpoint(checkpoint: PathLike | None, resume: bool, overwrite: bool) -> Path | None:
+    if checkpoint is None:
+        if resume:
+            raise InputError("resume=True needs the checkpoint= file to resume from.")
+        return None
+    if Path(checkpoint).exists() and not (resume or overwrite):
+        raise InputError(f"{checkpoint}: already exists. Pass resume=True or overwrite=True.")
+    return Path(checkpoint)

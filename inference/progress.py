@@ -1,0 +1,42 @@
+"""A progress bar for terminals and notebooks."""
+
+import html
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+type Report = Callable[[str, float], None]
+"""Show a line of text and the share of the work that is done."""
+
+
+def progress_bar(show: bool) -> AbstractContextManager[Report]:
+    console = Console(stderr=True)
+    if show and console.is_jupyter:
+        return _notebook_bar()
+    if show and console.is_terminal:
+        return _terminal_bar(console)
+    return nullcontext(lambda text, share: None)
+
+
+@contextmanager
+def _terminal_bar(console: Console) -> Iterator[Report]:
+    columns = BarColumn(bar_width=24), TimeElapsedColumn(), TextColumn("{task.description}")
+    with Progress(*columns, console=console, transient=True, refresh_per_second=4) as bar:
+        task = bar.add_task("", total=1)
+        yield lambda text, share: bar.update(task, description=text, completed=min(share, 0.99))
+
+
+@contextmanager
+def _notebook_bar() -> Iterator[Report]:
+    # rich's own bar needs ipywidgets in a notebook; plain HTML works in every front end.
+    from IPython.display import HTML, display
+
+    handle = display(HTML(""), display_id=True)
+    try:
+        yield lambda text, share: handle.update(
+            HTML(f'<progress value="{share:.3f}"></progress> {html.escape(text)}')
+        )
+    finally:
+        handle.update(HTML(""))

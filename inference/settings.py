@@ -1,0 +1,49 @@
+"""How a model is to be sampled, and how the run went."""
+
+from dataclasses import dataclass
+from numbers import Integral
+
+from biomezoo.data.errors import InputError, require_known
+
+SAMPLERS = ("gibbs", "nuts")
+FEWEST_DRAWS = 8
+
+
+@dataclass(frozen=True)
+class Settings:
+    seed: int
+    chains: int
+    warmup: int
+    draws: int | None
+    """Draws per chain, or None to run until converged."""
+    max_draws: int
+    sampler: str
+
+    def __post_init__(self) -> None:
+        require_known(self.sampler, SAMPLERS, "a sampler")
+        lowest = {"seed": 0, "chains": 1, "warmup": 0, "max_draws": FEWEST_DRAWS}
+        if self.draws is not None:
+            lowest["draws"] = FEWEST_DRAWS
+        for name, least in lowest.items():
+            value = getattr(self, name)
+            if not isinstance(value, Integral) or not least <= int(value) < 2**63:
+                raise InputError(f"{name} must be a whole number from {least} up, not {value!r}.")
+            object.__setattr__(self, name, int(value))
+
+    @property
+    def most_draws(self) -> int:
+        return self.max_draws if self.draws is None else self.draws
+
+
+@dataclass(frozen=True)
+class RunRecord:
+    draws: int
+    """Iterations per chain after warm-up."""
+    stride: int
+    """One in this many of them is kept."""
+    thinned_stride: int
+    interrupted: bool
+    seconds: float
+    cpu_seconds: float
+    device: str
+    versions: dict[str, str]

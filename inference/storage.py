@@ -1,0 +1,120 @@
+"""Fits as ArviZ trees and netCDF files. A file holds arrays and JSON, never code."""
+
+import json
+from collections.abc import Callable
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import xarray as xr
+
+from biomezoo.data.errors import InputError
+from biomezoo.data.files import PathLike, reading, replacing
+from biomezoo.inference.convergence import Convergence
+from biomezoo.inference.inputs import Inputs
+from biomezoo.inference.kernel import Draws
+from biomezoo.inference.settings import RunRecord, Settings
+
+if TYPE_CHECKING:
+    from biomezoo.inference.fit import Fit
+    from biomezoo.inference.model import Model
+
+FORMAT = 1
+
+
+def to_tree(fit: "Fit") -> xr.DataTree:
+    inputs = fit.model.inputs()
+    posterior = {name: x for name, x in fit.draws.items() if name in fit.model.dims}
+    auxiliary = {name: x for name, x in fit.draws.items() if name not in posterior}
+    groups = {
+        "posterior": draws_dataset(fit, posterior),
+        "sample_stats": draws_dataset(fit, fit.stats),
+        "auxiliary": draws_dataset(fit, auxiliary),
+        "posterior_thinned": draws_dataset(fit, fit.thinned, stride=fit.run.thinned_stride),
+        **inputs.groups,
+    }
+    description = {
+        "settings": asdict(fit.settings),
+        "run": asdict(fit.run),
+        "convergence": asdict(fit.convergence),
+        "input_groups": list(inputs.groups),
+        "input_settings": inputs.settings,
+    }
+    root = xr.Dataset(
+        attrs={
+            "biomezoo_format": FORMAT,
+            "model": fit.model.name,
+            **_verdict(fit),
+            "biomezoo": json.dumps(description),
+        }
+    )
+    return xr.DataTree.from_dict({"/": root} | {k: v for k, v in groups.items() if v.data_vars})
+
+
+def draws_dataset(
+    fit: "Fit",
+    draws: Draws,
+    dims: dict[str, tuple[str, ...]] | None = None,
+    coords: dict[str, list[str]] | None = None,
+    stride: int | None = None,
+) -> xr.Dataset:
+    """Label draws with the model's dimensions. `draw` counts iterations after warm-up."""
+    dims = fit.model.dims | (dims or {})
+    variables = {
+        name: (
+            ("chain", "draw", *dims.get(name, (f"{name}_{i}" for i in range(values.ndim - 2)))),
+            values,
+        )
+        for name, values in draws.items()
+    }
+    dataset = xr.Dataset(variables, attrs={"inference_library": "biomezoo", **_verdict(fit)})
+    steps = {"chain": 1, "draw": stride or fit.run.stride}
+    labels = {dim: step * np.arange(dataset.sizes.get(dim, 0)) for dim, step in steps.items()}
+    labels |= fit.model.coords | (coords or {})
+    return dataset.assign_coords({dim: labels[dim] for dim in labels if dim in dataset.dims})
+
+
+def write_tree(tree: xr.DataTree, path: PathLike) -> None:
+    with replacing(path) as scratch:
+        tree.to_netcdf(scratch, engine="h5netcdf")
+
+
+def read_fit(path: PathLike, find_model: "Callable[[str], type[Model]]") -> "Fit":
+    with reading(path):
+        open(path, "rb").close()
+    try:
+        with xr.open_datatree(path, engine="h5netcdf") as opened:
+            tree = opened.load()
+    except (OSError, ValueError, KeyError) as error:
+        raise InputError(f"{path}: is damaged, cut short or not a saved fit.") from error
+    if "biomezoo_format" not in tree.attrs:
+        raise InputError(f"{path}: was not saved by biomezoo.")
+    if tree.attrs["biomezoo_format"] > FORMAT:
+        raise InputError(f"{path}: comes from a newer biomezoo. Upgrade to open it.")
+    return _from_tree(tree, find_model(tree.attrs["model"]))
+
+
+def _from_tree(tree: xr.DataTree, model_class: "type[Model]") -> "Fit":
+    description = json.loads(tree.attrs["biomezoo"])
+    groups = {name: tree[name].to_dataset() for name in description["input_groups"]}
+    model = model_class.from_inputs(Inputs(groups, description["input_settings"]))
+
+    def arrays(*names: str) -> Draws:
+        present = (tree[name] for name in names if name in tree.children)
+        return {str(k): v.to_numpy() for group in present for k, v in group.data_vars.items()}
+
+    convergence = description["convergence"]
+    return model.fit_class(
+        model,
+        Settings(**description["settings"]),
+        RunRecord(**description["run"]),
+        Convergence(**convergence | {"problems": tuple(convergence["problems"])}),
+        draws=arrays("posterior", "auxiliary"),
+        stats=arrays("sample_stats"),
+        thinned=arrays("posterior_thinned"),
+    )
+
+
+def _verdict(fit: "Fit") -> dict[str, Any]:
+    # netCDF has no boolean attributes.
+    return {"converged": int(fit.converged), "convergence": str(fit.convergence)}

@@ -1,0 +1,89 @@
+"""Posterior summaries of many quantities, a cache-sized block at a time."""
+
+from collections.abc import Callable
+from typing import Protocol
+
+import numpy as np
+import pandas as pd
+from threadpoolctl import threadpool_limits
+
+from biomezoo.inference.diagnostics import diagnose
+from biomezoo.inference.resources import map_on_cores
+
+INTERVAL = 0.025, 0.975
+_VALUES_PER_TASK = 2**22
+_VALUES_PER_BLOCK = 2**17
+
+type Delta = Callable[[np.ndarray, slice], np.ndarray | float]
+"""The smallest effect of interest for some rows, given their posterior sds."""
+
+
+class Quantities(Protocol):
+    """Draws shaped (quantity, chain, draw): an array, or something that makes them on demand."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    def __getitem__(self, rows: slice, /) -> np.ndarray: ...
+
+
+def by_quantity(draws: np.ndarray) -> np.ndarray:
+    """Reshape (chain, draw, ...) to (quantity, chain, draw)."""
+    return np.moveaxis(draws.reshape(*draws.shape[:2], -1), 2, 0)
+
+
+def summarise(quantities: Quantities, delta: Delta | None = None) -> pd.DataFrame:
+    """The summary columns, plus `delta` and `error_probability` if `delta` is given."""
+
+    def summarise_block(draws: np.ndarray, rows: slice) -> dict[str, np.ndarray]:
+        ordered = np.sort(draws.reshape(len(draws), -1), axis=1)
+        size = ordered.shape[1]
+        mean = ordered.mean(axis=1)
+        centred = ordered - mean[:, None]
+        sd = np.sqrt(np.einsum("ij,ij->i", centred, centred, dtype=float) / (size - 1))
+        lower, upper = (_quantile(ordered, level) for level in INTERVAL)
+        columns = {"mean": mean, "sd": sd, "lower": lower, "upper": upper}
+        columns["p_positive"] = _share(ordered > 0)
+        columns |= diagnose(draws)._asdict()
+        if delta is not None:
+            least = np.broadcast_to(delta(sd, rows), sd.shape).astype(ordered.dtype)
+            beyond = np.maximum(_share(ordered > least[:, None]), _share(ordered < -least[:, None]))
+            columns |= {"delta": least, "error_probability": 1 - beyond}
+        return columns
+
+    return in_blocks(summarise_block, quantities)
+
+
+def in_blocks(
+    describe: Callable[[np.ndarray, slice], dict[str, np.ndarray]], quantities: Quantities
+) -> pd.DataFrame:
+    """Stack `describe(draws, rows)` over all rows, on all cores."""
+    count, chains, length = quantities.shape
+    per_task, per_block = (
+        max(values // (chains * length), 1) for values in (_VALUES_PER_TASK, _VALUES_PER_BLOCK)
+    )
+
+    def run_task(first: int) -> list[dict[str, np.ndarray]]:
+        draws = quantities[first : first + per_task]
+        blocks = {i: draws[i : i + per_block] for i in range(0, len(draws), per_block)}
+        return [
+            describe(np.ascontiguousarray(block), slice(first + i, first + i + len(block)))
+            for i, block in blocks.items()
+        ]
+
+    with threadpool_limits(1, "blas"):
+        parts = [
+            part for task in map_on_cores(run_task, range(0, count, per_task)) for part in task
+        ]
+    return pd.DataFrame(
+        {name: np.concatenate([part[name] for part in parts], dtype=float) for name in parts[0]}
+    )
+
+
+def _share(holds: np.ndarray) -> np.ndarray:
+    return holds.sum(axis=1, dtype=np.int32) / holds.shape[1]
+
+
+def _quantile(ordered: np.ndarray, level: float) -> np.ndarray:
+    below, weight = divmod(level * (ordered.shape[1] - 1), 1)
+    return (1 - weight) * ordered[:, int(below)] + weight * ordered[:, int(below) + 1]

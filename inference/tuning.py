@@ -1,0 +1,94 @@
+"""Warm-up for gradient samplers: step size, diagonal metric and trajectory length.
+
+Each chain tunes itself, so its draws do not depend on how chains are spread over cores.
+"""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+_TARGET_ACCEPTANCE = 0.8
+_WINDOW_ENDS = (0.1, 0.25, 0.45, 0.8)  # Shares of warm-up. The first window is burn-in.
+_DRAWS_BEHIND_OLD_SCALE = 3
+_LENGTH_PER_WIDTH = 2.5
+
+
+class Moments(NamedTuple):
+    """Running means and sums of squared deviations (Welford), as pytrees."""
+
+    mean: Any
+    squares: Any
+
+
+class Tuning(NamedTuple):
+    step_size: Array
+    scales: Any
+    """The square root of the inverse mass, shaped like the position."""
+    length: Array
+    """Mean integration time, in units of `scales`."""
+    window_draws: Array
+    position: Moments
+    gradient: Moments
+
+
+def start_tuning(scales: Any, step_size: float, length: float = 2.5) -> Tuning:
+    zeros = jax.tree.map(jnp.zeros_like, scales)
+    empty = Moments(zeros, zeros)
+    return Tuning(jnp.float64(step_size), scales, jnp.float64(length), jnp.float64(0), empty, empty)
+
+
+def tune(
+    tuning: Tuning, position: Any, gradient: Any, acceptance: Array, iteration: Array, warmup: Array
+) -> Tuning:
+    """Learn from one transition, and renew the metric if it ends a window."""
+    draws = tuning.window_draws + 1
+    gain = 1 / (1 + 0.25 * draws)
+    tuning = tuning._replace(
+        step_size=tuning.step_size * jnp.exp(gain * (acceptance - _TARGET_ACCEPTANCE)),
+        window_draws=draws,
+        position=_observe(tuning.position, position, draws),
+        gradient=_observe(tuning.gradient, gradient, draws),
+    )
+    ends = iteration + 1 == jnp.floor(jnp.array(_WINDOW_ENDS) * warmup)
+    return jax.lax.cond(ends.any(), _close_window, lambda kept, _: kept, tuning, ~ends[0])
+
+
+def _observe(moments: Moments, value: Any, draws: Array) -> Moments:
+    def updated(mean: Array, squares: Array, x: Array) -> tuple[Array, Array]:
+        deviation = x.astype(mean.dtype) - mean
+        weight = (1 / draws).astype(mean.dtype)
+        return mean + weight * deviation, squares + (1 - weight) * deviation**2
+
+    pairs = jax.tree.map(updated, moments.mean, moments.squares, value)
+    return Moments(
+        *jax.tree.transpose(jax.tree.structure(value), jax.tree.structure((0, 0)), pairs)
+    )
+
+
+def _close_window(tuning: Tuning, renew: Array) -> Tuning:
+    draws = tuning.window_draws
+    weight = renew * draws / (draws + _DRAWS_BEHIND_OLD_SCALE)
+
+    def renewed(old: Array, position_squares: Array, gradient_squares: Array) -> Array:
+        # The scale that minimises Fisher divergence; unlike a variance it needs few draws.
+        change = 0.25 * jnp.log(position_squares / gradient_squares) - jnp.log(old)
+        return old * jnp.exp(weight * jnp.where(jnp.isfinite(change), change, 0)).astype(old.dtype)
+
+    scales = jax.tree.map(renewed, tuning.scales, tuning.position.squares, tuning.gradient.squares)
+    spreads = jnp.concatenate(
+        [
+            (squares / scale**2).ravel() / draws
+            for squares, scale in zip(
+                jax.tree.leaves(tuning.position.squares), jax.tree.leaves(scales), strict=True
+            )
+        ]
+    )
+    # A trajectory must cross the widest coordinates; high powers pick those out.
+    width = jnp.sqrt(jnp.sum(spreads**3) / jnp.sum(spreads**2))
+    length = _LENGTH_PER_WIDTH * jnp.fmax(width, 1)
+    fresh = start_tuning(scales, 0)
+    return fresh._replace(
+        step_size=tuning.step_size, length=jnp.where(renew, length, tuning.length)
+    )

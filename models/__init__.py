@@ -1,0 +1,1 @@
+"""One folder per model. Importing this package does not import JAX."""

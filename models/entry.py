@@ -1,0 +1,53 @@
+"""How a model describes itself to the command line, without importing JAX."""
+
+from dataclasses import dataclass, replace
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Option:
+    """A keyword of a model or simulator, which is also a flag."""
+
+    name: str
+    type: Any
+    """`dict` means a flag that is repeated as KEY=VALUE."""
+    help: str
+    metavar: str | None = None
+    required: bool = False
+
+    def needed(self) -> "Option":
+        return replace(self, required=True)
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    summary: str
+    target: Any
+    """The class or function, or "module:name" to import it when it is first needed."""
+    options: tuple[Option, ...] = ()
+
+    def load(self) -> Any:
+        if not isinstance(self.target, str):
+            return self.target
+        module, name = self.target.split(":")
+        return getattr(import_module(module), name)
+
+
+COUNTS = Option("counts", Path, "Read counts: CSV or TSV, ids in the first column.", "FILE")
+GAUSSIAN = Option("gaussian", Path, "Continuous measurements, such as log intensities.", "FILE")
+METADATA = Option("metadata", Path, "Sample covariates, ids in the first column.", "FILE")
+PRIOR = Option("prior", Path, "Prior settings as JSON or TOML.", "FILE")
+FORMULA_OPTIONS = (
+    Option("formula", str, "Covariates, such as '~ diagnosis + age'.", "TEXT"),
+    Option("reference_level", dict, "A factor's reference level. May be repeated.", "COL=LEVEL"),
+)
+TAXON_OPTIONS = (
+    Option("taxonomy", Path, "Names for the taxa, shown beside their ids.", "FILE"),
+    Option("taxa_are_rows", bool, "Needed only if no other table's ids show it."),
+    Option(
+        "min_prevalence", float, "Merge taxa in a smaller share of samples into 'other'.", "SHARE"
+    ),
+)

@@ -1,0 +1,18 @@
+"""Orthus, and pibble: orthus without a Gaussian table."""
+
+from biomezoo.models import entry
+
+_OPTIONS = entry.METADATA, *entry.FORMULA_OPTIONS, *entry.TAXON_OPTIONS, entry.PRIOR
+
+PIBBLE = entry.Entry(
+    "pibble",
+    "How does composition depend on covariates?",
+    "biomezoo.models.orthus.model:Pibble",
+    (entry.COUNTS.needed(), *_OPTIONS),
+)
+ORTHUS = entry.Entry(
+    "orthus",
+    "Which taxa vary with which metabolites or other measurements?",
+    "biomezoo.models.orthus.model:Orthus",
+    (entry.COUNTS.needed(), entry.GAUSSIAN.needed(), *_OPTIONS),
+)

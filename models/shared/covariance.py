@@ -1,0 +1,201 @@
+"""Posterior draws of a covariance matrix, made on demand from each draw's scatter.
+
+Given the chain's state Σ is inverse Wishart, and so is each of its 2 × 2 blocks. A table needs
+one entry at a time, so it never needs the whole matrix, which can be gigabytes. Entrywise draws
+have each entry's exact posterior but not their joint one; `joint_draws` has both.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from biomezoo.inference.resources import require_memory
+from biomezoo.inference.summary import Quantities, by_quantity
+
+_ENTRIES_PER_BLOCK = 64
+
+
+class CovariancePosterior(Protocol):
+    def variances(self) -> np.ndarray:
+        """Shaped (feature, chain, draw)."""
+
+    def entries(self, first: np.ndarray, second: np.ndarray, correlation: bool) -> Quantities:
+        """The covariance or correlation of each pair of features."""
+
+    def joint_draws(self) -> np.ndarray:
+        """Shaped (chain, draw, feature, feature)."""
+
+
+@dataclass(frozen=True)
+class StoredCovariance:
+    """Whole matrices, as NUTS draws them."""
+
+    matrices: np.ndarray
+
+    def variances(self) -> np.ndarray:
+        return by_quantity(np.diagonal(self.matrices, axis1=2, axis2=3))
+
+    def entries(self, first: np.ndarray, second: np.ndarray, correlation: bool) -> Quantities:
+        covariances = by_quantity(self.matrices[:, :, first, second])
+        if not correlation:
+            return covariances
+        return covariances / np.sqrt(self.variances()[first] * self.variances()[second])
+
+    def joint_draws(self) -> np.ndarray:
+        return self.matrices
+
+
+class _Noise(NamedTuple):
+    """Random numbers per feature, shaped (feature, chain × draw), that its entries share."""
+
+    first_spread: np.ndarray
+    second_spread: np.ndarray
+    first_normal: np.ndarray
+    second_normal: np.ndarray
+
+
+@dataclass(frozen=True)
+class InverseWishartCovariance:
+    """Σ ~ InverseWishart(P P′ + R R′), with P fixed and R from the chain, in any coordinates."""
+
+    prior_root: np.ndarray
+    """P: features × the dimension of the model's own Σ."""
+    varying_root: np.ndarray
+    """R for the leading features: (chain, draw, feature, rank)."""
+    fixed_root: np.ndarray
+    """R for the remaining features, whose responses are observed."""
+    coefficient_noise: np.ndarray
+    """(chain, draw, term, feature): what each draw of the coefficients adds to the scatter."""
+    degrees_of_freedom: float
+    seed: int
+
+    def variances(self) -> np.ndarray:
+        return (self._scale_diagonal * self._noise.first_spread).reshape(-1, *self._draw_shape)
+
+    def entries(self, first: np.ndarray, second: np.ndarray, correlation: bool) -> Quantities:
+        _ = self._noise, self._scale_sd  # Made here once, and not by each thread.
+        return _Entries(self, first, second, correlation)
+
+    def joint_draws(self) -> np.ndarray:
+        from scipy.stats import wishart  # Slow to import, and seldom needed.
+
+        features, size = self.prior_root.shape
+        require_memory(
+            8.0 * np.prod(self._draw_shape) * features**2,
+            "Every draw of the covariance matrix",
+            "The covariance tables give each entry's posterior without it.",
+        )
+        matrices = np.empty((*self._draw_shape, features, features))
+        # Coordinates such as CLR repeat a dimension, so work in a basis of what they span.
+        lengths = np.linalg.norm(self.prior_root, axis=1, keepdims=True)
+        basis, sizes, _ = np.linalg.svd(self.prior_root / lengths, full_matrices=False)
+        spanned = sizes > 1e-9 * sizes[0]
+        basis, rank = basis[:, spanned], int(spanned.sum())
+        terms = self.coefficient_noise.shape[2]
+        standard = wishart(self.degrees_of_freedom + terms - (size - rank), np.eye(rank))
+        generator = np.random.default_rng([self.seed, features])
+        for draw in np.ndindex(self._draw_shape):
+            scatter = np.vstack([self.varying_root[draw], self.fixed_root])
+            added = basis.T @ (np.hstack([scatter, self.coefficient_noise[draw].T]) / lengths)
+            scale_root = np.linalg.cholesky(np.diag(sizes[spanned] ** 2) + added @ added.T)
+            mixing = np.linalg.cholesky(np.atleast_2d(standard.rvs(random_state=generator)))
+            root = solve_triangular(mixing, (lengths * basis @ scale_root).T, lower=True)
+            matrices[draw] = root.T @ root
+        return matrices
+
+    def draw_entries(self, first: np.ndarray, second: np.ndarray, correlation: bool) -> np.ndarray:
+        rows, row_of = np.unique(first, return_inverse=True)
+        columns, column_of = np.unique(second, return_inverse=True)
+        # Scaled to a unit diagonal, so that float32 is safe in any units.
+        products = self._unit_products(rows, columns)
+        prior = (self.prior_root[rows] @ self.prior_root[columns].T)[row_of, column_of]
+        sd, noise = self._scale_sd, self._noise
+        draws = np.empty((len(first), sd.shape[1]), np.float32)
+        for start in range(0, len(first), _ENTRIES_PER_BLOCK):
+            block = slice(start, start + _ENTRIES_PER_BLOCK)
+            a, b = first[block], second[block]
+            size = sd[a] * sd[b]
+            rho = prior[block, None].astype(np.float32) / size
+            rho += products[row_of[block], column_of[block]]
+            # Bartlett's decomposition of the 2 × 2 block: regress b on a.
+            leftover = np.maximum(1 - rho * rho, 0) * noise.second_spread[b]
+            slope = rho + (noise.first_normal[a] + noise.second_normal[b]) * np.sqrt(leftover)
+            if correlation:
+                draws[block] = slope / np.sqrt(slope * slope + leftover / noise.first_spread[a])
+            else:
+                draws[block] = slope * size * noise.first_spread[a]
+        return draws.reshape(-1, *self._draw_shape)
+
+    @property
+    def _draw_shape(self) -> tuple[int, ...]:
+        return self.varying_root.shape[:2]
+
+    @cached_property
+    def _scale_diagonal(self) -> np.ndarray:
+        varying = by_quantity(np.vecdot(self.varying_root, self.varying_root))
+        varying = varying.reshape(len(varying), -1)
+        fixed = np.vecdot(self.fixed_root, self.fixed_root)[:, None].repeat(varying.shape[1], 1)
+        return np.vstack([varying, fixed]) + np.vecdot(self.prior_root, self.prior_root)[:, None]
+
+    @cached_property
+    def _scale_sd(self) -> np.ndarray:
+        return np.sqrt(self._scale_diagonal).astype(np.float32)
+
+    @cached_property
+    def _noise(self) -> _Noise:
+        chains, draws = self._draw_shape
+        features, size = self.prior_root.shape
+        freedom = self.degrees_of_freedom - size + 1
+
+        def stream(number: int, draw: str, *arguments: float) -> np.ndarray:
+            # Draws come first, so that a longer run extends the same numbers.
+            generator = np.random.default_rng([self.seed, number, features])
+            values = getattr(generator, draw)(*arguments, size=(draws, chains, features))
+            return np.ascontiguousarray(values.T, np.float32).reshape(features, -1)
+
+        return _Noise(
+            1 / stream(0, "chisquare", freedom),
+            1 / stream(1, "chisquare", freedom + 1),
+            stream(2, "normal", 0, 0.5**0.5),
+            stream(3, "normal", 0, 0.5**0.5),
+        )
+
+    def _unit_products(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """(R R′)[rows, columns] over the scale's sds, shaped (row, column, chain × draw)."""
+        leading = self.varying_root.shape[2]
+        sd = self._scale_sd
+        varying = self.varying_root.reshape(sd.shape[1], leading, -1)
+        fixed = self.fixed_root / sd[leading:, :1]
+        left = np.empty((len(rows), varying.shape[2], len(varying)), np.float32)
+        for i, row in enumerate(rows):
+            left[i] = (
+                varying[:, row].T / sd[row] if row < leading else fixed[row - leading, :, None]
+            )
+        split = np.searchsorted(columns, leading)
+        products = np.empty((len(rows), len(columns), len(varying)), np.float32)
+        if split:
+            span = varying[:, columns[0] : columns[split - 1] + 1]
+            among = span @ np.ascontiguousarray(left.transpose(2, 1, 0))
+            products[:, :split] = among.T[:, columns[:split] - columns[0]] / sd[columns[:split]]
+        np.matmul(
+            fixed[columns[split:] - leading].astype(np.float32), left, out=products[:, split:]
+        )
+        return products
+
+
+@dataclass(frozen=True)
+class _Entries:
+    source: InverseWishartCovariance
+    first: np.ndarray
+    second: np.ndarray
+    correlation: bool
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return len(self.first), *self.source.varying_root.shape[:2]
+
+    def __getitem__(self, rows: slice) -> np.ndarray:
+        return self.source.draw_entries(self.first[rows], self.second[rows], self.correlation)

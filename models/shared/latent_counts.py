@@ -1,0 +1,165 @@
+"""The update of the latent log abundances behind a table of counts.
+
+Counts are treated as Poisson(exp w), with a flat prior on each sample's level. That is exactly
+the multinomial model, and its curvature is diagonal whichever taxon is the reference.
+
+The mean and spread of a taxon's undetected cells are what mixes slowly: each cell is free only
+near the others. So HMC also moves a stretch and a shift of those cells per taxon. These are
+redundant parameters, drawn afresh from a working prior before each trajectory and folded back
+in after it, which leaves the target unchanged (marginal augmentation).
+
+Arrays are taxa × samples, the layout whose products are fastest.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from biomezoo.inference import tuning as warm_up
+from biomezoo.inference.hmc import HMCInfo, hmc_step
+
+_PSEUDOCOUNT = 0.5  # Only places the origin of `offset`; the likelihood is exact.
+_DETECTION_OFFSET = 0.693  # The offset at which an undetected cell expects one read.
+_WORKING_PRIOR_WIDTH = 3  # In steps of the metric.
+_WIDEST_LOG_STRETCH = 0.4
+
+
+class Cells(NamedTuple):
+    counts: Array
+    rates: Array
+    """The Poisson means at offset zero."""
+    anchor: Array
+    """The centred log abundances at offset zero."""
+    undetected: Array
+    shift_patterns: Array
+    """Terms × samples: the patterns along which undetected cells shift together."""
+
+
+class Position(NamedTuple):
+    offset: Array
+    """Log abundance minus the anchor: small, so that float32 holds it well at any depth."""
+    log_stretch: Array
+    shift: Array
+
+
+class LatentState(NamedTuple):
+    position: Position
+    gradient: Position
+    tuning: warm_up.Tuning
+    transitions: Array
+
+    def clr(self, cells: Cells) -> Array:
+        return cells.anchor + centred(self.position.offset)
+
+
+def centred(log_abundance: Array) -> Array:
+    return log_abundance - log_abundance.mean(axis=0)
+
+
+def prepare_cells(counts: Any, design: Any) -> Cells:
+    """From counts (samples × taxa) and a design, as NumPy or JAX arrays."""
+    xp = design.__array_namespace__()
+    counts = xp.astype(counts.T, design.dtype)
+    rates = counts + _PSEUDOCOUNT
+    # A sample with no reads has no level. One read of its first taxon, with the other taxa out
+    # of the likelihood, gives it one and says nothing about its composition.
+    empty = counts.sum(axis=0) == 0
+    pin = (xp.arange(len(counts)) == 0)[:, None]
+    return Cells(
+        counts=xp.where(empty, pin, counts),
+        rates=xp.where(empty, pin, rates),
+        anchor=centred(xp.log(rates)),
+        undetected=xp.astype((counts == 0) & ~empty, design.dtype),
+        shift_patterns=xp.linalg.qr(design)[0].T * len(design) ** 0.5,
+    )
+
+
+def log_likelihood(offset: Array, cells: Cells) -> Array:
+    return jnp.sum(cells.counts * offset - cells.rates * jnp.exp(offset))
+
+
+def start_latents(key: Array, cells: Cells) -> LatentState:
+    cell_key, taxon_key = jax.random.split(key)
+    taxa, terms = len(cells.counts), len(cells.shift_patterns)
+    detected = jnp.sum(1 - cells.undetected, axis=1, keepdims=True)
+    scales = Position(
+        offset=1 / jnp.sqrt(cells.counts + 0.7),
+        log_stretch=0.3 / jnp.sqrt(detected + 10),
+        shift=jnp.broadcast_to(0.5 / jnp.sqrt(detected + 5), (taxa, terms)),
+    )
+    # Chains disagree on how far below detection each taxon lies: the slowest direction.
+    depth_below = jax.random.uniform(taxon_key, (taxa, 1), maxval=2)
+    noise = jax.random.uniform(cell_key, cells.counts.shape, minval=-1.5, maxval=1.5)
+    zeros = jax.tree.map(jnp.zeros_like, scales)
+    return LatentState(
+        position=zeros._replace(offset=scales.offset * noise - depth_below * cells.undetected),
+        gradient=jax.tree.map(lambda x: x.astype(jnp.float32), zeros),
+        tuning=warm_up.start_tuning(scales, step_size=0.7 * cells.counts.size**-0.2),
+        transitions=jnp.int64(0),
+    )
+
+
+def update_latents(
+    key: Array,
+    state: LatentState,
+    cells: Cells,
+    log_prior: Callable[[Array, Any], Array],
+    prior: Any,
+) -> tuple[LatentState, HMCInfo]:
+    """One HMC transition. `log_prior(offset, prior)` must ignore each sample's level."""
+    working_key, hmc_key = jax.random.split(key)
+    scales = state.tuning.scales
+    stretch_sd = jnp.minimum(_WORKING_PRIOR_WIDTH * scales.log_stretch, _WIDEST_LOG_STRETCH)
+    working_sd = jnp.hstack([stretch_sd, _WORKING_PRIOR_WIDTH * scales.shift])
+    drawn = working_sd * jax.random.normal(working_key, working_sd.shape)
+    start = _unfolded(Position(state.position.offset, drawn[:, :1], drawn[:, 1:]), cells)
+
+    def log_density(position: Position, data: Any) -> Array:
+        cells, prior, working_sd, undetected_per_taxon = data
+        offset = _folded(position, cells)
+        working = jnp.hstack([position.log_stretch, position.shift]) / working_sd
+        return (
+            log_likelihood(offset, cells)
+            + log_prior(offset, prior)
+            + _log_jacobian(position.log_stretch, undetected_per_taxon)
+            - jnp.sum(working**2) / 2
+        )
+
+    data = cells, prior, working_sd, cells.undetected.sum(axis=1, keepdims=True)
+    end, gradient, info = hmc_step(
+        hmc_key, start, log_density, data, state.tuning, state.transitions
+    )
+    position = end._replace(offset=_folded(end, cells))
+    return LatentState(position, gradient, state.tuning, state.transitions + 1), info
+
+
+def tune_latents(state: LatentState, info: HMCInfo, iteration: Array, warmup: Array) -> LatentState:
+    # The working prior's spread follows the metric, so it must not be mistaken for the target's.
+    offset, log_stretch, shift = state.position
+    seen = Position(offset, log_stretch / _WORKING_PRIOR_WIDTH, shift / _WORKING_PRIOR_WIDTH)
+    tuning = warm_up.tune(
+        state.tuning, seen, state.gradient, info.acceptance_rate, iteration, warmup
+    )
+    return state._replace(tuning=tuning)
+
+
+def _folded(position: Position, cells: Cells) -> Array:
+    """The offset after stretching undetected cells about the detection limit and shifting them."""
+    offset, log_stretch, shift = position
+    change = jnp.expm1(log_stretch) * (offset - _DETECTION_OFFSET) + shift @ cells.shift_patterns
+    return offset + cells.undetected * change
+
+
+def _unfolded(position: Position, cells: Cells) -> Position:
+    """The position with this stretch and shift that folds to this offset."""
+    offset, log_stretch, shift = position
+    unshifted = offset - shift @ cells.shift_patterns - _DETECTION_OFFSET
+    restored = _DETECTION_OFFSET + unshifted * jnp.exp(-log_stretch)
+    return position._replace(offset=jnp.where(cells.undetected > 0, restored, offset))
+
+
+def _log_jacobian(log_stretch: Array, undetected_per_taxon: Array) -> Array:
+    return jnp.sum(undetected_per_taxon * log_stretch)

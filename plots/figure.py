@@ -1,0 +1,49 @@
+"""What all figures share: colours, safe text, and the mark of an unconverged fit."""
+
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+# Okabe and Ito's palette, which colour-blind readers can tell apart.
+BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY = (
+    "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9",
+)  # fmt: skip
+GREY = "#8c8c8c"
+LABEL_POINTS = 8
+_INCHES_PER_CHARACTER = 0.065
+_LONGEST_LABEL = 48
+
+
+def new_figure(width: float, height: float, *, converged: bool) -> "Figure":
+    # matplotlib takes longer to import than a small fit takes to run.
+    from biomezoo.plots.notebook_figure import NotebookFigure
+
+    figure = NotebookFigure(figsize=(width, height), layout="constrained")
+    if not converged:
+        figure.suptitle("NOT CONVERGED: do not rely on this figure", color=VERMILION, weight="bold")
+    return figure
+
+
+def is_converged(table: pd.DataFrame) -> bool:
+    return "warning" not in table
+
+
+def readable(table: pd.DataFrame, column: str) -> str:
+    """The column of names that goes with a column of ids, or that column itself."""
+    label = "label" + (column[-2:] if column.endswith(("_a", "_b")) else "")
+    return label if label in table else column
+
+
+def plain(name: object) -> str:
+    """A name that matplotlib will not read as mathematics, shortened in the middle if long."""
+    text = str(name)
+    if len(text) > _LONGEST_LABEL:
+        text = f"{text[: _LONGEST_LABEL - 15]}…{text[-14:]}"
+    return text.replace("$", r"\$")
+
+
+def label_inches(labels: list[str]) -> float:
+    return _INCHES_PER_CHARACTER * max(map(len, labels))

@@ -1,0 +1,81 @@
+"""Clustered heat maps of a table of pairs."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from biomezoo.inference.fit import strongest_first
+from biomezoo.plots.figure import LABEL_POINTS, is_converged, label_inches, new_figure, plain
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_INCHES_PER_CELL = 0.145
+_SHORTEST_SIDE = 2.5
+
+
+def heatmap(
+    table: pd.DataFrame,
+    row: str,
+    column: str,
+    *,
+    top: int | None,
+    scale_label: str,
+    symmetric: bool = False,
+) -> "Figure":
+    """Posterior means for the `top` rows and columns that hold the clearest pairs.
+
+    A `symmetric` table lists each pair once.
+    """
+    if symmetric:
+        mirrored = table[table[row] != table[column]].rename(columns={row: column, column: row})
+        table = pd.concat([table, mirrored], ignore_index=True)
+    ranked = table.loc[strongest_first(table)]
+    if symmetric:
+        ranked = ranked.sort_values(row, key=lambda _: ranked[row] == ranked[column], kind="stable")
+    row_names = ranked[row].unique()
+    column_names = row_names if symmetric else ranked[column].unique()
+    means = _grid(table, row, column, "mean").reindex(row_names[:top], columns=column_names[:top])
+    order = _clustered(means)
+    means = means.loc[order, order if symmetric else _clustered(means.T)]
+
+    row_labels, column_labels = list(map(plain, means.index)), list(map(plain, means.columns))
+    height, width = (max(_INCHES_PER_CELL * side, _SHORTEST_SIDE) for side in means.shape)
+    figure = new_figure(
+        1.5 + width + label_inches(row_labels),
+        0.9 + height + label_inches(column_labels),
+        converged=is_converged(table),
+    )
+    axes = figure.subplots()
+    limit = np.nanmax(np.abs(means))
+    image = axes.imshow(means, cmap="RdBu_r", vmin=-limit, vmax=limit, aspect="auto")
+    axes.set_facecolor("#dddddd")
+    axes.set_yticks(range(len(row_labels)), row_labels, fontsize=LABEL_POINTS)
+    axes.set_xticks(range(len(column_labels)), column_labels, fontsize=LABEL_POINTS, rotation=90)
+    figure.colorbar(image, label=scale_label, shrink=0.6, aspect=25)
+
+    notes = ["Posterior means."]
+    if "selected" in table:
+        selected = _grid(table, row, column, "selected").reindex_like(means).eq(True)
+        heights, places = np.nonzero(selected)
+        axes.scatter(places, heights, s=9, c="black", edgecolors="white", linewidths=0.5)
+        notes.append("Dots: selected.")
+    if means.shape != (len(row_names), len(column_names)):
+        whole = f"{len(row_names)} × {len(column_names)}"
+        notes.append(f"The clearest {means.shape[0]} × {means.shape[1]} of {whole}.")
+    figure.supxlabel(" ".join(notes), fontsize=9)
+    return figure
+
+
+def _grid(table: pd.DataFrame, row: str, column: str, value: str) -> pd.DataFrame:
+    return table.pivot(index=row, columns=column, values=value)
+
+
+def _clustered(means: pd.DataFrame) -> pd.Index:
+    from scipy.cluster.hierarchy import leaves_list, linkage
+
+    if len(means) < 3:
+        return means.index
+    filled = means.fillna(np.nanmax(means)).to_numpy()
+    return means.index[leaves_list(linkage(filled, "average", optimal_ordering=True))]

@@ -1,0 +1,112 @@
+"""Studies with known truth for pibble and orthus."""
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import brentq
+
+from biomezoo.data.coordinates import proportions
+from biomezoo.data.errors import InputError
+from biomezoo.sim.simulation import Simulation, numbered, tidy_truth
+
+_TERMS = ["Intercept", "group[T.treated]", "age"]
+_AGE_MEAN, _AGE_SD = 45, 12
+_FACTORS = 3
+_ABUNDANCE_SD = 2.2
+_LOG_DEPTH_SD = 0.4
+
+
+def orthus(
+    samples: int = 80,
+    taxa: int = 30,
+    features: int = 10,
+    *,
+    zeros: float = 0.3,
+    effect: float = 2.0,
+    affected: float = 0.15,
+    seed: int = 0,
+) -> Simulation:
+    """A two-arm study of counts and Gaussian features that share three latent factors.
+
+    Args:
+        zeros: The expected share of zero counts; sequencing depth is set to give it.
+        effect: The size of a treatment effect in log abundance, and of an age effect over two
+            sds of age. Effects come in opposite pairs, so that they are sparse in CLR too.
+        affected: The share of taxa and of features that each covariate affects.
+    """
+    if samples < 4 or taxa < 2 or features < 0 or not (0 < zeros < 1 and 0 <= affected <= 1):
+        raise InputError(
+            "A simulation needs at least 4 samples and 2 taxa, and shares between 0 and 1."
+        )
+    generator = np.random.default_rng(seed)
+    ids = numbered("sample_", samples, "sample_id")
+    taxon_ids, feature_ids = numbered("taxon_", taxa), numbered("metabolite_", features)
+    treated = np.arange(samples) % 2
+    age = generator.normal(_AGE_MEAN, _AGE_SD, samples).round(1)
+
+    def effects(size: float) -> np.ndarray:
+        parts = (_paired_effects(generator, count, affected) for count in (taxa, features))
+        return size * np.concatenate(list(parts))
+
+    treatment, ageing = effects(effect), effects(effect / (2 * _AGE_SD))
+    typical = np.r_[generator.normal(0, _ABUNDANCE_SD, taxa), generator.normal(10, 2, features)]
+    coefficients = np.vstack([typical - treatment / 2 - _AGE_MEAN * ageing, treatment, ageing])
+    size = taxa + features
+    loadings = generator.normal(size=(size, _FACTORS)) * (generator.random((size, _FACTORS)) < 0.35)
+    root = np.hstack([loadings, np.diag(generator.uniform(0.6, 1.5, size))])
+    responses = np.c_[np.ones(samples), treated, age] @ coefficients
+    responses += generator.normal(size=(samples, root.shape[1])) @ root.T
+
+    inputs = {
+        "counts": pd.DataFrame(sequence(generator, responses[:, :taxa], zeros), ids, taxon_ids),
+        "metadata": pd.DataFrame(
+            {"group": np.where(treated, "treated", "control"), "age": age}, ids
+        ),
+    }
+    names = taxon_ids.append(feature_ids)
+    coefficients[:, :taxa] -= coefficients[:, :taxa].mean(axis=1, keepdims=True)
+    root[:taxa] -= root[:taxa].mean(axis=0)
+    covariance = pd.DataFrame(root @ root.T, names, names)
+    sds = np.sqrt(np.diag(covariance))
+    correlation = covariance / np.outer(sds, sds)
+    truth = {
+        "coefficients": tidy_truth(pd.DataFrame(coefficients, _TERMS, names), "term", "feature"),
+        "variances": pd.DataFrame({"feature": names, "truth": sds**2}),
+        "covariances": tidy_truth(covariance.iloc[:taxa, :taxa], "taxon_a", "taxon_b"),
+        "correlations": tidy_truth(correlation.iloc[:taxa, :taxa], "taxon_a", "taxon_b"),
+    }
+    if features:
+        inputs["gaussian"] = pd.DataFrame(responses[:, taxa:], ids, feature_ids)
+        truth["cross_covariances"] = tidy_truth(covariance.iloc[:taxa, taxa:], "taxon", "feature")
+    return Simulation(inputs, {"formula": "~ group + age"}, truth)
+
+
+def pibble(
+    samples: int = 80,
+    taxa: int = 30,
+    *,
+    zeros: float = 0.3,
+    effect: float = 2.0,
+    affected: float = 0.15,
+    seed: int = 0,
+) -> Simulation:
+    """The study of `orthus` without its Gaussian features."""
+    return orthus(samples, taxa, 0, zeros=zeros, effect=effect, affected=affected, seed=seed)
+
+
+def sequence(generator: np.random.Generator, log_abundance: np.ndarray, zeros: float) -> np.ndarray:
+    """Multinomial counts, at uneven depths that leave about a share `zeros` of the cells empty."""
+    composition = proportions(log_abundance)
+    relative_depth = generator.lognormal(0, _LOG_DEPTH_SD, len(composition))
+
+    def excess_zeros(log_depth: float) -> float:
+        return np.exp(-np.exp(log_depth) * relative_depth[:, None] * composition).mean() - zeros
+
+    depth = np.exp(brentq(excess_zeros, -20, 40))
+    return generator.multinomial(np.ceil(depth * relative_depth).astype(np.int64), composition)
+
+
+def _paired_effects(generator: np.random.Generator, count: int, affected: float) -> np.ndarray:
+    pairs = min(int(np.ceil(affected * count / 2)), count // 2)
+    return generator.permutation(
+        np.r_[np.ones(pairs), -np.ones(pairs), np.zeros(count - 2 * pairs)]
+    )
