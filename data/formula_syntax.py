@@ -75,7 +75,7 @@ def _checked_names(tree: ast.Expression, factor: str) -> list[str]:
 def _is_allowed(node: ast.AST) -> bool:
     match node:
         case ast.Call():
-            sizes = [a for a in [*node.args[1:], *(k.value for k in node.keywords)]]
+            sizes = [*node.args[1:], *(keyword.value for keyword in node.keywords)]
             return _is_call_to(node, *TRANSFORMS) and all(map(_is_small_number, sizes))
         case ast.BinOp():
             # Arithmetic on constants alone, such as 9**9**9, could run for ever.

@@ -98,7 +98,8 @@ class Driver:
     def _require_memory(self, run: Run, empty: Chunk) -> None:
         needed = 4 * sum(leaf.nbytes for leaf in jax.tree.leaves(run.states))
         for group, draws in self._by_history(empty).items():
-            kept = min(self.settings.most_draws, run.histories[group].limit or math.inf)
+            most = self.settings.most_draws
+            kept = min(most, run.histories[group].limit or most)
             per_draw = sum(x.itemsize * math.prod(x.shape[2:]) for x in draws.values())
             needed += 2 * self.settings.chains * kept * per_draw  # Joining the chunks copies them.
         require_memory(

@@ -41,7 +41,7 @@ class Result:
             return ""
         selected = self.table["selected"].sum()
         judged = self.table["error_probability"].count()
-        return f"{selected:,} of {judged:,} selected"
+        return f"{selected:,} of {judged:,} selected" if judged else ""
 
     def strongest(self, rows: int) -> pd.DataFrame:
         return self.table.loc[strongest_first(self.table)[:rows]]

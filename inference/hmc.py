@@ -57,7 +57,7 @@ def hmc_step(
 
     def kinetic_energy(momentum: Any) -> Array:
         velocities = jax.tree.map(jnp.multiply, momentum, scales)
-        return sum(jnp.sum(leaf**2) for leaf in jax.tree.leaves(velocities)) / 2
+        return jax.tree.reduce(jnp.add, jax.tree.map(lambda v: jnp.sum(v**2) / 2, velocities))
 
     def energy(point: tuple[Any, Any, Any]) -> Array:
         position, momentum = _cast(point[:2], jnp.float64)

@@ -73,12 +73,11 @@ def _fit(
 ) -> None:
     from biomezoo.cli.fitting import run_fit
 
-    sampling = dict(
-        seed=seed, chains=chains, warmup=warmup, draws=draws, max_draws=max_draws, sampler=sampler
-    )
+    optional = {"warmup": warmup, "draws": draws, "max_draws": max_draws}
+    sampling = {name: value for name, value in optional.items() if value is not None}
     run_fit(
         lambda: entry.load()(**keywords),
-        {name: value for name, value in sampling.items() if value is not None},
+        {"seed": seed, "chains": chains, "sampler": sampler, **sampling},
         out,
         fdr=fdr,
         resume=resume,

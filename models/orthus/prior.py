@@ -9,6 +9,7 @@ import numpy as np
 from biomezoo.data.community import Community
 from biomezoo.data.prior_file import PriorLike, PriorSettings, read_prior
 from biomezoo.models.shared.conjugate import ConjugatePrior
+from biomezoo.models.shared.latent_counts import centred
 
 SETTINGS = "coefficient_mean", "coefficient_covariance", "covariance_scale", "degrees_of_freedom"
 _PRIOR_SAMPLES = 3  # How many samples the default covariance prior is worth.
@@ -18,35 +19,42 @@ _SMALLEST_VARIANCE = 1e-4
 
 def resolve_prior(community: Community, given: PriorLike) -> ConjugatePrior:
     settings = read_prior(given, SETTINGS)
-    design, taxa = community.design.matrix.to_numpy(), community.counts.shape[1]
-    centres, variances = _rough_moments(community)
-    root, constant = _unit_information(design)
-    freedom = _degrees_of_freedom(settings, len(centres))
-    mean = np.outer(constant, _to_alr(centres, taxa))
+    counts, gaussian = community.counts.to_numpy(), community.gaussian.to_numpy()
+    counts = counts[counts.any(axis=1)]
+    taxa, size = counts.shape[1], counts.shape[1] + gaussian.shape[1]
+    rough_clr = centred(np.log(counts.T + 0.5)).T
+
+    root, constant = _unit_information(community.design.matrix.to_numpy())
+    centres = np.concatenate([rough_clr.mean(axis=0), gaussian.mean(axis=0)])
+    freedom = _degrees_of_freedom(settings, size)
+    worth = freedom - size
+    scales = np.concatenate(
+        [_taxon_scales(counts, rough_clr, worth), worth * gaussian.var(axis=0, ddof=1)]
+    )
     return ConjugatePrior(
-        coefficient_mean=_coefficient_mean(settings, mean),
+        coefficient_mean=_coefficient_mean(settings, np.outer(constant, _to_alr(centres, taxa))),
         coefficient_root=_coefficient_root(settings, root),
-        covariance_scale=_covariance_scale(settings, (freedom - len(centres)) * variances, taxa),
+        covariance_scale=_covariance_scale(settings, scales, taxa),
         degrees_of_freedom=np.float64(freedom),
     )
 
 
-def _rough_moments(community: Community) -> tuple[np.ndarray, np.ndarray]:
-    """The mean and variance of each taxon's log abundance and of each Gaussian feature."""
-    counts, gaussian = community.counts.to_numpy(), community.gaussian.to_numpy()
-    logs = np.log(counts[counts.any(axis=1)] + 0.5)
-    clr = logs - logs.mean(axis=1, keepdims=True)
-    squares = len(clr) * clr.var(axis=0)
-    # One sample's worth of the average keeps a taxon that happens not to vary from being pinned.
-    moderated = (squares + squares.mean() / (len(clr) - 1)) / len(clr)
-    return (
-        np.concatenate([clr.mean(axis=0), gaussian.mean(axis=0)]),
-        np.concatenate([moderated + _SMALLEST_VARIANCE, gaussian.var(axis=0, ddof=1)]),
-    )
+def _taxon_scales(counts: np.ndarray, rough_clr: np.ndarray, worth: float) -> np.ndarray:
+    """The inverse Wishart's scale for each taxon's log abundance."""
+    rough = rough_clr.var(axis=0, ddof=1) + _SMALLEST_VARIANCE
+    # Zeros hide variation, so a taxon borrows from the well-detected ones for its share of them.
+    detected = (counts > 0).mean(axis=0)
+    typical = np.exp(np.average(np.log(rough), weights=detected**2))
+    variances = np.maximum(rough, detected * rough + (1 - detected) * typical)
+    # The inverse Wishart expects each taxon to be nearly a function of the others, and pulls
+    # down the variance of those with low counts. The last term offsets that; it is under one
+    # posterior sd of a variance, and vanishes for high counts.
+    unresolved = np.mean(1 / (1 + counts * variances), axis=0)
+    return variances * (worth + 2 + unresolved * np.sqrt(len(counts)))
 
 
 def _unit_information(design: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A root of N (X′X)⁻¹ widened for the overall mean, and the coefficients that fit a constant."""
+    """A root of N (X′X)⁻¹, widened for the overall mean, and the coefficients of a constant."""
     orthonormal, triangle = np.linalg.qr(design / np.sqrt(len(design)))
     root = np.linalg.inv(triangle)
     constant = orthonormal.sum(axis=0) / np.sqrt(len(design))

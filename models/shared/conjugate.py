@@ -57,6 +57,8 @@ def draw_coefficient_noise(
     mixing_key, normal_key = jax.random.split(key)
     size = prior_root.shape[1]
     normal = jax.random.normal(normal_key, (terms, size + scatter_root.shape[1]))
+    # Or else XLA, given one term, generates the numbers again for every response.
+    normal = jax.lax.optimization_barrier(normal)
     correlated = normal[:, :size] @ prior_root.T + normal[:, size:] @ scatter_root.T
     mixing = wishart_root(mixing_key, degrees_of_freedom - size + terms, terms)
     return solve_triangular(mixing.T, correlated, lower=False)

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from biomezoo.inference import tuning as warm_up
@@ -55,7 +56,7 @@ class LatentState(NamedTuple):
         return cells.anchor + centred(self.position.offset)
 
 
-def centred(log_abundance: Array) -> Array:
+def centred[A: (Array, np.ndarray)](log_abundance: A) -> A:
     return log_abundance - log_abundance.mean(axis=0)
 
 

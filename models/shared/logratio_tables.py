@@ -38,7 +38,7 @@ def default_coefficient_delta(design: pd.DataFrame, residual_sds: np.ndarray) ->
     steps = np.where(design.nunique() == 2, design.max() - design.min(), design.std())
     with np.errstate(divide="ignore"):
         small = SMALL_EFFECT * np.outer(1 / steps, residual_sds).ravel()
-    margin = chance_margin(max(np.count_nonzero(steps), 1) * len(residual_sds))
+    margin = chance_margin(max(int(np.count_nonzero(steps)), 1) * len(residual_sds))
     return lambda sd, rows: np.maximum(small[rows], margin * sd)
 
 

@@ -1,0 +1,73 @@
+"""Compare fits under fido's priors with fido's own stored output.
+
+Usage: python benchmarks/fido_agreement.py DATA_FOLDER FIDO_OUTPUT_FOLDER
+"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import biomezoo as bz
+
+
+def fido_prior(scale: float, degrees_of_freedom: float) -> dict[str, float]:
+    return {
+        "coefficient_mean": 0,
+        "coefficient_covariance": 1,
+        "covariance_scale": scale,
+        "degrees_of_freedom": degrees_of_freedom,
+    }
+
+
+def compare(title: str, ours: pd.DataFrame, mean: np.ndarray, sd: np.ndarray) -> None:
+    def spread(values: pd.Series) -> str:
+        return "{1:.2f} ({0:.2f} to {2:.2f})".format(*values.quantile([0, 0.5, 1]))
+
+    print(
+        f"{title}: correlation of means {np.corrcoef(ours['mean'], mean)[0, 1]:.3f}, "
+        f"slope {np.polyfit(ours['mean'], mean, 1)[0]:.2f}, "
+        f"gap in sds {spread((mean - ours['mean']).abs() / ours['sd'])}, "
+        f"fido's sd over ours {spread(sd / ours['sd'])}"
+    )
+
+
+def main(data: Path, reference: Path) -> None:
+    def fido(name: str) -> tuple[np.ndarray, np.ndarray]:
+        mean, sd = (pd.read_csv(reference / f"{name}_{s}.csv", index_col=0) for s in ("mean", "sd"))
+        return mean.to_numpy(), sd.to_numpy()
+
+    counts = bz.read_counts(data / "crohns/counts.csv")
+    fit = bz.Pibble(
+        counts,
+        metadata=data / "crohns/metadata.csv",
+        formula="~ diagnosis + disease_stat + age",
+        reference_level={"diagnosis": "no", "disease_stat": "non-inflamed"},
+        prior=fido_prior(3, 52),
+    ).fit()
+    print(fit, f"{fit.run.cpu_seconds:.1f} CPU s")
+    compare("coefficients", fit.coefficients("alr"), *(x.T.ravel() for x in fido("crohns_Lambda")))
+    mean, sd = fido("crohns_Sigma")
+    upper = np.triu_indices(len(mean))
+    compare("covariances", fit.covariances("alr"), mean[upper], sd[upper])
+    ratio = np.diag(mean) / fit.variances("alr")["mean"]
+    zeros = pd.cut((counts == 0).mean().to_numpy()[:-1], [-1, 0.1, 0.5, 1])
+    print("fido's variance over ours, by share of zeros:")
+    print(ratio.groupby(zeros).agg(["count", "min", "median", "max"]).round(2))
+
+    tables = (data / "kashyap" / f"{name}.csv" for name in ("counts", "metabolites"))
+    fit = bz.Orthus(*tables, prior=fido_prior(9, 528)).fit(draws=1000)
+    print(fit)
+    compare("coefficients", fit.coefficients("alr"), *(x.ravel() for x in fido("kashyap_Lambda")))
+    cross = fit.cross_covariances()
+    compare("cross-covariances", cross, *(x.ravel() for x in fido("kashyap_crosscov_clr")))
+    clear = cross.query("lower * upper > 0 and abs(mean) > 2 and taxon != 'other'")
+    print(f"{len(clear)} pairs pass the vignette's rule")
+
+
+if __name__ == "__main__":
+    if all(Path(folder).is_dir() for folder in sys.argv[1:3]):
+        main(Path(sys.argv[1]), Path(sys.argv[2]))
+    else:
+        print("Skipped: the folders do not exist.")

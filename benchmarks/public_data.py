@@ -1,0 +1,69 @@
+"""Time whole commands on the public data sets.
+
+Usage: python benchmarks/public_data.py DATA_FOLDER [--seeds N] [JOB ...]
+"""
+
+import argparse
+import json
+import os
+import shlex
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+CROHNS = (
+    "pibble --counts crohns/counts.csv --metadata crohns/metadata.csv "
+    "--formula '~ diagnosis + disease_stat + age'"
+)
+JOBS = {
+    "crohns": CROHNS,
+    "crohns-1000-draws": f"{CROHNS} --draws 1000",
+    "kashyap": "orthus --counts kashyap/counts.csv --gaussian kashyap/metabolites.csv",
+}
+
+
+def run(job: str, data: Path, seed: int) -> dict[str, float]:
+    with tempfile.TemporaryDirectory() as out:
+        command = [sys.executable, "-m", "biomezoo", "fit", *shlex.split(job), "--no-report"]
+        started = time.perf_counter()
+        process = subprocess.Popen(
+            [*command, f"--seed={seed}", f"--out={out}"], cwd=data, stdout=subprocess.DEVNULL
+        )
+        _, _, usage = os.wait4(process.pid, 0)
+        wall = time.perf_counter() - started
+        diagnostics = json.loads(Path(out, "diagnostics.json").read_text())
+    cpu = usage.ru_utime + usage.ru_stime
+    return {
+        "cpu_s": cpu,
+        "wall_s": wall,
+        "wall/cpu": wall / cpu,
+        "GiB": usage.ru_maxrss / 2**20,
+        **{name: diagnostics[name] for name in ("converged", "draws", "min_ess", "median_ess")},
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("jobs", nargs="*", default=list(JOBS))
+    parser.add_argument("--seeds", type=int, default=5)
+    arguments = parser.parse_args()
+    if not arguments.data.is_dir():
+        print(f"Skipped: {arguments.data} does not exist.")
+        return
+    for name in arguments.jobs:
+        run(f"{JOBS[name]} --warmup=1 --draws=8", arguments.data, 0)  # Fills the compilation cache.
+        runs = [run(JOBS[name], arguments.data, seed) for seed in range(arguments.seeds)]
+        print(f"{name}: median (least to most) of {len(runs)} seeds")
+        for figure in runs[0]:
+            values = [result[figure] for result in runs]
+            print(
+                f"  {figure:11}{statistics.median(values):.4g} ({min(values):.4g} to {max(values):.4g})"
+            )
+
+
+if __name__ == "__main__":
+    main()

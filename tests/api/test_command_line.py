@@ -1,0 +1,180 @@
+"""The command as users run it."""
+
+import json
+import os
+import pty
+import shlex
+import signal
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import biomezoo as bz
+from biomezoo import cli
+
+COMMAND = sys.executable, "-m", "biomezoo"
+
+
+@pytest.fixture
+def run(monkeypatch, capsys):
+    """Run the command in this process; returns its exit status and all that it printed."""
+    monkeypatch.setattr(cli, "_tune_process", lambda: None)
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["biomezoo", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stopped:
+            cli.main()
+        return stopped.value.code, "".join(capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def files(study, tmp_path):
+    study.save(tmp_path / "data")
+    return tmp_path / "data"
+
+
+@pytest.fixture
+def fit_orthus(files):
+    tables = [f"--{name}={files / name}.csv" for name in ("counts", "gaussian", "metadata")]
+    return "fit", "orthus", *tables, "--formula=~ group + age"
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def test_help_needs_no_jax():
+    code = "import sys, biomezoo.cli.commands; assert not {'jax', 'pandas'} & set(sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_simulate_then_fit_writes_every_file(run, tmp_path):
+    size = "--samples=24", "--taxa=5", "--features=2"
+    status, printed = run("simulate", "orthus", *size, "--out", tmp_path / "my study")
+    assert status == 0
+    assert run("simulate", "orthus", "--out", tmp_path / "my study")[0] == 2
+
+    command = shlex.split(printed.splitlines()[-1])[1:]
+    status, printed = run(*command, "--reference-level", "group=treated")
+    out = tmp_path / "my study" / "fit"
+    assert status == 0
+    assert f"Report: {out / 'report.html'}" in printed
+    tables = {
+        f"{name}.csv" for name in ("coefficients", "cross_covariances", "correlations", "variances")
+    }
+    assert set(contents(out)) == {"fit.nc", "report.html", "diagnostics.json", *tables}
+    diagnostics = json.loads((out / "diagnostics.json").read_text())
+    assert diagnostics["converged"] is True
+    assert {"max_r_hat", "min_ess", "median_ess", "chains", "draws"} <= set(diagnostics)
+    written = pd.read_csv(out / "coefficients.csv")
+    assert "group[T.control]" in set(written["term"])
+    np.testing.assert_allclose(written["mean"], bz.load(out / "fit.nc").coefficients()["mean"])
+
+    assert run("report", out)[0] == 2
+    assert run("report", out, "--out", tmp_path / "again.html")[0] == 0
+    assert (tmp_path / "again.html").read_bytes() == (out / "report.html").read_bytes()
+
+
+def edit(name, change):
+    def apply(files):
+        table = pd.read_csv(files / f"{name}.csv", index_col=0)
+        change(table).to_csv(files / "edited.csv")
+        return [f"--{name}={files / 'edited.csv'}"]
+
+    return apply
+
+
+BAD_INPUT = [
+    (edit("counts", lambda t: t.div(t.sum(axis=1), axis=0)), "edited.csv, row 'sample_01'"),
+    (edit("counts", lambda t: t - 1), "is negative"),
+    (edit("counts", lambda t: t.where(t > 0)), "is missing"),
+    (edit("counts", lambda t: t.rename({"sample_02": "sample_01"})), "duplicate row ids"),
+    (edit("metadata", lambda t: t[1:]), "'sample_01'"),
+    (edit("metadata", lambda t: t.assign(age=t["age"].shift())), "missing for sample"),
+    (edit("metadata", lambda t: t.assign(age=3)), "is constant"),
+    (edit("metadata", lambda t: t.assign(age=(t["group"] == "control") * 2)), "collinear"),
+    (lambda _: ["--formula=~ aeg"], "Did you mean 'age'"),
+    (lambda _: ["--formula=~ print(age)"], "not allowed"),
+    (lambda _: ["--reference-level=group"], "COL=LEVEL"),
+    (lambda _: ["--min-prevalence=10"], "write 0.1"),
+    (lambda _: ["--chians=2"], "--chains"),
+    (lambda _: ["--draws=10000000000"], "GiB"),
+    (lambda files: [f"--counts={files / 'absent.csv'}"], "absent.csv: cannot be read"),
+    (lambda files: [f"--prior={files / 'counts.csv'}"], "is not JSON"),
+    (lambda files: [f"--out={files / 'counts.csv'}"], "not a folder"),
+]
+
+
+def test_bad_input_exits_with_2_and_leaves_earlier_results(run, fit_orthus, files, tmp_path):
+    command = *fit_orthus, "--out", tmp_path / "out", "--no-report"
+    assert run(*command)[0] == 0
+    before = contents(tmp_path / "out")
+    assert run(*command)[0] == run(*command, "--resume")[0] == 2
+    for spoil, message in BAD_INPUT:
+        status, printed = run(*command, "--overwrite", *spoil(files))
+        assert (status, message in printed) == (2, True), printed
+        assert contents(tmp_path / "out") == before
+
+
+def test_an_unconverged_fit_exits_with_3_and_can_be_extended(run, fit_orthus, tmp_path):
+    out = tmp_path / "out"
+    status, printed = run(*fit_orthus, "--out", out, "--max-draws=20")
+    assert status == 3
+    assert "NOT CONVERGED" in printed
+    assert set(pd.read_csv(out / "coefficients.csv")["warning"]) == {"not converged"}
+
+    assert run(*fit_orthus, "--out", out, "--resume", "--overwrite", "--no-report")[0] == 0
+    assert not {"report.html", "checkpoint.npz"} & set(contents(out))
+
+
+def draws_in_checkpoint(out):
+    if not (out / "checkpoint.npz").exists():
+        return 0
+    with np.load(out / "checkpoint.npz") as archive:
+        return json.loads(str(archive["header"]))["histories"]["draws"][1]
+
+
+@pytest.mark.parametrize(("stop", "status"), [(signal.SIGKILL, -9), (signal.SIGINT, 130)])
+def test_a_stopped_fit_resumes_to_the_same_draws(run, fit_orthus, tmp_path, stop, status):
+    command = *fit_orthus, "--draws=12000", "--chains=2", "--no-report"
+    out = tmp_path / "stopped"
+    # Checkpoint after every short chunk, so that the signal finds the run unfinished.
+    eager = (
+        "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+        "from biomezoo.inference import driver; from biomezoo.cli import main\n"
+        "driver._CHUNK_SECONDS, driver._CHECKPOINT_SECONDS, driver._CHECKPOINT_SHARE = 0.02, 0, 1\n"
+        "main()"
+    )
+    with subprocess.Popen([sys.executable, "-c", eager, *command, f"--out={out}"]) as process:
+        while not draws_in_checkpoint(out) and process.poll() is None:
+            time.sleep(0.01)
+        process.send_signal(stop)
+    assert process.returncode == status
+    assert 0 < draws_in_checkpoint(out) < 12000
+    assert (out / "fit.nc").exists() == (stop == signal.SIGINT)
+
+    assert "unfinished run" in run(*command, "--out", out)[1]
+    assert run(*command, "--out", out, "--resume")[0] == 0
+    assert run(*command, "--out", tmp_path / "whole")[0] == 0
+    resumed, whole = (bz.load(folder / "fit.nc") for folder in (out, tmp_path / "whole"))
+    np.testing.assert_equal(resumed.draws, whole.draws)
+    assert (
+        contents(out)["cross_covariances.csv"]
+        == contents(tmp_path / "whole")["cross_covariances.csv"]
+    )
+
+
+def test_a_terminal_shows_a_progress_bar(fit_orthus, tmp_path):
+    screen, terminal = pty.openpty()
+    command = [*COMMAND, *fit_orthus, "--no-report", f"--out={tmp_path / 'out'}"]
+    subprocess.run(command, stderr=terminal, env=os.environ | {"TERM": "xterm"}, check=True)
+    shown = os.read(screen, 65536).decode(errors="ignore")
+    os.close(screen)
+    os.close(terminal)
+    assert "━" in shown

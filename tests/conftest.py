@@ -1,0 +1,48 @@
+import os
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+pytest.register_assert_rewrite("helpers")
+
+
+def pytest_configure(config):
+    # Workers and subprocesses inherit this, so each kernel compiles once per test run.
+    if not hasattr(config, "workerinput"):
+        cache = tempfile.TemporaryDirectory(prefix="biomezoo-tests-")
+        config.add_cleanup(cache.cleanup)
+        os.environ["JAX_COMPILATION_CACHE_DIR"] = cache.name
+        os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.2"
+        os.environ["OPENBLAS_NUM_THREADS"] = "1"
+
+
+@pytest.fixture
+def float64():
+    from biomezoo.inference.kernel import full_precision
+
+    with full_precision():
+        yield
+
+
+@pytest.fixture(scope="session")
+def study():
+    """The one small study that most tests fit, since each new shape costs a compilation."""
+    import biomezoo as bz
+
+    return bz.sim.orthus(24, 5, 2, zeros=0.2, seed=3)
+
+
+@pytest.fixture(scope="session")
+def orthus_fit(study):
+    import biomezoo as bz
+
+    return bz.Orthus(**study.inputs, **study.options).fit(seed=1, draws=1000)
+
+
+@pytest.fixture(scope="session")
+def repository():
+    return Path(__file__).parent.parent

@@ -1,0 +1,107 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import biomezoo as bz
+from biomezoo.data.formula import build_design
+from biomezoo.data.tables import as_metadata
+
+METADATA = as_metadata(
+    pd.DataFrame(
+        {
+            "arm": ["b", "a", "c", "a", "b", "c", "a", "b"],
+            "age": [1.0, 4, 9, 16, 25, 36, 49, 60],
+            "body mass": [3.0, 1, 4, 1, 5, 9, 2, 6],
+            "visit": [1.0, 2, 10, 1, 2, 10, 2, 1],
+            "subject": [1, 1, 2, 2, 3, 3, 4, 4],
+            "smoker": [True, False] * 4,
+            "site": "gut",
+            "dose": [1.0, np.nan, 2, 3, 4, 5, 6, 7],
+            "weight": ["61", "70", "<50", "82", "55", "90", "77", "68"],
+        },
+        index=list("stuvwxyz"),
+    )
+)
+
+
+def design(formula, **reference_level):
+    return build_design(formula, METADATA, METADATA.index, reference_level).matrix
+
+
+def test_reference_levels():
+    assert list(design("~ arm")) == ["Intercept", "arm[T.b]", "arm[T.c]"]
+    matrix = design("~ arm", arm="c")
+    assert list(matrix) == ["Intercept", "arm[T.a]", "arm[T.b]"]
+    np.testing.assert_array_equal(matrix["arm[T.a]"], METADATA["arm"] == "a")
+    assert list(design("~ C(visit)")) == ["Intercept", "C(visit)[T.2]", "C(visit)[T.10]"]
+    assert list(design("~ C(visit)", visit="2")) == ["Intercept", "C(visit)[T.1]", "C(visit)[T.10]"]
+    assert list(design("~ smoker")) == ["Intercept", "smoker[T.True]"]
+
+
+@pytest.mark.parametrize(
+    ("formula", "expected"),
+    [
+        ("~ sqrt(age)", np.sqrt(METADATA["age"])),
+        ("~ log(`body mass`)", np.log(METADATA["body mass"])),
+        ("~ I(age ** 2 / 10)", METADATA["age"] ** 2 / 10),
+        ("~ age:`body mass`", METADATA["age"] * METADATA["body mass"]),
+        ("~ I(arm == 'a')", METADATA["arm"] == "a"),
+        ("~ I(subject)", METADATA["subject"]),
+        ("~ center(age)", METADATA["age"] - 25),
+    ],
+)
+def test_transforms(formula, expected):
+    np.testing.assert_allclose(design(formula).iloc[:, 1], expected.astype(float))
+
+
+def test_splines_and_polynomials():
+    assert design("~ poly(age, 2) + bs(`body mass`, df=3)").shape == (8, 6)
+
+
+@pytest.mark.parametrize(
+    ("formula", "message"),
+    [
+        ("~ agee", "no column 'agee'.*Did you mean 'age'"),
+        ("~ body", "backticks"),
+        ("~ dose", "column 'dose'.*missing for sample 't'"),
+        ("~ site", "column 'site': is constant"),
+        ("~ I(age * 0)", "is constant"),
+        ("~ age + I(2 * age + 1)", "collinear with 'age'"),
+        ("~ weight", "sample 'u' has '<50'"),
+        ("~ subject", "identifier"),
+        ("~ log(age - 1)", "row 's'.*not a finite number"),
+        ("~ log(arm)", "Cannot apply"),
+        ("~ C(age) + arm", "10 terms for 8 samples"),
+        ("age ~ arm", "covariates only"),
+        ("~ arm +* (", "Cannot read"),
+    ],
+)
+def test_bad_formulas_are_explained(formula, message):
+    with pytest.raises(bz.InputError, match=message):
+        design(formula)
+
+
+def test_bad_reference_levels_are_explained():
+    with pytest.raises(bz.InputError, match="'d' is not a level"):
+        design("~ arm", arm="d")
+    with pytest.raises(bz.InputError, match="does not use"):
+        design("~ age", arm="a")
+
+
+@pytest.mark.parametrize(
+    "term",
+    [
+        "open('PATH', 'w')",
+        "I(open('PATH', 'w'))",
+        "{age.to_csv('PATH')}",
+        "I([open('PATH', 'w') for _ in age])",
+        "np.save('PATH', age)",
+        "C(age, levels=open('PATH', 'w'))",
+        "I(age + 9 ** 9 ** 9)",
+        r"scale(arm == '\\\"')",
+    ],
+)
+def test_a_formula_cannot_run_code(term, tmp_path):
+    with pytest.raises(bz.InputError, match=r"not allowed|Cannot read"):
+        design("~ " + term.replace("PATH", str(tmp_path / "made")))
+    assert not list(tmp_path.iterdir())

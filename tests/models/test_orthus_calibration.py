@@ -1,0 +1,61 @@
+"""Calibration of the public `fit()`. Run by `make test-slow`."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import biomezoo as bz
+from biomezoo.data.coordinates import proportions
+from biomezoo.models.orthus.kernel import to_clr
+from helpers.calibration import Calibration, truth_quantiles
+
+pytestmark = pytest.mark.slow
+
+SAMPLES, TAXA, FEATURES, DEPTH = 40, 12, 2, 60
+SIZE = TAXA - 1 + FEATURES
+
+
+def test_truths_from_the_prior_are_covered_with_half_the_cells_zero():
+    generator = np.random.default_rng(0)
+    metadata = pd.DataFrame({"a": np.arange(SAMPLES) % 2, "b": generator.normal(size=SAMPLES)})
+    design = np.c_[np.ones(SAMPLES), metadata]
+    scale = 7 * np.eye(SIZE)
+    scale[: TAXA - 1, : TAXA - 1] += 7
+    spread, freedom = np.diag([2, 0.5, 0.25]), SIZE + 5
+    prior = {
+        "coefficient_mean": 0,
+        "coefficient_covariance": spread,
+        "covariance_scale": scale,
+        "degrees_of_freedom": freedom,
+    }
+
+    quantiles, zeros, converged = {"coefficients": [], "variances": [], "cross": []}, [], []
+    for seed in range(200):
+        covariance = stats.invwishart(freedom, scale).rvs(random_state=generator)
+        coefficients = stats.matrix_normal(None, spread, covariance).rvs(random_state=generator)
+        noise = generator.multivariate_normal(np.zeros(SIZE), covariance, SAMPLES)
+        responses = to_clr((design @ coefficients + noise).T, TAXA).T
+        counts = generator.multinomial(DEPTH, proportions(responses[:, :TAXA]))
+        fit = bz.Orthus(
+            counts, responses[:, TAXA:], metadata=metadata, formula="~ a + b", prior=prior
+        ).fit(seed=seed)
+
+        truth = to_clr(to_clr(covariance, TAXA).T, TAXA)
+        tree = fit.to_arviz()
+        quantiles["coefficients"].append(
+            truth_quantiles(fit.draws["coefficients"], to_clr(coefficients.T, TAXA).T)
+        )
+        variances = tree["marginal_posterior"]["variance"][..., :TAXA]
+        quantiles["variances"].append(truth_quantiles(variances, np.diag(truth)[:TAXA]))
+        cross = fit.covariance_draws()[:, :, :TAXA, TAXA:]
+        quantiles["cross"].append(truth_quantiles(cross, truth[:TAXA, TAXA:]))
+        zeros.append(np.mean(counts == 0))
+        converged.append(fit.converged)
+
+    results = {name: Calibration(np.array(rows)) for name, rows in quantiles.items()}
+    print(f"\nzeros {np.mean(zeros):.3f}, converged {sum(converged)}", *results.items(), sep="\n")
+    assert np.mean(zeros) >= 0.5
+    assert all(converged)
+    for result in results.values():
+        result.assert_calibrated()

@@ -1,0 +1,133 @@
+"""Whole fits: against NUTS, and under the changes that should not matter."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import biomezoo as bz
+from helpers.agreement import assert_tables_agree
+
+TABLES = "coefficients", "variances", "cross_covariances", "cross_correlations"
+
+
+def refit(study, **changed):
+    return bz.Orthus(**study.inputs | study.options | changed).fit(seed=2, draws=1000)
+
+
+def test_posterior_matches_nuts(orthus_fit):
+    nuts = orthus_fit.model.fit(sampler="nuts", draws=1000)
+    assert nuts.converged
+    for name in (*TABLES, "covariances", "correlations", "feature_covariances"):
+        assert_tables_agree(getattr(orthus_fit, name)(), getattr(nuts, name)())
+    assert_tables_agree(orthus_fit.covariances("ilr"), nuts.covariances("ilr"))
+
+
+def test_agreement_check_notices_another_prior(study, orthus_fit):
+    other = refit(study, prior={"coefficient_covariance": 0.05, "coefficient_mean": 0})
+    with pytest.raises(AssertionError):
+        assert_tables_agree(orthus_fit.coefficients(), other.coefficients())
+
+
+def test_order_of_samples_and_taxa_does_not_matter(study, orthus_fit):
+    counts = study.inputs["counts"]
+    other = refit(study, counts=counts.sample(frac=1, random_state=0).iloc[:, ::-1])
+    for name in TABLES:
+        assert_tables_agree(getattr(orthus_fit, name)(), getattr(other, name)())
+
+
+def test_units_and_origin_of_the_gaussian_table_do_not_matter(study, orthus_fit):
+    other = refit(study, gaussian=study.inputs["gaussian"] * 1e9 + 1e14)
+    assert_tables_agree(orthus_fit.cross_covariances(), other.cross_covariances(), scale=1e-9)
+    assert_tables_agree(orthus_fit.cross_correlations(), other.cross_correlations())
+    slopes = "term != 'Intercept' and feature.str.startswith('metabolite')"
+    assert_tables_agree(
+        orthus_fit.coefficients().query(slopes), other.coefficients().query(slopes), scale=1e-9
+    )
+
+
+def test_units_origin_and_reference_level_do_not_change_the_prior_of_fitted_values(study):
+    def prior_of_fitted_values(metadata, **options):
+        inputs = study.inputs | {"metadata": metadata}
+        model = bz.Orthus(**inputs, formula="~ group * age", **options)
+        design = model.community.design.matrix.to_numpy()
+        root = design @ model.prior.coefficient_root
+        return np.hstack([design @ model.prior.coefficient_mean, root @ root.T])
+
+    metadata = study.inputs["metadata"]
+    as_dates = metadata.assign(age=metadata["age"] * 365 + 2e7)
+    np.testing.assert_allclose(
+        prior_of_fitted_values(as_dates, reference_level={"group": "treated"}),
+        prior_of_fitted_values(metadata),
+        atol=1e-6,
+    )
+
+
+def test_units_of_a_covariate_only_rescale_its_effect(study, orthus_fit):
+    metadata = study.inputs["metadata"]
+    other = refit(study, metadata=metadata.assign(age=metadata["age"] * 365 + 2e7))
+    age = "term == 'age'"
+    assert_tables_agree(orthus_fit.coefficients().query(age), other.coefficients().query(age), 365)
+
+
+def test_a_sample_with_no_reads_changes_nothing(study):
+    counts, metadata = study.inputs["counts"].copy(), study.inputs["metadata"]
+    counts.iloc[0] = 0
+    prior = {"coefficient_mean": 0, "coefficient_covariance": 1, "covariance_scale": 4}
+    with_empty, without = (
+        bz.Pibble(table, metadata=metadata, **study.options, prior=prior).fit(draws=1000)
+        for table in (counts, counts.iloc[1:])
+    )
+    assert "sample_01" in repr(with_empty)
+    assert_tables_agree(with_empty.coefficients(), without.coefficients())
+    assert_tables_agree(with_empty.covariances(), without.covariances())
+
+
+@pytest.mark.parametrize("change", ["very deep", "unseen taxon", "absent in one group"])
+def test_awkward_tables_converge(study, change):
+    counts = study.inputs["counts"].copy()
+    if change == "very deep":
+        counts = counts * 10**7
+    elif change == "unseen taxon":
+        counts.iloc[:, 2] = 0
+    else:
+        counts.iloc[::2, 2] = 0
+    fit = bz.Orthus(**study.inputs | study.options | {"counts": counts}).fit()
+    assert fit.converged
+
+
+def test_a_given_prior_is_used_as_given(study, tmp_path):
+    path = tmp_path / "prior.toml"
+    path.write_text(
+        "coefficient_mean = 0.5\ncoefficient_covariance = [4, 1, 9]\n"
+        "covariance_scale = 3\ndegrees_of_freedom = 12\n"
+    )
+    prior = bz.Orthus(**study.inputs, **study.options, prior=path).prior
+    expected = 3 * np.eye(6)
+    expected[:4, :4] += 3
+    np.testing.assert_array_equal(prior.coefficient_mean, np.full((3, 6), 0.5))
+    np.testing.assert_array_equal(prior.coefficient_root, np.diag([2, 1, 3]))
+    np.testing.assert_array_equal(prior.covariance_scale, expected)
+    assert prior.degrees_of_freedom == 12
+
+
+@pytest.mark.parametrize(
+    ("prior", "message"),
+    [
+        ({"covariance_scal": 1}, "Did you mean 'covariance_scale'"),
+        ({"covariance_scale": np.eye(4)}, "6 × 6"),
+        ({"covariance_scale": -np.eye(6)}, "positive definite"),
+        ({"covariance_scale": np.tril(np.ones((6, 6))) + np.eye(6)}, "symmetric"),
+        ({"coefficient_covariance": 0}, "positive definite"),
+        ({"coefficient_mean": "zero"}, "must be a number"),
+        ({"degrees_of_freedom": 7}, "must exceed 7"),
+    ],
+)
+def test_a_bad_prior_is_refused(study, prior, message):
+    with pytest.raises(bz.InputError, match=message):
+        bz.Orthus(**study.inputs, **study.options, prior=prior)
+
+
+def test_a_table_too_large_for_memory_is_refused_at_once():
+    counts = pd.DataFrame(np.ones((3, 400_000), int))
+    with pytest.raises(bz.InputError, match=r"GiB.*min_prevalence"):
+        bz.Pibble(counts)
