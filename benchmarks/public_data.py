@@ -59,10 +59,9 @@ def main() -> None:
         runs = [run(JOBS[name], arguments.data, seed) for seed in range(arguments.seeds)]
         print(f"{name}: median (least to most) of {len(runs)} seeds")
         for figure in runs[0]:
-            values = [result[figure] for result in runs]
-            print(
-                f"  {figure:11}{statistics.median(values):.4g} ({min(values):.4g} to {max(values):.4g})"
-            )
+            values = sorted(result[figure] for result in runs)
+            middle = statistics.median(values)
+            print(f"  {figure:11}{middle:.4g} ({values[0]:.4g} to {values[-1]:.4g})")
 
 
 if __name__ == "__main__":

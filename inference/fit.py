@@ -33,7 +33,7 @@ class Result:
     table: pd.DataFrame
     keys: tuple[str, ...]
     """The columns that name a row for a reader."""
-    plot: "Callable[[pd.DataFrame], Figure] | None" = None
+    plots: "tuple[Callable[[pd.DataFrame], Figure], ...]" = ()
 
     @property
     def verdict(self) -> str:

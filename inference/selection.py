@@ -20,12 +20,11 @@ def select(error_probability: np.ndarray, fdr: float) -> np.ndarray:
 
 
 def chance_margin(rows: int) -> float:
-    """The δ, in standard errors, at which chance seldom gets any of `rows` selected.
+    """The median size, in standard errors, of the largest of `rows` estimates of zero.
 
-    A row stands on its own at the default rate once its mean is 1.28 standard errors beyond δ.
-    With this δ, that happens in at most one table in ten when there are no effects.
+    A continuous prior never believes in true zeros, so a smaller δ lets chance into the findings.
     """
-    return max(float(ndtri(1 - DEFAULT_FDR / (2 * rows)) - ndtri(1 - DEFAULT_FDR)), 0)
+    return float(ndtri((1 + 0.5 ** (1 / rows)) / 2))
 
 
 def check_fdr(fdr: float) -> None:

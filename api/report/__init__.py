@@ -54,7 +54,7 @@ def _section(result: Result) -> dict[str, Any]:
     numbers = [column for column in _NUMBER_FORMATS if column in shown]
     return {
         "result": result,
-        "image": _image(result.plot(result.table)) if result.plot else None,
+        "images": [_image(plot(result.table)) for plot in result.plots],
         "numbers": numbers,
         "rows": [
             {

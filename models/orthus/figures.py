@@ -28,8 +28,9 @@ class PibblePlots(FitPlots):
     def coefficients(
         self, terms: str | Sequence[str] | None = None, *, top: int | None = 30, **table: Any
     ) -> "Figure":
-        """Intervals for the `top` features with the clearest effects, a panel per term."""
-        return _coefficient_plot(self.fit.coefficients(**table), terms, top, _system(table))
+        """Intervals for the `top` taxa with the clearest effects, a panel per term."""
+        rows = self.fit.coefficients(**table)
+        return _taxon_intervals(self.fit, rows, terms, top, _system(table))
 
     def correlations(self, *, top: int | None = 60, **table: Any) -> "Figure":
         """A clustered heat map of the `top` most correlated taxa."""
@@ -41,6 +42,12 @@ class PibblePlots(FitPlots):
 
 class OrthusPlots(PibblePlots):
     fit: "OrthusFit"
+
+    def feature_coefficients(
+        self, terms: str | Sequence[str] | None = None, *, top: int | None = 30, **table: Any
+    ) -> "Figure":
+        """As `coefficients`, for the Gaussian features, which have units of their own."""
+        return _feature_intervals(self.fit, self.fit.coefficients(**table), terms, top)
 
     def cross_covariances(self, *, top: int | None = 40, **table: Any) -> "Figure":
         """A clustered heat map of the `top` taxa and features with the clearest associations."""
@@ -56,6 +63,7 @@ class OrthusPlots(PibblePlots):
 
 def pibble_results(fit: "PibbleFit", fdr: float) -> list[Result]:
     coefficients, correlations = fit.coefficients(fdr=fdr), fit.correlations(fdr=fdr)
+    effect_plots = partial(_taxon_intervals, fit), partial(_feature_intervals, fit)
     return [
         Result(
             "coefficients",
@@ -64,7 +72,7 @@ def pibble_results(fit: "PibbleFit", fdr: float) -> list[Result]:
             "log-ratios: 0.69 is a doubling relative to the geometric mean of all taxa.",
             coefficients,
             ("term", readable(coefficients, "feature")),
-            partial(_coefficient_plot, terms=None, top=30, system="CLR"),
+            effect_plots if fit.model.community.gaussian.shape[1] else effect_plots[:1],
         ),
         Result(
             "correlations",
@@ -73,7 +81,7 @@ def pibble_results(fit: "PibbleFit", fdr: float) -> list[Result]:
             "slightly negative, more so when there are few taxa.",
             correlations,
             (readable(correlations, "taxon_a"), readable(correlations, "taxon_b")),
-            partial(_taxon_heatmap, quantity="correlation", top=60, system="CLR"),
+            (partial(_taxon_heatmap, quantity="correlation", top=60, system="CLR"),),
         ),
         Result(
             "variances",
@@ -93,7 +101,7 @@ def orthus_results(fit: "OrthusFit", fdr: float) -> list[Result]:
         "How each taxon's centred log-ratio varies with each feature, after the covariates.",
         table,
         (readable(table, "taxon"), "feature"),
-        partial(_cross_heatmap, quantity="covariance", top=40, system="CLR"),
+        (partial(_cross_heatmap, quantity="covariance", top=40, system="CLR"),),
     )
     return [across, *pibble_results(fit, fdr)]
 
@@ -105,8 +113,29 @@ def _system(table_options: dict[str, Any]) -> str:
     return coordinates if coordinates == "proportions" else coordinates.upper()
 
 
+def _taxon_intervals(
+    fit: "PibbleFit",
+    table: pd.DataFrame,
+    terms: str | Sequence[str] | None = None,
+    top: int | None = 30,
+    system: str = "CLR",
+) -> "Figure":
+    is_feature = table["feature"].isin(fit.model.community.gaussian.columns)
+    return _coefficient_plot(table[~is_feature], terms, top, system)
+
+
+def _feature_intervals(
+    fit: "PibbleFit",
+    table: pd.DataFrame,
+    terms: str | Sequence[str] | None = None,
+    top: int | None = 30,
+) -> "Figure":
+    is_feature = table["feature"].isin(fit.model.community.gaussian.columns)
+    return _coefficient_plot(table[is_feature], terms, top, "each feature's units")
+
+
 def _coefficient_plot(
-    table: pd.DataFrame, terms: str | Sequence[str] | None, top: int | None, system: str
+    table: pd.DataFrame, terms: str | Sequence[str] | None, top: int | None, units: str
 ) -> "Figure":
     known = list(table["term"].unique())
     if terms is None:
@@ -119,7 +148,7 @@ def _coefficient_plot(
         row=readable(table, "feature"),
         panel="term",
         top=top,
-        axis_label=f"Posterior mean and 95% interval (taxa in {system})",
+        axis_label=f"Posterior mean and 95% interval, in {units}",
     )
 
 

@@ -12,7 +12,7 @@ from helpers.calibration import Calibration, truth_quantiles
 
 pytestmark = pytest.mark.slow
 
-SAMPLES, TAXA, FEATURES, DEPTH = 40, 12, 2, 60
+SAMPLES, TAXA, FEATURES, DEPTH = 40, 12, 2, 25
 SIZE = TAXA - 1 + FEATURES
 
 

@@ -128,7 +128,13 @@ def test_names_stay_text_and_non_convergence_is_marked_everywhere(study, tmp_pat
     assert "<script>alert" not in page
     assert "http" not in page.replace(";base64,", "\0").split("\0")[0]
 
-    for name in ("coefficients", "covariances", "cross_correlations", "trace"):
+    for name in (
+        "coefficients",
+        "feature_coefficients",
+        "covariances",
+        "cross_correlations",
+        "trace",
+    ):
         figure = getattr(loaded.plot, name)()
         with warnings.catch_warnings(action="error"):
             assert figure._repr_png_().startswith(b"\x89PNG")
@@ -138,7 +144,7 @@ def test_names_stay_text_and_non_convergence_is_marked_everywhere(study, tmp_pat
 def test_coefficient_plot_shows_the_tables_intervals_under_their_labels(study, orthus_fit):
     taxonomy = pd.DataFrame({"genus": ["Blautia", "Dorea"]}, ["taxon_1", "taxon_4"])
     fit = bz.Orthus(**study.inputs, **study.options, taxonomy=taxonomy).fit()
-    table = fit.coefficients().query("term == 'age'").set_index("label")
+    table = fit.coefficients().query("term == 'age'")[:5].set_index("label")
     (axes,) = fit.plot.coefficients("age").axes
     labels = [label.get_text() for label in axes.get_yticklabels()]
     drawn = {labels[int(y)]: x for x, y in axes.collections[-1].get_offsets()}
