@@ -108,6 +108,7 @@ def _covariate(
             return values.astype(float)
     elif not is_factor and not isinstance(values.dtype, pd.CategoricalDtype):
         _check_not_a_quantity(values, where)
+        _check_spelling(values, where)
     return _factor(values, reference, where)
 
 
@@ -150,6 +151,17 @@ def _check_not_a_quantity(values: pd.Series, where: str) -> None:
         raise InputError(
             f"{where}: holds numbers stored as text, perhaps because another row has a word. "
             f"Make the whole column numeric, {remedy}"
+        )
+
+
+def _check_spelling(values: pd.Series, where: str) -> None:
+    levels = pd.Series(values.astype(str).unique())
+    folded = levels.str.normalize("NFKC").str.casefold().str.strip(" .")
+    if folded.duplicated().any():
+        alike = levels[folded == folded[folded.duplicated()].iloc[0]]
+        raise InputError(
+            f"{where}: {listing(alike)} look like one level. Spell them alike, or write "
+            f"C({values.name}) to keep them apart."
         )
 
 

@@ -4,6 +4,8 @@ Each table remembers where it came from in `attrs["source"]`, for error messages
 """
 
 import os
+import re
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,6 +19,7 @@ type TableLike = Any
 """A path, DataFrame, array, AnnData or BIOM table."""
 
 _LARGEST_COUNT = 2**53
+_SAMPLE_ID = re.compile(r"#?sample[ _.-]?id", re.IGNORECASE)
 
 
 def read_counts(path: PathLike, *, taxa_are_rows: bool = False) -> pd.DataFrame:
@@ -32,7 +35,7 @@ def read_measurements(path: PathLike) -> pd.DataFrame:
 
 def read_metadata(path: PathLike) -> pd.DataFrame:
     """Read sample metadata. The first column holds the ids; columns of numbers become numeric."""
-    sheet = read_sheet(path)
+    sheet = _ids_first(read_sheet(path))
     columns = [_typed(sheet, cells) for cells in sheet.cells[:, 1:].T]
     return _labelled(sheet, pd.DataFrame(dict(enumerate(columns)), index=range(len(sheet.cells))))
 
@@ -54,7 +57,7 @@ def as_counts(table: TableLike) -> pd.DataFrame:
 
 def as_measurements(table: TableLike, role: str) -> pd.DataFrame:
     if is_path(table):
-        sheet = read_sheet(table)
+        sheet = _ids_first(read_sheet(table))
         cells = sheet.cells[:, 1:]
         given = _labelled(sheet, pd.DataFrame(cells, dtype=object))
         values = sheet.numbers(cells)
@@ -116,6 +119,18 @@ def _as_frame(table: TableLike, role: str) -> pd.DataFrame:
     else:
         raise InputError(f"{role}: expected a file, a DataFrame or a two-dimensional array.")
     return _with_ids(frame, frame.index, frame.columns)
+
+
+def _ids_first(sheet: Sheet) -> Sheet:
+    """Use a column named like `sample_id` when the first one plainly holds no ids."""
+    named = [i for i, name in enumerate(sheet.header) if _SAMPLE_ID.fullmatch(name)]
+    first = list(sheet.cells[:, 0])
+    counted = any(first == [str(i + start) for i in range(len(first))] for start in (0, 1))
+    row_numbers = counted and not sheet.header[0]
+    if len(named) != 1 or not (row_numbers or len(set(first)) < len(first)):
+        return sheet
+    order = named + [i for i in range(row_numbers, len(sheet.header)) if i not in named]
+    return replace(sheet, header=[sheet.header[i] for i in order], cells=sheet.cells[:, order])
 
 
 def _labelled(sheet: Sheet, body: pd.DataFrame) -> pd.DataFrame:

@@ -11,7 +11,7 @@ from biomezoo.data.files import PathLike
 from biomezoo.data.tables import TableLike, as_metadata, source_of
 
 _RANKS = ("kingdom", "phylum", "class", "order", "family", "genus", "species")
-_DECORATION = re.compile(r"^(?:[a-z]|D_\d+)__|\(\d+\)$")  # "g__" before, mothur's "(98)" after
+_DECORATION = re.compile(r"^(?:[a-z]|D_\d+)__|\([\d.]+\)$")  # "g__" before, mothur's "(98)" after
 _UNASSIGNED = re.compile(
     r"|_*|unassigned|unknown|unidentified.*|uncultured.*|.*unclassified.*|.*metagenome",
     re.IGNORECASE,

@@ -1,6 +1,7 @@
 """The `biomezoo` command."""
 
 import gc
+import io
 import os
 import sys
 
@@ -33,5 +34,7 @@ def _tune_process() -> None:
     }
     for name, value in defaults.items():
         os.environ.setdefault(name, value)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A name must not crash a finished fit.
     # Frequent garbage collection doubles the time of importing and tracing.
     gc.set_threshold(1_000_000)

@@ -41,6 +41,7 @@ def saved(tmp_path):
         CLEAN.replace("\n", ",,\n,,,,,\n\n"),
         CLEAN.removeprefix("id,"),
         CLEAN.removeprefix("id"),
+        EXPECTED.reset_index(names="SampleID").to_csv(),
         CLEAN.replace("1200", '"1,200"').replace("100000", "1e+05").replace(",4,", ",4.0,"),
         "Supplementary table 1,,,\n\n" + CLEAN,
         "# Constructed from biom file\n#OTU ID" + CLEAN[2:].replace(",", "\t"),
