@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from formulaic import ModelSpec, SimpleFormula
 from formulaic.errors import FormulaicError
 
 from biomezoo.data.errors import InputError, choices, listing, require_known
@@ -30,10 +31,17 @@ class Design:
     covariates: pd.DataFrame
     """The columns that the formula uses. A factor's first category is its reference level."""
 
-    @property
-    def reference_levels(self) -> dict[str, str]:
+    def __str__(self) -> str:
         factors = self.covariates.select_dtypes("category")
-        return {name: values.cat.categories[0] for name, values in factors.items()}
+        references = ", ".join(f"{name} = {x.cat.categories[0]}" for name, x in factors.items())
+        return self.formula + (f" (reference levels: {references})" if references else "")
+
+    def at(self, metadata: pd.DataFrame) -> pd.DataFrame:
+        """The design matrix of new samples, with this one's levels, centres and knots."""
+        covariates = {name: _like(metadata, known) for name, known in self.covariates.items()}
+        trained = _materialise(parse_formula(self.formula).formula, self.covariates, "the fit")[1]
+        new = pd.DataFrame(covariates, index=metadata.index)
+        return _materialise(trained, new, source_of(metadata))[0]
 
 
 def build_design(
@@ -59,28 +67,68 @@ def build_design(
         {name: _covariate(metadata, name, parsed, references.get(name)) for name in parsed.columns},
         index=samples,
     )
+    matrix, _ = _materialise(parsed.formula, covariates, source_of(metadata))
+    _check_full_rank(matrix)
+    return Design(formula, matrix, covariates)
+
+
+def _materialise(
+    formula: SimpleFormula | ModelSpec, covariates: pd.DataFrame, source: str
+) -> tuple[pd.DataFrame, ModelSpec]:
     try:
         with np.errstate(all="ignore"):
-            built = parsed.formula.get_model_matrix(
+            built = formula.get_model_matrix(
                 covariates, context=_EXTRA_TRANSFORMS, na_action="ignore"
             )
-        matrix = pd.DataFrame(np.asarray(built, float), samples, list(built.columns))
+        matrix = pd.DataFrame(np.asarray(built, float), covariates.index, list(built.columns))
     except (FormulaicError, TypeError, ValueError) as error:
-        raise InputError(f"Cannot apply {formula!r} to {source_of(metadata)}: {error}") from error
-    matrix.attrs = metadata.attrs
+        raise InputError(f"Cannot apply the formula to {source}: {error}") from error
+    matrix.attrs = {"source": source}
     refuse_cells(
         matrix,
         ~np.isfinite(matrix.to_numpy()),
         "is not a finite number",
         "Change the transform or the value.",
     )
-    _check_full_rank(matrix)
-    return Design(formula, matrix, covariates)
+    return matrix, built.model_spec
+
+
+def _like(metadata: pd.DataFrame, known: pd.Series) -> pd.Series:
+    """A column of new samples, coded as `known` was."""
+    values, where = _complete_column(metadata, str(known.name))
+    if not isinstance(known.dtype, pd.CategoricalDtype):
+        numbers = pd.to_numeric(values, errors="coerce").astype(float)
+        bad = numbers.isna().to_numpy()[:, None]
+        refuse_cells(metadata[[known.name]], bad, "is not a number", "Correct it.")
+        return numbers
+    levels = values.astype(object).map(_level_name)
+    for level in levels.unique():
+        require_known(level, known.cat.categories, f"a level that the fit has seen ({where})")
+    return levels.astype(known.dtype)
 
 
 def _covariate(
     metadata: pd.DataFrame, name: str, parsed: ParsedFormula, reference: object | None
 ) -> pd.Series:
+    values, where = _complete_column(metadata, name)
+    if values.nunique() == 1:
+        raise InputError(
+            f"{where}: is constant ({str(values.iloc[0])!r}) in these samples, so it can have no "
+            "effect. Remove it from the formula."
+        )
+    is_factor = name in parsed.declared_factors or reference is not None
+    if pd.api.types.is_numeric_dtype(values) and not pd.api.types.is_bool_dtype(values):
+        if not is_factor:
+            _check_not_an_id(values, where, parsed)
+            return values.astype(float)
+    elif not is_factor and not isinstance(values.dtype, pd.CategoricalDtype):
+        _check_not_a_quantity(values, where)
+        _check_spelling(values, where)
+    return _factor(values, reference, where)
+
+
+def _complete_column(metadata: pd.DataFrame, name: str) -> tuple[pd.Series, str]:
+    """The column, and its place for messages."""
     source = source_of(metadata)
     if name not in metadata.columns:
         quoting = " Put backticks around a name with spaces or punctuation."
@@ -96,20 +144,7 @@ def _covariate(
             f"{where}: the value is missing for sample {listing(values.index[values.isna()])}. "
             "Fill it in, or remove the sample from the data."
         )
-    if values.nunique() == 1:
-        raise InputError(
-            f"{where}: is constant ({str(values.iloc[0])!r}) in these samples, so it can have no "
-            "effect. Remove it from the formula."
-        )
-    is_factor = name in parsed.declared_factors or reference is not None
-    if pd.api.types.is_numeric_dtype(values) and not pd.api.types.is_bool_dtype(values):
-        if not is_factor:
-            _check_not_an_id(values, where, parsed)
-            return values.astype(float)
-    elif not is_factor and not isinstance(values.dtype, pd.CategoricalDtype):
-        _check_not_a_quantity(values, where)
-        _check_spelling(values, where)
-    return _factor(values, reference, where)
+    return values, where
 
 
 def _factor(values: pd.Series, reference: object | None, where: str) -> pd.Series:

@@ -1,4 +1,4 @@
-"""Exact draws that JAX lacks."""
+"""Exact draws that JAX lacks, and the factorisation that they share."""
 
 import jax
 import jax.numpy as jnp
@@ -12,3 +12,17 @@ def wishart_root(key: Array, degrees_of_freedom: Array, size: int) -> Array:
         2 * jax.random.gamma(diagonal_key, (degrees_of_freedom - jnp.arange(size)) / 2)
     )
     return jnp.tril(jax.random.normal(below_key, (size, size)), -1) + jnp.diag(diagonal)
+
+
+def inverse_gaussian(key: Array, mean: Array, shape: Array) -> Array:
+    """Michael, Schucany and Haas's method, in a form with no cancellation at large means."""
+    normal_key, choice_key = jax.random.split(key)
+    half = mean * jax.random.normal(normal_key, mean.shape) ** 2 / (2 * shape)
+    ratio = 1 + half + jnp.sqrt(half * (half + 2))
+    smaller = jax.random.uniform(choice_key, mean.shape) * (1 + ratio) < ratio
+    return jnp.where(smaller, mean / ratio, mean * ratio)
+
+
+def cholesky(symmetric: Array) -> Array:
+    """The lower factor. The transpose is already in LAPACK's order, which saves two passes."""
+    return jax.lax.linalg.cholesky(symmetric.T, symmetrize_input=False)

@@ -126,6 +126,6 @@ class Fit:
 
 def strongest_first(table: pd.DataFrame) -> pd.Index:
     """A summary table's index, from the clearest effect to the least clear."""
-    error = table.get("error_probability", 0)
-    order = pd.DataFrame({"error": error, "signal": -(table["mean"] / table["sd"]).abs()})
-    return order.sort_values(["error", "signal"], kind="stable").index
+    certainty = table.get("probability", (table["mean"] / table["sd"]).abs())
+    order = pd.DataFrame({"error": table.get("error_probability", 0), "doubt": -certainty})
+    return order.sort_values(["error", "doubt"], kind="stable").index

@@ -16,11 +16,14 @@ class Inputs:
     groups: dict[str, xr.Dataset]
     """ArviZ groups, such as `observed_data`."""
     settings: dict[str, Any]
-    """Anything else, as JSON."""
+    """Anything else, as JSON. What changes the posterior goes under "variant"."""
+
+    def including(self, groups: dict[str, xr.Dataset], **settings: Any) -> "Inputs":
+        return Inputs(self.groups | groups, self.settings | settings)
 
     def digest(self) -> str:
         """A hash of names and numbers, blind to the last bits, which vary between machines."""
-        digest = hashlib.sha256()
+        digest = hashlib.sha256(json.dumps(self.settings.get("variant")).encode())
         for _, group in sorted(self.groups.items()):
             for name in sorted(map(str, group.variables)):
                 values = group[name].to_numpy()

@@ -6,6 +6,7 @@ from scipy.special import ndtri
 from biomezoo.data.errors import InputError
 
 DEFAULT_FDR = 0.1
+SMALL_EFFECT = 0.1  # A correlation, or a change in sds.
 
 
 def select(error_probability: np.ndarray, fdr: float) -> np.ndarray:

@@ -1,7 +1,8 @@
 """Posterior summaries of many quantities, a cache-sized block at a time."""
 
+import math
 from collections.abc import Callable
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
@@ -29,7 +30,7 @@ class Quantities(Protocol):
 
 def by_quantity(draws: np.ndarray) -> np.ndarray:
     """Reshape (chain, draw, ...) to (quantity, chain, draw)."""
-    return np.moveaxis(draws.reshape(*draws.shape[:2], -1), 2, 0)
+    return np.moveaxis(draws.reshape(*draws.shape[:2], math.prod(draws.shape[2:])), 2, 0)
 
 
 def summarise(quantities: Quantities, delta: Delta | None = None) -> pd.DataFrame:
@@ -54,6 +55,13 @@ def summarise(quantities: Quantities, delta: Delta | None = None) -> pd.DataFram
     return in_blocks(summarise_block, quantities)
 
 
+def labelled(
+    keys: dict[str, Any], quantities: Quantities, delta: Delta | None = None
+) -> pd.DataFrame:
+    """The columns `keys`, which name the quantities, followed by their summary."""
+    return pd.concat([pd.DataFrame(keys), summarise(quantities, delta)], axis=1)
+
+
 def in_blocks(
     describe: Callable[[np.ndarray, slice], dict[str, np.ndarray]], quantities: Quantities
 ) -> pd.DataFrame:
@@ -62,6 +70,9 @@ def in_blocks(
     per_task, per_block = (
         max(values // (chains * length), 1) for values in (_VALUES_PER_TASK, _VALUES_PER_BLOCK)
     )
+
+    if not count:  # One stand-in row gives the empty table its columns.
+        return in_blocks(describe, np.zeros((1, chains, length)))[:0]
 
     def run_task(first: int) -> list[dict[str, np.ndarray]]:
         draws = quantities[first : first + per_task]

@@ -48,6 +48,6 @@ TAXON_OPTIONS = (
     Option("taxonomy", Path, "Names for the taxa, shown beside their ids.", "FILE"),
     Option("taxa_are_rows", bool, "Needed only if no other table's ids show it."),
     Option(
-        "min_prevalence", float, "Merge taxa in a smaller share of samples into 'other'.", "SHARE"
+        "min_prevalence", float, "Keep taxa seen in at least this share of the samples.", "SHARE"
     ),
 )

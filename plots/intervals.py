@@ -51,14 +51,67 @@ def interval_plot(
     grid[0, 0].set_yticks(range(len(order)), labels)
     grid[0, 0].set_ylim(-0.7, len(order) - 0.3)
 
-    meaning = "selected" if "selected" in table else "interval excludes zero"
     subset = f" The {len(order)} clearest of {len(names)}." if len(order) < len(names) else ""
-    figure.supxlabel(f"{axis_label}.\nFilled: {meaning}.{subset}", fontsize=9)
+    figure.supxlabel(f"{axis_label}.\nFilled: {_meaning(table)}.{subset}", fontsize=9)
     return figure
 
 
+def ranked_interval_plot(table: pd.DataFrame, *, rows_label: str, axis_label: str) -> "Figure":
+    """Every row's interval, in order of its mean, for tables too long to name each row."""
+    ranked = table.sort_values("mean")
+    places, colours = np.arange(len(ranked)) + 1, list(np.where(_is_clear(ranked), BLUE, "#c8c8c8"))
+    figure = new_figure(8, 3.6, converged=is_converged(table))
+    axes = figure.subplots()
+    width = np.clip(500 / len(ranked), 0.3, 2)
+    axes.vlines(places, ranked["lower"], ranked["upper"], colors=colours, linewidth=width)
+    axes.plot(places, ranked["mean"], ".", color="black", markersize=1 + width)
+    axes.axhline(0, color="black", linewidth=0.6)
+    axes.set_xlabel(
+        f"{rows_label} in order of their mean, with 95% intervals. Blue: {_meaning(table)}."
+    )
+    axes.set_ylabel(axis_label, fontsize=9)
+    axes.spines[["top", "right"]].set_visible(False)
+    return figure
+
+
+def probability_plot(
+    table: pd.DataFrame, *, row: str, top: int | None, probability_label: str, effect_label: str
+) -> "Figure":
+    """A bar for each row's `probability`, beside its interval if any row has one."""
+    shown = table.loc[strongest_first(table)[:top][::-1]]
+    labels, heights = list(map(plain, shown[row])), np.arange(len(shown))
+    panels = 1 + shown["mean"].notna().any()
+    figure = new_figure(
+        1 + label_inches(labels) + 3.2 * panels,
+        1.2 + 0.17 * len(shown),
+        converged=is_converged(table),
+    )
+    bars, *intervals = figure.subplots(1, panels, sharey=True, squeeze=False)[0]
+    likely = shown.get("selected", shown["probability"] > 0.5)
+    bars.barh(heights, shown["probability"], color=list(np.where(likely, BLUE, "#c8c8c8")))
+    bars.set(xlim=(0, 1), ylim=(-0.7, len(shown) - 0.3), xlabel=probability_label)
+    bars.set_yticks(heights, labels)
+    bars.tick_params(labelsize=LABEL_POINTS)
+    bars.spines[["top", "right"]].set_visible(False)
+    for axes in intervals:
+        _draw_intervals(axes, shown.assign(selected=likely), heights)
+        axes.set_xlabel(effect_label)
+    meaning = "selected" if "selected" in table else "more likely than not"
+    subset = f" The {len(shown)} likeliest of {len(table)}." if len(shown) < len(table) else ""
+    figure.supxlabel(f"Blue: {meaning}.{subset}", fontsize=9)
+    return figure
+
+
+def _is_clear(table: pd.DataFrame) -> pd.Series:
+    return table.get("selected", (table["lower"] > 0) | (table["upper"] < 0))
+
+
+def _meaning(table: pd.DataFrame) -> str:
+    return "selected" if "selected" in table else "interval excludes zero"
+
+
 def _draw_intervals(axes: "Axes", part: pd.DataFrame, heights: np.ndarray) -> None:
-    clear = part.get("selected", (part["lower"] > 0) | (part["upper"] < 0))
+    clear = _is_clear(part)
     colours = list(np.where(clear, BLUE, GREY))
     axes.axvline(0, color="black", linewidth=0.6)
     axes.hlines(heights, part["lower"], part["upper"], colors=colours, linewidth=1.3)

@@ -19,4 +19,20 @@ SIMULATORS = (
         "biomezoo.sim:orthus",
         (*_COUNT_OPTIONS, Option("features", int, "Number of Gaussian features.")),
     ),
+    Entry(
+        "bnr",
+        "Networks and a response, as in the BNR paper.",
+        "biomezoo.sim:bnr",
+        (
+            Option("scenario", str, "theoretical, additive, interaction or redundancy.", "NAME"),
+            _SAMPLES,
+            Option("nodes", int, "Number of nodes."),
+            Option("present", int, "Number of nodes in each sample."),
+            Option("influential", float, "Each node's chance of being influential."),
+            Option("effect", float, "Mean size of the effects."),
+            Option("brownian", bool, "Give related nodes similar main effects."),
+            Option("limit", float, "The cap on the response under redundancy."),
+            Option("augmented", int, "Noisy copies to add; only to reproduce the paper."),
+        ),
+    ),
 )

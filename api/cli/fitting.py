@@ -1,5 +1,6 @@
 """One run of `biomezoo fit`: check, sample, write, and say what was found."""
 
+import math
 import warnings
 from collections.abc import Callable
 from pathlib import Path
@@ -70,4 +71,7 @@ def _print_findings(result: Result, fdr: float) -> None:
     strongest = result.strongest(_FINDINGS_PRINTED)
     for _, row in strongest[strongest["selected"]].iterrows():
         name = ", ".join(repr(row[key])[1:-1] for key in result.keys)  # No control characters.
-        typer.echo(f"  {name}: {row['mean']:.3g} ({row['lower']:.3g} to {row['upper']:.3g})")
+        figures = [f"probability {row['probability']:.2f}"] if "probability" in row else []
+        if not math.isnan(row["mean"]):
+            figures.append(f"{row['mean']:.3g} ({row['lower']:.3g} to {row['upper']:.3g})")
+        typer.echo(f"  {name}: {', '.join(figures)}")

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _ROWS_SHOWN = 200
+_NONE = pd.Series([], dtype=float)
 _DOTS_PER_INCH = 150
 _NUMBER_FORMATS = {
     "probability": ".3f",
@@ -51,7 +52,7 @@ def render_report(fit: Fit, results: list[Result], fdr: float) -> str:
 
 def _section(result: Result) -> dict[str, Any]:
     shown = result.strongest(_ROWS_SHOWN)
-    numbers = [column for column in _NUMBER_FORMATS if column in shown]
+    numbers = [column for column in _NUMBER_FORMATS if shown.get(column, _NONE).notna().any()]
     return {
         "result": result,
         "images": [_image(plot(result.table)) for plot in result.plots],

@@ -71,12 +71,10 @@ class _LogisticNormal[F: PibbleFit](Model[F]):
     def describe(self) -> str:
         (samples, taxa), design = self.community.counts.shape, self.community.design
         features = self.community.gaussian.shape[1]
-        references = ", ".join(f"{k} = {v}" for k, v in design.reference_levels.items())
         return (
             f"{samples:,} samples, {taxa:,} taxa, "
             + (f"{features:,} Gaussian features, " if features else "")
-            + design.formula
-            + (f" (reference levels: {references})" if references else "")
+            + str(design)
         )
 
     def program(self) -> tuple[Program, Any]:
@@ -123,11 +121,10 @@ class _LogisticNormal[F: PibbleFit](Model[F]):
         ]
 
     def inputs(self) -> Inputs:
-        inputs = community_inputs(self.community)
         prior = dict(
             zip(self.prior._fields, zip(_PRIOR_DIMS, self.prior, strict=True), strict=True)
         )
-        return Inputs(inputs.groups | {"prior_parameters": xr.Dataset(prior)}, inputs.settings)
+        return community_inputs(self.community).including({"prior_parameters": xr.Dataset(prior)})
 
     @classmethod
     def from_inputs(cls, inputs: Inputs) -> Self:

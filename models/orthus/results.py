@@ -17,7 +17,7 @@ from biomezoo.data.errors import InputError
 from biomezoo.inference.fit import Fit, Result
 from biomezoo.inference.selection import DEFAULT_FDR, check_delta
 from biomezoo.inference.storage import draws_dataset
-from biomezoo.inference.summary import Delta
+from biomezoo.inference.summary import Delta, labelled
 from biomezoo.models.orthus.figures import OrthusPlots, PibblePlots, orthus_results, pibble_results
 from biomezoo.models.shared import logratio_tables as tables
 from biomezoo.models.shared.covariance import CovariancePosterior
@@ -67,7 +67,7 @@ class PibbleFit(Fit):
         """The residual variance of each taxon and Gaussian feature."""
         responses = self._responses(coordinates, reference)
         keys = responses.keys("feature", np.arange(len(responses.names)))
-        return self.finished_table(tables.labelled(keys, self._covariance(responses).variances()))
+        return self.finished_table(labelled(keys, self._covariance(responses).variances()))
 
     def covariances(
         self,

@@ -16,6 +16,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.scipy.linalg import cho_solve
 
+from biomezoo.inference.exact import cholesky
 from biomezoo.models.shared.latent_counts import centred
 
 
@@ -67,17 +68,13 @@ def _density_and_gradient(offset: Array, prior: CollapsedPrior) -> tuple[Array, 
     identity = jnp.eye(min(taxa, samples), dtype=offset.dtype)
     residuals = prior.residuals + prior.whiten(centred(offset))
     if samples > taxa:
-        root = _cholesky(prior.scale + residuals @ residuals.T)
+        root = cholesky(prior.scale + residuals @ residuals.T)
         pull = cho_solve((root, True), -prior.exponent * identity) @ residuals
     else:
         weighted = prior.scale @ residuals
-        root = _cholesky(identity + residuals.T @ weighted)
+        root = cholesky(identity + residuals.T @ weighted)
         pull = weighted @ cho_solve((root, True), -prior.exponent * identity)
     return -prior.exponent * jnp.sum(jnp.log(jnp.diag(root))), prior.whiten(pull)
-
-
-def _cholesky(matrix: Array) -> Array:
-    return jax.lax.linalg.cholesky(matrix, symmetrize_input=False)
 
 
 collapsed_log_density.defvjp(_density_and_gradient, lambda pull, weight: (weight * pull, None))

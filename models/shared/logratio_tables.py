@@ -7,18 +7,10 @@ import pandas as pd
 
 from biomezoo.data.coordinates import proportions
 from biomezoo.data.formula import INTERCEPT
-from biomezoo.inference.selection import chance_margin
-from biomezoo.inference.summary import Delta, Quantities, by_quantity, summarise
+from biomezoo.inference.selection import SMALL_EFFECT, chance_margin
+from biomezoo.inference.summary import Delta, by_quantity, labelled
 from biomezoo.models.shared.covariance import CovariancePosterior
 from biomezoo.models.shared.responses import Responses
-
-SMALL_EFFECT = 0.1  # A correlation, or a change in residual sds.
-
-
-def labelled(
-    keys: dict[str, Any], quantities: Quantities, delta: Delta | None = None
-) -> pd.DataFrame:
-    return pd.concat([pd.DataFrame(keys), summarise(quantities, delta)], axis=1)
 
 
 def coefficient_table(

@@ -1,0 +1,115 @@
+"""The plots of a BNR fit, and the results that its report shows."""
+
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from biomezoo.inference.fit import Result
+from biomezoo.inference.selection import DEFAULT_FDR
+from biomezoo.plots.figure import readable
+from biomezoo.plots.heatmap import heatmap
+from biomezoo.plots.intervals import interval_plot, probability_plot, ranked_interval_plot
+from biomezoo.plots.network import network_plot
+from biomezoo.plots.predictions import prediction_plot
+from biomezoo.plots.traces import FitPlots
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from biomezoo.models.bnr.results import BNRFit
+
+_EDGE_AXIS = "Effect on the response per unit of weight"
+
+
+class BNRPlots(FitPlots):
+    """Further keywords, such as `fdr`, go to the table that is drawn."""
+
+    fit: "BNRFit"
+
+    def nodes(self, *, top: int | None = 50, **table: Any) -> "Figure":
+        """Each node's probability of being influential, beside its main effect."""
+        return _node_plot(self.fit.nodes(**table), top)
+
+    def edges(self, *, top: int | None = None, **table: Any) -> "Figure":
+        """Every edge's interval in order of size, or the `top` clearest ones by name."""
+        edges = self.fit.edges(**table)
+        return _all_edges(edges) if top is None else _named_edges(edges, top)
+
+    def coefficient_matrix(self, *, top: int | None = 60, **table: Any) -> "Figure":
+        """A clustered heat map of the edges' effects."""
+        return _edge_heatmap(self.fit.edges(**table), top)
+
+    def network(self, *, fdr: float = DEFAULT_FDR, top: int = 60) -> "Figure":
+        """The selected nodes, and up to `top` selected edges."""
+        return _network(self.fit.nodes(fdr=fdr), self.fit.edges(fdr=fdr), top)
+
+    def fitted(self) -> "Figure":
+        """Each sample's response against its fitted value."""
+        return _fitted(self.fit, self.fit.predict())
+
+
+def bnr_results(fit: "BNRFit", fdr: float) -> list[Result]:
+    nodes, edges = fit.nodes(fdr=fdr), fit.edges(fdr=fdr)
+    return [
+        Result(
+            "nodes",
+            "Influential nodes",
+            "The probability that a node affects the response, through its own value or its "
+            "edges. The other columns are the effect of its own value, where that varies.",
+            nodes,
+            (readable(nodes, "node"),),
+            (partial(_node_plot, top=50),),
+        ),
+        Result(
+            "edges",
+            "Effects of edges",
+            "The change in the response per unit of an edge's weight. Edges whose weight never "
+            "varies are not listed.",
+            edges,
+            (readable(edges, "node_a"), readable(edges, "node_b")),
+            (partial(_network, nodes, top=60), _all_edges, partial(_edge_heatmap, top=60)),
+        ),
+        Result(
+            "covariates",
+            "Covariates and noise",
+            "The intercept is the response of an empty network. The figure compares the fitted "
+            "samples with their own fit, so it flatters how well new ones would be predicted.",
+            fit.covariates(),
+            ("term",),
+            (lambda _: _fitted(fit, fit.predict()),),
+        ),
+    ]
+
+
+def _node_plot(nodes: pd.DataFrame, top: int | None) -> "Figure":
+    return probability_plot(
+        nodes[nodes["informed"]],
+        row=readable(nodes, "node"),
+        top=top,
+        probability_label="Probability of influence",
+        effect_label="Main effect: mean and 95% interval",
+    )
+
+
+def _all_edges(edges: pd.DataFrame) -> "Figure":
+    return ranked_interval_plot(edges, rows_label="Edges", axis_label=_EDGE_AXIS)
+
+
+def _named_edges(edges: pd.DataFrame, top: int) -> "Figure":
+    names = edges[readable(edges, "node_a")] + " – " + edges[readable(edges, "node_b")]
+    table = edges.assign(edge=names, panel="Edges")
+    return interval_plot(table, row="edge", panel="panel", top=top, axis_label=_EDGE_AXIS)
+
+
+def _edge_heatmap(edges: pd.DataFrame, top: int | None) -> "Figure":
+    rows, columns = readable(edges, "node_a"), readable(edges, "node_b")
+    return heatmap(edges, rows, columns, top=top, symmetric=True, scale_label=_EDGE_AXIS)
+
+
+def _network(nodes: pd.DataFrame, edges: pd.DataFrame, top: int) -> "Figure":
+    return network_plot(nodes, edges, top=top, node_label="Probability of influence")
+
+
+def _fitted(fit: "BNRFit", predictions: pd.DataFrame) -> "Figure":
+    return prediction_plot(predictions, fit.model.study.response)

@@ -1,0 +1,117 @@
+"""The expected response of new networks, for each posterior draw."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from biomezoo.data.align import rows_for
+from biomezoo.data.errors import InputError, listing
+from biomezoo.data.networks import Networks, NetworksLike, as_networks, restricted_networks
+from biomezoo.data.tables import TableLike, as_counts, as_metadata, source_of
+
+if TYPE_CHECKING:
+    from biomezoo.models.bnr.results import BNRFit
+
+
+def expected_responses(
+    fit: "BNRFit",
+    networks: NetworksLike | None,
+    counts: TableLike | None,
+    metadata: TableLike | None,
+    generator: np.random.Generator,
+) -> tuple[pd.Index, np.ndarray]:
+    """The samples' ids, and draws shaped (sample, chain, draw)."""
+    study = fit.model.study
+    new = _new_networks(fit, networks, counts)
+    if metadata is not None:
+        design = study.design.at(rows_for(new.samples, as_metadata(metadata)))
+    elif new is study.networks:
+        design = study.design.matrix
+    elif study.design.covariates.shape[1]:
+        raise InputError(f"The fit uses {listing(study.design.covariates)}: give their metadata.")
+    else:
+        design = study.design.at(new.samples)
+
+    # Both sets of networks on one list of columns, the fit's own first.
+    old, size = study.networks, len(study.networks.nodes)
+    old_codes = old.pairs @ [size, 1]
+    new_codes = np.sort(old.nodes.get_indexer(new.nodes)[new.pairs], axis=1) @ [size, 1]
+    used = pd.Index(old_codes[fit.model.columns])
+    codes = used.append(pd.Index(np.union1d(old_codes, new_codes)).difference(used))
+    before, after = (_on(codes, *x) for x in ((old_codes, old.weights), (new_codes, new.weights)))
+
+    flat = {name: x.reshape(x.shape[0] * x.shape[1], *x.shape[2:]) for name, x in fit.draws.items()}
+    effects = np.hstack([flat["edge_effects"], flat["main_effects"]])
+    expected = design.to_numpy() @ flat["covariate_effects"].T + after[:, : len(used)] @ effects.T
+
+    # The covariates' effects already hold whatever the unused columns did in the fitted samples.
+    fitted_design = study.design.matrix.to_numpy()
+    absorbed = np.linalg.pinv(fitted_design) @ before[:, len(used) :]
+    novel = after[:, len(used) :].toarray() - design.to_numpy() @ absorbed
+    largest = max(abs(before).max(), abs(after).max())
+    for column in np.flatnonzero(np.abs(novel).max(axis=0) > 1e-9 * largest):
+        ends = old.nodes[list(divmod(codes[len(used) + column], size))]
+        expected += np.outer(novel[:, column], _effect_from_prior(fit, flat, ends, generator))
+    return new.samples.index, expected.reshape(-1, *fit.draws["noise_sd"].shape)
+
+
+def _new_networks(
+    fit: "BNRFit", networks: NetworksLike | None, counts: TableLike | None
+) -> Networks:
+    study = fit.model.study
+    nodes = study.networks.nodes
+    if counts is None:
+        new = study.networks if networks is None else as_networks(networks)
+        if len(unknown := new.nodes.difference(nodes)):
+            raise InputError(
+                f"{source_of(new.samples)}: the fit has no node {listing(unknown)}. Remove their "
+                "edges."
+            )
+        return new
+    if networks is not None or study.meta_network is None:
+        raise InputError("counts= takes the place of networks, for a fit made from counts.")
+    table = as_counts(counts)
+    table = table if table.columns.isin(nodes).any() else table.T
+    if len(absent := nodes.difference(table.columns)):
+        raise InputError(f"{source_of(table)}: has no counts for {listing(absent)}. Add them.")
+    return restricted_networks(table[nodes], study.meta_network)
+
+
+def _on(codes: pd.Index, own_codes: np.ndarray, weights: sparse.csc_array) -> sparse.csc_array:
+    cells = weights.tocoo()
+    places = cells.row, codes.get_indexer(own_codes)[cells.col]
+    return sparse.csc_array((cells.data, places), shape=(weights.shape[0], len(codes)))
+
+
+def _effect_from_prior(
+    fit: "BNRFit", draws: dict[str, np.ndarray], ends: pd.Index, generator: np.random.Generator
+) -> np.ndarray:
+    """The effect of a weight that never varied: what its nodes imply, and the edges' spread."""
+    model = fit.model
+    count, is_value = len(draws["noise_sd"]), ends[0] == ends[1]
+    if is_value and not (model.main_effects == "tied" and model.coords["valued_node"]):
+        return _free_main_effect(fit, draws, ends[0], generator)
+    first, second = pd.Index(model.coords["node"]).get_indexer(ends)
+    effect = generator.laplace(0, draws["edge_spread"], count)
+    if min(first, second) >= 0:
+        latents = draws["latents"]
+        effect += np.sum(latents[:, first] * latents[:, second] * draws["signs"], axis=1)
+    return (
+        effect * model.units.response / (model.units.node_values if is_value else model.units.edges)
+    )
+
+
+def _free_main_effect(
+    fit: "BNRFit", draws: dict[str, np.ndarray], node: str, generator: np.random.Generator
+) -> np.ndarray:
+    """Another node's main effect in the same draw, which has the same prior, with either sign."""
+    mains = draws["main_effects"]
+    if not mains.shape[1]:
+        raise InputError(
+            f"Node {node!r} has a value in the new networks, but no node's value varied in the "
+            "fit, so its effect is unknown. Remove the values."
+        )
+    borrowed = mains[np.arange(len(mains)), generator.integers(mains.shape[1], size=len(mains))]
+    return borrowed * generator.choice([-1, 1], len(mains))

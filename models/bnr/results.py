@@ -1,0 +1,129 @@
+"""What a BNR fit answers, as labelled tables. Effects are per unit of the user's weights."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from biomezoo.data.networks import NetworksLike
+from biomezoo.data.tables import TableLike
+from biomezoo.inference.diagnostics import diagnose, monte_carlo_error
+from biomezoo.inference.fit import Fit, Result
+from biomezoo.inference.selection import DEFAULT_FDR, SMALL_EFFECT, check_delta
+from biomezoo.inference.summary import Delta, by_quantity, labelled
+from biomezoo.models.bnr.figures import BNRPlots, bnr_results
+from biomezoo.models.bnr.prediction import expected_responses
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class BNRFit(Fit):
+    @property
+    def plot(self) -> BNRPlots:
+        return BNRPlots(self)
+
+    def nodes(self, *, fdr: float | None = None) -> pd.DataFrame:
+        """Each node's probability of being influential, and its main effect.
+
+        The main effect is blank if the node's value never varies. A node none of whose weights
+        vary has `informed` false and no probability.
+        """
+        coords, chances = self.model.coords, by_quantity(self.draws["node_probability"])
+        indicators = by_quantity(self.draws["node_is_influential"])
+        judged = pd.DataFrame(
+            {
+                "node": coords["node"],
+                "probability": chances.mean(axis=(1, 2)),
+                "probability_mcse": monte_carlo_error(chances),
+                "probability_r_hat": diagnose(indicators).r_hat,
+            }
+        )
+        table = pd.DataFrame(self._keys("node", self.model.study.networks.nodes))
+        table = table.merge(judged, how="left").merge(self._main_effects(None), how="left")
+        table["informed"] = table["probability"].notna()
+        if fdr is not None:
+            table["error_probability"] = 1 - table["probability"]
+        return self.finished_table(table, fdr)
+
+    def main_effects(self, *, fdr: float | None = None, delta: float | None = None) -> pd.DataFrame:
+        """The change in the response per unit of each node's own value, such as its presence."""
+        edges = len(self.model.coords["edge"])
+        least = self._delta(self.model.columns[edges:], fdr, delta)
+        return self.finished_table(self._main_effects(least), fdr)
+
+    def edges(self, *, fdr: float | None = None, delta: float | None = None) -> pd.DataFrame:
+        """The change in the response per unit of each edge's weight, for edges that vary."""
+        names, ends = pd.Index(self.model.coords["node"]), self.model.layout.edges
+        keys = self._keys("node_a", names[ends[:, 0]]) | self._keys("node_b", names[ends[:, 1]])
+        least = self._delta(self.model.columns[: len(ends)], fdr, delta)
+        table = labelled(keys, by_quantity(self.draws["edge_effects"]), least)
+        return self.finished_table(table, fdr)
+
+    def covariates(self) -> pd.DataFrame:
+        """The intercept, each term of the formula, and the sd of the noise."""
+        draws = [by_quantity(self.draws[name]) for name in ("covariate_effects", "noise_sd")]
+        terms = [*self.model.coords["term"], "noise_sd"]
+        return self.finished_table(labelled({"term": terms}, np.concatenate(draws)))
+
+    def coefficient_matrix(self) -> pd.DataFrame:
+        """The posterior mean of the paper's symmetric B, blank where a weight never varies.
+
+        The response changes by the sum of B times the adjacency matrix, which counts an edge
+        twice. So off the diagonal B is half the edge's effect.
+        """
+        networks = self.model.study.networks
+        edges, mains = (
+            self.draws[x].mean(axis=(0, 1), dtype=float) for x in ("edge_effects", "main_effects")
+        )
+        first, second = networks.pairs[self.model.columns].T
+        matrix = np.full((len(networks.nodes),) * 2, np.nan)
+        matrix[first, second] = matrix[second, first] = np.r_[edges / 2, mains]
+        return self.finished_table(pd.DataFrame(matrix, networks.nodes, networks.nodes))
+
+    def predict(
+        self,
+        networks: NetworksLike | None = None,
+        *,
+        counts: TableLike | None = None,
+        metadata: TableLike | None = None,
+        noise: bool = True,
+    ) -> pd.DataFrame:
+        """The response for new networks, or by default for the fitted ones.
+
+        Args:
+            counts: In place of `networks`, if the fit was made from counts.
+            metadata: The new samples' covariates, if the formula has any.
+            noise: Give intervals for a new observation. If false, for its expectation.
+        """
+        generator = np.random.default_rng([self.settings.seed, 1])
+        ids, draws = expected_responses(self, networks, counts, metadata, generator)
+        means = draws.mean(axis=(1, 2))
+        if noise:
+            draws = draws + self.draws["noise_sd"] * generator.normal(size=draws.shape)
+        return self.finished_table(labelled({"sample_id": ids}, draws).assign(mean=means))
+
+    def results(self, fdr: float = DEFAULT_FDR) -> list[Result]:
+        return bnr_results(self, fdr)
+
+    def _keys(self, column: str, names: Any) -> dict[str, list[str]]:
+        labels, ids = self.model.study.labels, list(names)
+        label = column.replace("node", "label")
+        return {column: ids} | ({label: [labels[name] for name in ids]} if labels else {})
+
+    def _main_effects(self, delta: Delta | None) -> pd.DataFrame:
+        keys = self._keys("node", self.model.coords["valued_node"])
+        draws = by_quantity(self.draws["main_effects"])
+        table = labelled(keys, draws, delta)
+        # A main effect that is mostly zero is judged by its node's probability.
+        table.loc[(draws != 0).mean(axis=(1, 2)) <= 0.5, ["r_hat", "ess"]] = np.nan
+        return table.astype(dict.fromkeys(keys, str))
+
+    def _delta(self, columns: np.ndarray, fdr: float | None, delta: float | None) -> Delta | None:
+        """By default, the effect at which all these columns would explain 1% of the variance."""
+        check_delta(delta, fdr)
+        if fdr is None:
+            return None
+        if delta is None:
+            variance = self.model.study.networks.weights[:, columns].toarray().var(axis=0).sum()
+            delta = float(SMALL_EFFECT * self.model.units.response / np.sqrt(variance or 1))
+        return lambda sd, rows: delta

@@ -1,0 +1,88 @@
+"""The arrays that BNR's program and the parts of its kernel share."""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+LATENT_SIGNS = 0, 1, -1
+
+
+class Prior(NamedTuple):
+    sign_weights: Any
+    """Rank × 3: the Dirichlet weights of λ_r = 0, 1, −1."""
+    latent_freedom: Any
+    active_share: Any
+    """The two parameters of a Beta distribution."""
+    noise_variance: Any
+    """Shape and rate of an inverse gamma, as is `main_variance`."""
+    main_variance: Any
+    edge_rate: Any
+    """Shape and rate of a gamma."""
+    covariate_precision: Any = None
+    """None for a flat prior."""
+
+
+class Problem(NamedTuple):
+    weights: Any
+    """Samples × columns: the edges, then the nodes that have values."""
+    edges: Any
+    """Edges × 2: the nodes at their ends."""
+    valued_nodes: Any
+    covariates: Any
+    prior: Prior
+    response: Any = None
+
+
+class Layout(NamedTuple):
+    """Where each node's weights are. Absent ones point at a last column, of zeros."""
+
+    edges: Any
+    valued_nodes: Any
+    columns: Any
+    """Nodes × (most neighbours + 1): each node's edges, then its own value."""
+    neighbours: Any
+
+    @classmethod
+    def of(cls, edges: np.ndarray, valued_nodes: np.ndarray, nodes: int) -> "Layout":
+        ends, others = edges.ravel(), edges[:, ::-1].ravel()
+        order = np.argsort(ends, kind="stable")
+        slots = np.arange(len(ends)) - np.searchsorted(ends[order], ends[order])
+        neighbours = np.zeros((nodes, slots.max(initial=0) + 1), int)
+        neighbours[ends[order], slots] = others[order]
+        columns = np.full((nodes, neighbours.shape[1] + 1), len(edges) + len(valued_nodes))
+        columns[ends[order], slots] = order // 2
+        columns[valued_nodes, -1] = len(edges) + np.arange(len(valued_nodes))
+        return cls(edges, valued_nodes, columns, neighbours)
+
+
+class Regression(NamedTuple):
+    """The regression on the networks with the covariates integrated out, perhaps whitened."""
+
+    weights: Array
+    """(Columns + 1) × rows, where rows are at most the samples and at most the columns + 1."""
+    response: Array
+    freedom: Array
+
+
+class Nodes(NamedTuple):
+    """The low-rank part of the model. An inactive node's latents and main effect are zero."""
+
+    latents: Array
+    main_effects: Array
+    active: Array
+    signs: Array
+
+    def expected_effects(self, layout: Layout) -> Array:
+        """The prior mean of each column's effect."""
+        edges = low_rank_effects(self.latents, self.signs, layout.edges)
+        return jnp.concatenate([edges, self.main_effects[layout.valued_nodes], jnp.zeros(1)])
+
+    def with_tied_main_effects(self) -> "Nodes":
+        return self._replace(main_effects=self.latents**2 @ self.signs)
+
+
+def low_rank_effects(latents: Array, signs: Array, pairs: Array) -> Array:
+    """u_k′ Λ u_l for each pair (k, l)."""
+    return jnp.sum(latents[pairs[:, 0]] * latents[pairs[:, 1]] * signs, axis=1)
