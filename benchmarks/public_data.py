@@ -18,10 +18,16 @@ CROHNS = (
     "pibble --counts crohns/counts.csv --metadata crohns/metadata.csv "
     "--formula '~ diagnosis + disease_stat + age'"
 )
+BNR = "bnr --networks {0}/edges.csv --response {0}/response.csv"
 JOBS = {
     "crohns": CROHNS,
     "crohns-1000-draws": f"{CROHNS} --draws 1000",
     "kashyap": "orthus --counts kashyap/counts.csv --gaussian kashyap/metabolites.csv",
+    **{
+        name: BNR.format(name)
+        for name in ("bnr_example", "bnr_theoretical_n500", "bnr_interaction_n500", "soil")
+    },
+    "bnr_example-700-draws": f"{BNR.format('bnr_example')} --draws 700",
 }
 
 
@@ -41,7 +47,10 @@ def run(job: str, data: Path, seed: int) -> dict[str, float]:
         "wall_s": wall,
         "wall/cpu": wall / cpu,
         "GiB": usage.ru_maxrss / 2**20,
-        **{name: diagnostics[name] for name in ("converged", "draws", "min_ess", "median_ess")},
+        **{
+            name: diagnostics[name]
+            for name in ("converged", "draws", "max_r_hat", "min_ess", "median_ess")
+        },
     }
 
 

@@ -23,7 +23,7 @@ _KEPT_DRAWS = 1000  # Per chain, when running until converged.
 _KEPT_THINNED_DRAWS = 50
 _CHUNK_SECONDS = 0.5
 _FIRST_CHECK = 200
-_CHECK_GROWTH = 1.2
+_CHECK_GROWTH = 1.1
 _CHECKPOINT_SECONDS = 1
 _CHECKPOINT_SHARE = 0.02  # Of the running time.
 

@@ -24,5 +24,5 @@ def inverse_gaussian(key: Array, mean: Array, shape: Array) -> Array:
 
 
 def cholesky(symmetric: Array) -> Array:
-    """The lower factor. The transpose is already in LAPACK's order, which saves two passes."""
+    """The lower factor, from the upper triangle, which is already in LAPACK's order."""
     return jax.lax.linalg.cholesky(symmetric.T, symmetrize_input=False)

@@ -3,16 +3,19 @@
 y ~ N(X W, τ² (I + X diag(s) X′))
 """
 
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.lax.linalg import triangular_solve
 from jax.scipy.linalg import solve_triangular
 
 from biomezoo.inference.exact import cholesky, inverse_gaussian
 from biomezoo.models.bnr.state import Prior, Regression
+from biomezoo.models.bnr.triangular import solve_columns
+
+_PROPOSALS = 2
 
 
 class Scales(NamedTuple):
@@ -43,31 +46,36 @@ def rescale_edges(
     residuals: Array,
     freedom: Array,
     prior: Prior,
-) -> tuple[Scales, Array, Array]:
+) -> tuple[Scales, Array, Array, Array]:
     """Multiply every s and 1/θ by one factor; left alone, they pin each other.
 
-    `spread` is X diag(s) X′. Returns the scales, the Cholesky factor of I plus their spread, and
-    the acceptance probability.
+    `spread` is X diag(s) X′. The walk keeps the direction of `step` until a proposal is refused
+    (Gustafson 1998), which crosses the posterior faster than a random one. Returns the scales,
+    the Cholesky factor of I plus their spread, the next step, and the acceptance probability.
     """
-    step_key, accept_key = jax.random.split(key)
 
-    def candidate(factor: Array | float) -> tuple[Array, Array]:
-        root = cholesky(jnp.eye(len(spread)) + factor * spread)
-        rate = scales.edge_rate / factor
-        return root, scale_log_density(root, rate, residuals, freedom, prior)
+    def candidate(log_factor: Array) -> tuple[Array, Array, Array]:
+        root = cholesky(jnp.eye(len(spread)) + jnp.exp(log_factor) * spread)
+        rate = scales.edge_rate * jnp.exp(-log_factor)
+        return log_factor, root, scale_log_density(root, rate, residuals, freedom, prior)
 
-    factor = jnp.exp(step * jax.random.normal(step_key))
-    (old_root, old_density), (new_root, new_density) = candidate(1.0), candidate(factor)
-    acceptance = jnp.nan_to_num(jnp.exp(jnp.minimum(new_density - old_density, 0)))
-    accepted = jax.random.uniform(accept_key) < acceptance
-    factor = jnp.where(accepted, factor, 1)
+    def propose(carry: tuple[Any, Array], uniforms: Array) -> tuple[tuple[Any, Array], Array]:
+        old, step = carry
+        new = candidate(old[0] + step * (0.5 + uniforms[0]))
+        acceptance = jnp.nan_to_num(jnp.exp(jnp.minimum(new[2] - old[2], 0)))
+        kept = jax.tree.map(partial(jnp.where, uniforms[1] < acceptance), (new, step), (old, -step))
+        return kept, acceptance
+
+    ((log_factor, root, _), step), acceptances = jax.lax.scan(
+        propose, (candidate(jnp.float64(0)), step), jax.random.uniform(key, (_PROPOSALS, 2))
+    )
+    factor = jnp.exp(log_factor)
     rescaled = Scales(scales.edge_scales * factor, scales.edge_rate / factor)
-    return rescaled, jnp.where(accepted, new_root, old_root), acceptance
+    return rescaled, root, step, acceptances.mean()
 
 
 def whiten(regression: Regression, root: Array) -> Regression:
-    # In this orientation the row-major weights are LAPACK's column-major ones, with no transpose.
-    weights = triangular_solve(root, regression.weights.T, left_side=True, lower=True).T
+    weights = solve_columns(root, regression.weights)
     return Regression(
         weights, solve_triangular(root, regression.response, lower=True), regression.freedom
     )

@@ -9,13 +9,13 @@ from jax import Array
 from jax.scipy.linalg import solve_triangular
 
 from biomezoo.inference.kernel import Kernel
-from biomezoo.models.bnr import dimension_updates, edge_updates, node_updates
+from biomezoo.models.bnr import dimension_updates, edge_updates, node_updates, triangular
 from biomezoo.models.bnr.edge_updates import Scales
 from biomezoo.models.bnr.state import Layout, Nodes, Prior, Problem, Regression
 
 _ROWS_PER_SWEEP = 80
 _MOST_SWEEPS = 8
-_TARGET_ACCEPTANCE = 0.44
+_TARGET_ACCEPTANCE = 0.65
 
 
 class Units(NamedTuple):
@@ -68,8 +68,8 @@ def prepare(problem: Problem, layout: Layout, units: Units) -> Data:
     root, projected = xp.linalg.inv(triangle), basis.T @ table
     freedom = xp.asarray(len(table) - terms, float)
     table = table - basis @ projected
-    if len(table) > table.shape[1]:
-        table = xp.linalg.qr(table, mode="r")
+    if len(table) >= table.shape[1]:
+        table = triangular.to_triangle(table)
     regression = Regression(table[:, :-1].T, table[:, -1], freedom)
     whole_freedom = xp.zeros(int(prior.latent_freedom))
     fits = (root @ projected).T
@@ -85,20 +85,22 @@ def init(key: Array, data: Data, tied: bool) -> State:
     latent_key, uniform_key = jax.random.split(key)
     layout, prior = data.layout, data.prior
     count, rank = len(layout.columns), len(prior.sign_weights)
-    uniforms = jax.random.uniform(uniform_key, (count + rank + 2,))
+    uniforms = jax.random.uniform(uniform_key, (count + rank + 3,))
     active = jnp.float64(uniforms[:count] < 0.8 + 0.2 * uniforms[-1])
     nodes = Nodes(
         latents=0.5 * active[:, None] * jax.random.normal(latent_key, (count, rank)),
         main_effects=jnp.zeros(count),
         active=active,
-        signs=jnp.where(uniforms[count:-2] < 0.5, 1.0, -1.0),
+        signs=jnp.where(uniforms[count:-3] < 0.5, 1.0, -1.0),
     )
     nodes = nodes.with_tied_main_effects() if tied else nodes
-    rate = prior.edge_rate[0] / prior.edge_rate[1] * 10 ** (2 * uniforms[-2])
+    rate = prior.edge_rate[0] / prior.edge_rate[1] * 10 ** uniforms[-2]
     shrunk = len(layout.edges) + tied * len(layout.valued_nodes)
     scales = Scales(jnp.full(shrunk, 2 / rate), rate)
-    one = jnp.float64(1)
-    return State(nodes, scales, nodes.expected_effects(layout), one, active, one)
+    rescale_step = jnp.where(uniforms[-3] < 0.5, 0.5, -0.5)
+    return State(
+        nodes, scales, nodes.expected_effects(layout), jnp.float64(1), active, rescale_step
+    )
 
 
 def step(key: Array, state: State, data: Data, tied: bool) -> tuple[State, Info]:
@@ -106,8 +108,9 @@ def step(key: Array, state: State, data: Data, tied: bool) -> tuple[State, Info]
     regression, layout, prior = data.regression, data.layout, data.prior
     residuals = regression.response - data.weights_by_row @ state.nodes.expected_effects(layout)
     padding = 0, len(regression.weights) - len(state.scales.edge_scales)
-    spread = (data.weights_by_row * jnp.pad(state.scales.edge_scales, padding)) @ regression.weights
-    scales, root, acceptance = edge_updates.rescale_edges(
+    all_scales = jnp.pad(state.scales.edge_scales, padding)
+    spread = triangular.weighted_gram(data.weights_by_row, regression.weights, all_scales)
+    scales, root, rescale_step, acceptance = edge_updates.rescale_edges(
         rescale_key, state.scales, state.rescale_step, spread, residuals, regression.freedom, prior
     )
     whitened = edge_updates.whiten(regression, root)
@@ -126,7 +129,7 @@ def step(key: Array, state: State, data: Data, tied: bool) -> tuple[State, Info]
     )
     scales = edge_updates.draw_scales(scale_key, deviations, noise, scales.edge_rate, prior)
     effects = expected.at[: len(deviations)].add(deviations)
-    state = State(nodes, scales, effects, noise, probabilities.mean(axis=0), state.rescale_step)
+    state = State(nodes, scales, effects, noise, probabilities.mean(axis=0), rescale_step)
     return state, Info(acceptance, jnp.count_nonzero(nodes.signs))
 
 

@@ -52,7 +52,7 @@ class BNR(Model[BNRFit]):
 
     name = "bnr"
     fit_class = BNRFit
-    default_warmup = 50
+    default_warmup = 80
     dims: ClassVar = {
         "edge_effects": ("edge",),
         "main_effects": ("valued_node",),

@@ -6,7 +6,7 @@ from biomezoo.data.errors import InputError
 from biomezoo.data.prior_file import PriorLike, PriorSettings, read_prior
 from biomezoo.models.bnr.state import Prior
 
-DEFAULT_RANK = 7
+DEFAULT_RANK = 5
 EDGE_VARIANCE = 1.0
 """The weights' variances are scaled to sum to this.
 

@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 from biomezoo.inference.exact import inverse_gaussian
-from biomezoo.models.bnr import dimension_updates, edge_updates, kernel, node_updates
+from biomezoo.models.bnr import dimension_updates, edge_updates, kernel, node_updates, triangular
 from biomezoo.models.bnr.program import bnr
 from biomezoo.models.bnr.state import Layout, Nodes, Prior, Problem, low_rank_effects
 from helpers.conditionals import assert_same_up_to_a_constant, joint_log_density
@@ -70,7 +70,10 @@ class Example:
         """The joint with γ and δ integrated out: Gaussian, so the Laplace formula is exact."""
 
         def given(flat):
-            effects = {"shrunk_effects": flat[: self.shrunk], "covariate_effects": flat[self.shrunk :]}
+            effects = {
+                "shrunk_effects": flat[: self.shrunk],
+                "covariate_effects": flat[self.shrunk :],
+            }
             return self.joint(**changed | effects)
 
         return gaussian_log_integral(given, self.shrunk + 2)
@@ -104,7 +107,9 @@ def example(request):
 def test_uncollapsed_conditionals(example):
     sites, nodes, generator = example.sites, example.nodes, np.random.default_rng(1)
     deviations = sites["shrunk_effects"] - nodes.expected_effects(LAYOUT)[: example.shrunk]
-    mean, shape = edge_updates.precision_conditional(deviations, sites["noise_variance"], sites["edge_rate"])
+    mean, shape = edge_updates.precision_conditional(
+        deviations, sites["noise_variance"], sites["edge_rate"]
+    )
     assert_same_up_to_a_constant(
         lambda s: np.sum(stats.invgauss(mean / shape, scale=shape).logpdf(1 / s) - 2 * np.log(s)),
         lambda s: example.joint(edge_scales=s),
@@ -112,7 +117,9 @@ def test_uncollapsed_conditionals(example):
     )
     shape, rate = edge_updates.rate_conditional(sites["edge_scales"], PRIOR)
     assert_same_up_to_a_constant(
-        stats.gamma(shape, scale=1 / rate).logpdf, lambda x: example.joint(edge_rate=x), [1.0, 3.0, 9.0]
+        stats.gamma(shape, scale=1 / rate).logpdf,
+        lambda x: example.joint(edge_rate=x),
+        [1.0, 3.0, 9.0],
     )
     freedom, scale = node_updates.latent_conditional(nodes, PRIOR)
     assert_same_up_to_a_constant(
@@ -169,10 +176,14 @@ def test_node_conditional_and_its_odds(example):
         jnp.linalg.inv(sites["latent_covariance"]), 1 / sites.get("main_variance", 0.6)
     )
     half_log_det = jnp.linalg.slogdet(precision)[1] / 2
-    root, centre, log_odds = node_updates.node_conditional(both @ both.T, precision, half_log_det, noise)
+    root, centre, log_odds = node_updates.node_conditional(
+        both @ both.T, precision, half_log_det, noise
+    )
     inverse = np.sqrt(noise) * np.linalg.inv(root).T
     size = RANK + (not example.tied)
-    proposal = stats.multivariate_normal((inverse @ centre)[:size], (inverse @ inverse.T)[:size, :size])
+    proposal = stats.multivariate_normal(
+        (inverse @ centre)[:size], (inverse @ inverse.T)[:size, :size]
+    )
 
     # When the node is off, its unused slab integrates to one.
     slab = stats.multivariate_normal(cov=np.linalg.inv(precision)[:size, :size])
@@ -187,6 +198,23 @@ def test_node_conditional_and_its_odds(example):
         else:
             changed["main_slabs"] = sites["main_slabs"].at[node].set(unknowns[-1])
         np.testing.assert_allclose(ours, example.collapsed(**changed) - inactive, atol=1e-6)
+
+
+@pytest.mark.parametrize("shape", [(500, 380), (380, 380), (379, 380), (40, 380)])
+def test_blockwise_products_equal_whole_ones(shape):
+    generator = np.random.default_rng(0)
+    table = generator.normal(size=shape)
+    reduced = triangular.to_triangle(table) if shape[0] >= shape[1] else table
+    np.testing.assert_allclose(reduced.T @ reduced, table.T @ table, atol=1e-9)
+
+    weights, scales = reduced[:, :-1], generator.exponential(size=shape[1] - 1)
+    gram = (weights * scales) @ weights.T
+    ours = triangular.weighted_gram(weights, weights.T, scales)
+    np.testing.assert_allclose(np.triu(ours), np.triu(gram), atol=1e-9)
+    root = np.linalg.cholesky(gram + np.eye(len(gram)))
+    np.testing.assert_allclose(
+        triangular.solve_columns(root, weights.T).T, np.linalg.solve(root, weights), atol=1e-9
+    )
 
 
 @pytest.mark.parametrize("mean", [1e-3, 1.0, 1e12])
@@ -210,7 +238,8 @@ def statistics(nodes, scales, effects, slopes, noise, problem, response):
         "scales": jnp.r_[scales.edge_scales, scales.edge_rate, noise],
         "standardised": jnp.r_[
             residuals @ residuals, jnp.sum(deviations**2 / scales.edge_scales[: len(EDGES)])
-        ] / noise,
+        ]
+        / noise,
     }
 
 
@@ -229,7 +258,13 @@ def kernel_test(tied):
         state = sampler.init(key, data)._replace(nodes=nodes, scales=scales)
         state = repeat_steps(step_key, sampler.step, state, data, 4)
         slopes = sampler.record(record_key, state, data)["covariate_effects"]
-        before = nodes, scales, sites["effects"], sites["covariate_effects"], sites["noise_variance"]
+        before = (
+            nodes,
+            scales,
+            sites["effects"],
+            sites["covariate_effects"],
+            sites["noise_variance"],
+        )
         after = state.nodes, state.scales, state.effects[:-1], slopes, state.noise_variance
         return (statistics(*x, problem, sites["response"]) for x in (before, after))
 
