@@ -27,7 +27,7 @@ JOBS = {
         name: BNR.format(name)
         for name in ("bnr_example", "bnr_theoretical_n500", "bnr_interaction_n500", "soil")
     },
-    "bnr_example-700-draws": f"{BNR.format('bnr_example')} --draws 700",
+    "bnr_example-600-draws": f"{BNR.format('bnr_example')} --draws 600",
 }
 
 
@@ -36,7 +36,10 @@ def run(job: str, data: Path, seed: int) -> dict[str, float]:
         command = [sys.executable, "-m", "biomezoo", "fit", *shlex.split(job), "--no-report"]
         started = time.perf_counter()
         process = subprocess.Popen(
-            [*command, f"--seed={seed}", f"--out={out}"], cwd=data, stdout=subprocess.DEVNULL
+            [*command, f"--seed={seed}", f"--out={out}"],
+            cwd=data,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
         )
         _, _, usage = os.wait4(process.pid, 0)
         wall = time.perf_counter() - started

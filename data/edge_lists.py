@@ -52,7 +52,8 @@ def one_network(network: Any, source: str) -> pd.DataFrame:
         return _from_graph(network, source)
     sheet = read_sheet(network) if is_path(network) else None
     header = sheet.header if sheet else getattr(network, "columns", [])
-    if {"node_a", "node_b"} <= set(_recognised(header)):
+    has_third_node = any(re.fullmatch(r"(node|taxon)_?[c3]", str(x).lower()) for x in header)
+    if {"node_a", "node_b"} <= set(_recognised(header)) and not has_third_node:
         return edge_table(network, ["node_a", "node_b"], source)
     if sheet:
         return _from_matrix(_matrix_in(sheet), sheet.source)

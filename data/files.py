@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pandas as pd
-from charset_normalizer import from_bytes
+from bs4.dammit import UnicodeDammit
 
 from biomezoo.data.errors import InputError
 
@@ -27,10 +27,10 @@ def reading(path: PathLike) -> Iterator[None]:
 def read_text(path: PathLike) -> str:
     with reading(path):
         content = Path(path).read_bytes()
-    decoded = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
-    if decoded is None or "\0" in str(decoded):
+    text = UnicodeDammit(content, user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
+    if "\0" in text:
         raise InputError(f"{path}: is not a text file. Save it as CSV or TSV in UTF-8.")
-    return str(decoded)
+    return text
 
 
 @contextmanager

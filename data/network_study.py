@@ -56,6 +56,7 @@ def assemble_networks(
             "Give a response, and either networks, or counts with one of meta_network and tree."
         )
     responses = as_metadata(response, "response")
+    notes: list[str]
     if counts is None:
         if min_prevalence is not None or taxa_are_rows is not None:
             raise InputError("min_prevalence and taxa_are_rows apply to counts, not to networks.")

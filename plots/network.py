@@ -48,7 +48,8 @@ def network_plot(
     for label, angle in zip(labels, angles, strict=True):
         left = np.cos(angle) < 0
         axes.text(
-            *(radius + 0.15) * np.array([np.cos(angle), np.sin(angle)]),
+            (radius + 0.15) * np.cos(angle),
+            (radius + 0.15) * np.sin(angle),
             label,
             rotation=np.degrees(angle) + 180 * left,
             rotation_mode="anchor",

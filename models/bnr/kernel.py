@@ -145,7 +145,9 @@ def record(key: Array, state: State, data: Data, tied: bool) -> dict[str, Array]
     normal = jax.random.normal(key, (len(data.covariate_root),))
     estimate = data.covariate_fits[-1] - state.effects @ data.covariate_fits[:-1]
     effects = state.effects * units.response
-    matters = node_updates.can_matter(slice(None), nodes, data.layout, tied)
+    matters = node_updates.can_matter(
+        nodes.active[data.layout.neighbours], nodes.signs, data.layout, tied
+    )
     return {
         "edge_effects": (effects[:edges] / units.edges).astype(jnp.float32),
         "main_effects": effects[edges:-1] / units.node_values,
@@ -160,7 +162,9 @@ def record(key: Array, state: State, data: Data, tied: bool) -> dict[str, Array]
 
 
 def _kernel(tied: bool) -> Kernel:
-    return Kernel(*(partial(function, tied=tied) for function in (init, step, record)), tune)
+    return Kernel(
+        partial(init, tied=tied), partial(step, tied=tied), partial(record, tied=tied), tune
+    )
 
 
 KERNELS = {"free": _kernel(tied=False), "tied": _kernel(tied=True)}

@@ -4,6 +4,7 @@ Given the other nodes this is a Gaussian regression in rank + 1 unknowns. The ed
 the share of active nodes are integrated out.
 """
 
+from functools import reduce
 from typing import NamedTuple
 
 import jax
@@ -82,16 +83,16 @@ def tied_log_weight(unknowns: Array, gram: Array, pseudo_precision: Array, noise
     return squares / (2 * noise) + jnp.log1p(size / ridge) / 2
 
 
-def can_matter(node: Array | slice, nodes: Nodes, layout: Layout, tied: bool) -> Array:
-    """Would this node, if active, change the response?
+def can_matter(neighbours_active: Array, signs: Array, layout: Layout, tied: bool) -> Array:
+    """Would each node, if active, change the response?
 
     With no main effect it does nothing unless a dimension is live and a neighbour is active, and
     its indicator would then only echo the prior.
     """
-    present = layout.columns[node] < len(layout.edges) + len(layout.valued_nodes)
-    live = jnp.any(nodes.signs != 0)
-    partners = present[..., :-1] & (nodes.active[layout.neighbours[node]] > 0)
-    return (live & partners.any(axis=-1)) | (present[..., -1] & (live | (not tied)))
+    present = layout.columns < len(layout.edges) + len(layout.valued_nodes)
+    live = jnp.any(signs != 0)
+    has_partner = jnp.any(present[:, :-1] & (neighbours_active > 0), axis=1)
+    return (live & has_partner) | (present[:, -1] & (live | (not tied)))
 
 
 def update_nodes(
@@ -119,8 +120,7 @@ def update_nodes(
         table, residuals = carry
         old, was_active = table[node, : rank + 1], table[node, rank + 1]
         design = node_design(node, unpacked(table), whitened, layout)
-        residuals = residuals + old @ design
-        both = jnp.vstack([design, residuals])
+        both = jnp.vstack([design, residuals + _combined(old, design)])
         gram = both @ both.T
         root, centre, log_bayes_factor = node_conditional(
             gram, precision, log_root_precision, noise
@@ -136,10 +136,17 @@ def update_nodes(
             accepted = jnp.log(uniforms[node, 1]) < active * gain - was_active * loss
             new = jnp.where(accepted, new, old)
             chance = active = jnp.where(accepted, active, was_active)
-        chance = chance * can_matter(node, unpacked(table), layout, tied)
-        return table.at[node].set(jnp.r_[new, active, chance]), residuals - new @ design
+        return table.at[node].set(jnp.r_[new, active, chance]), both[-1] - _combined(new, design)
 
     # One table, because each array that the loop updates costs a call per node.
     table = jnp.c_[nodes.latents, nodes.main_effects, nodes.active, nodes.active]
     table, residuals = jax.lax.fori_loop(0, count, update, (table, residuals))
-    return unpacked(table), residuals, table[:, -1]
+    updated, neighbours = unpacked(table), layout.neighbours
+    went_first = neighbours < jnp.arange(count)[:, None]
+    at_the_time = jnp.where(went_first, updated.active[neighbours], nodes.active[neighbours])
+    return updated, residuals, table[:, -1] * can_matter(at_the_time, nodes.signs, layout, tied)
+
+
+def _combined(weights: Array, rows: Array) -> Array:
+    """`weights @ rows`, written out so that it fuses with its neighbours."""
+    return reduce(jnp.add, map(jnp.multiply, weights, rows))

@@ -81,6 +81,19 @@ def test_simulate_then_fit_writes_every_file(run, tmp_path):
     assert (tmp_path / "again.html").read_bytes() == (out / "report.html").read_bytes()
 
 
+def test_bnr_from_simulation_to_tables(run, tmp_path):
+    size = "--scenario=theoretical", "--samples=40", "--nodes=6", "--present=4", "--influential=0.8"
+    status, printed = run("simulate", "bnr", *size, "--out", tmp_path)
+    assert status == 0
+    command = shlex.split(printed.splitlines()[-1])[1:]
+    assert run(*command, "--rank=1")[0] == 0
+    nodes, edges = (pd.read_csv(tmp_path / "fit" / f"{name}.csv") for name in ("nodes", "edges"))
+    assert nodes["probability"].between(0, 1).all()
+    assert nodes["mean"].isna().all()  # These networks have no node values.
+    assert list(edges)[:3] == ["node_a", "node_b", "mean"]
+    assert run(*command, "--overwrite", "--sampler=nuts")[0] == 2
+
+
 def edit(name, change):
     def apply(files):
         table = pd.read_csv(files / f"{name}.csv", index_col=0)

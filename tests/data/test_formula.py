@@ -83,6 +83,16 @@ def test_bad_formulas_are_explained(formula, message):
         design(formula)
 
 
+def test_new_samples_are_coded_like_the_fitted_ones():
+    formula = "~ arm + scale(age) + bs(`body mass`, df=3) + smoker"
+    fitted = build_design(formula, METADATA, METADATA.index, {"arm": "c"})
+    pd.testing.assert_frame_equal(fitted.at(METADATA[2:4]), fitted.matrix[2:4])
+    with pytest.raises(bz.InputError, match="'d' is not a level that the fit has seen"):
+        fitted.at(METADATA.assign(arm="d"))
+    with pytest.raises(bz.InputError, match="no column 'age'"):
+        fitted.at(METADATA.drop(columns="age"))
+
+
 def test_bad_reference_levels_are_explained():
     with pytest.raises(bz.InputError, match="'d' is not a level"):
         design("~ arm", arm="d")

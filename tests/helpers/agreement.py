@@ -3,12 +3,11 @@
 import numpy as np
 
 _STANDARD_ERRORS = 5
-_SUMMARY = {"mean", "sd", "lower", "upper", "p_positive", "r_hat", "ess", "probability"}
 
 
 def assert_tables_agree(first, second, scale=1.0):
     """Rows are matched by name. `second` times `scale` should equal `first`."""
-    keys = [column for column in first.columns if column not in _SUMMARY]
+    keys = list(first.select_dtypes(exclude=["number", "bool"]))
     both = first.merge(second, on=keys, suffixes=("", "_other"), validate="1:1")
     assert len(both) == len(first) == len(second) > 0
     relative_error = np.sqrt(1 / both["ess"] + 1 / both["ess_other"])

@@ -1,0 +1,65 @@
+"""Calibration of BNR's public `fit()`. Run by `make test-slow`."""
+
+import dataclasses
+
+import jax
+import numpy as np
+import pytest
+
+import biomezoo as bz
+from biomezoo.inference.kernel import full_precision
+from biomezoo.models.bnr.program import bnr
+from helpers.calibration import Calibration, truth_quantiles
+from helpers.invariance import draw_sites
+
+pytestmark = pytest.mark.slow
+
+PRIOR = {
+    "covariate_precision": 1,
+    "active_share": [2, 2],
+    "noise_variance": [3, 1],
+    "edge_rate": [3, 1],
+}
+
+
+@pytest.mark.parametrize("form", ["free", "tied"])
+def test_truths_from_the_prior_are_covered(form):
+    inputs = bz.sim.bnr("interaction", 50, 8, present=4).inputs
+    model = bz.BNR(**inputs, main_effects=form, rank=3, prior=PRIOR)
+    units, unobserved = model.units, model.problem._replace(response=None)
+    draw = jax.jit(lambda key: draw_sites(key, bnr, unobserved, 8, form == "tied"))
+
+    quantiles, nodes, converged = {"edges": [], "noise": []}, [], []
+    for seed in range(200):
+        with full_precision():
+            sites = jax.device_get(draw(jax.random.key(seed)))
+        # The units stay fixed, so that the prior does not depend on the response.
+        response = 0 * model.study.response + units.response * sites["response"]
+        model._set(
+            dataclasses.replace(model.study, response=response),
+            model.columns,
+            units,
+            model.prior,
+            form,
+        )
+        fit = model.fit(seed=seed)
+
+        edges = sites["effects"][: len(model.layout.edges)] * units.response / units.edges
+        quantiles["edges"].append(truth_quantiles(fit.draws["edge_effects"], edges))
+        noise_sd = units.response * np.sqrt(sites["noise_variance"])
+        quantiles["noise"].append(truth_quantiles(fit.draws["noise_sd"], noise_sd))
+        influential = sites["node_is_active"] * (form == "free" or sites["signs"].any())
+        nodes.append(np.c_[fit.nodes()["probability"], influential])
+        converged.append(fit.converged)
+
+    results = {name: Calibration(np.array(rows)) for name, rows in quantiles.items()}
+    probability, influential = np.vstack(nodes).T
+    bins = np.digitize(probability, [0.2, 0.5, 0.8])
+    reliability = np.array(
+        [[x[bins == b].mean() for b in range(4)] for x in (probability, influential)]
+    )
+    print(f"\n{form}: converged {sum(converged)}", *results.items(), reliability.round(3), sep="\n")
+    assert all(converged)
+    np.testing.assert_allclose(*reliability, atol=0.08)
+    for result in results.values():
+        result.assert_calibrated()
