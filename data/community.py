@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import TypedDict
 
 import pandas as pd
 
@@ -31,6 +32,17 @@ class Community:
     """Readable names by taxon id; empty without a taxonomy."""
     notes: tuple[str, ...]
     """What was done to the input, in sentences."""
+
+
+class CommunityOptions(TypedDict, total=False):
+    """The keywords of `assemble`, which the count models pass on."""
+
+    metadata: TableLike | None
+    formula: str | None
+    reference_level: Mapping[str, object] | None
+    taxonomy: TableLike | None
+    taxa_are_rows: bool | None
+    min_prevalence: float | None
 
 
 def assemble(

@@ -96,10 +96,10 @@ def _from_counts(
         edges = tree_network(tree, list(taxa))
     else:
         edges = one_network(meta_network, "meta_network")
-        linked = taxa.intersection(nodes_of(edges, counts))
-        if len(linked) < len(taxa):
+        linked = nodes_of(edges, counts)
+        if min_prevalence is None and len(linked) < len(taxa):
             notes.append(f"{len(taxa) - len(linked)} taxa not in the meta-network are left out.")
-        taxa = linked
+            taxa = linked
     return restricted_networks(counts[taxa], edges), edges, notes
 
 

@@ -4,7 +4,7 @@ import html
 import math
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import pandas as pd
 
@@ -49,6 +49,9 @@ class Result:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Fit:
+    table_names: ClassVar[tuple[str, ...]] = ()
+    """The names of `results`, known before fitting so that no file is overwritten unasked."""
+
     model: Any
     settings: Settings
     run: RunRecord

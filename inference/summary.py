@@ -86,8 +86,12 @@ def in_blocks(
         parts = [
             part for task in map_on_cores(run_task, range(0, count, per_task)) for part in task
         ]
+    # Adding zero turns -0 into 0.
     return pd.DataFrame(
-        {name: np.concatenate([part[name] for part in parts], dtype=float) for name in parts[0]}
+        {
+            name: np.concatenate([part[name] for part in parts], dtype=float) + 0.0
+            for name in parts[0]
+        }
     )
 
 

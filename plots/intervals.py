@@ -117,6 +117,7 @@ def _draw_intervals(axes: "Axes", part: pd.DataFrame, heights: np.ndarray) -> No
     axes.hlines(heights, part["lower"], part["upper"], colors=colours, linewidth=1.3)
     fills = np.where(clear, BLUE, "white")
     axes.scatter(part["mean"], heights, s=18, facecolors=fills, edgecolors=colours, zorder=3)
+    axes.locator_params(axis="x", nbins=5)
     axes.grid(axis="y", color="#eeeeee")
     axes.set_axisbelow(True)
     axes.tick_params(labelsize=LABEL_POINTS)

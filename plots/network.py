@@ -59,7 +59,7 @@ def network_plot(
         )
     figure.colorbar(dots, label=node_label, shrink=0.4, aspect=15)
     figure.supxlabel(
-        f"The {len(shown)} clearest of {len(selected)} selected edges. Width shows size;\n"
+        f"{len(shown)} of {len(selected)} selected edges, clearest first. Width shows size;\n"
         "solid orange is positive and dashed blue negative.",
         fontsize=9,
     )

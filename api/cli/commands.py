@@ -76,7 +76,8 @@ def _fit(
     optional = {"warmup": warmup, "draws": draws, "max_draws": max_draws}
     sampling = {name: value for name, value in optional.items() if value is not None}
     run_fit(
-        lambda: entry.load()(**keywords),
+        entry.load(),
+        keywords,
         {"seed": seed, "chains": chains, "sampler": sampler, **sampling},
         out,
         fdr=fdr,
@@ -94,7 +95,7 @@ def _simulate(
     seed: Seed = 0,
     overwrite: Overwrite = False,
 ) -> None:
-    _refuse_to_replace(out, "*.csv", overwrite)
+    _refuse_to_replace(out, overwrite)
     simulation = entry.load()(**keywords, seed=seed)
     simulation.save(out)
     flags = {name: out / f"{name}.csv" for name in simulation.inputs} | simulation.options
@@ -114,15 +115,12 @@ def demo(out: Out = Path("demo"), seed: Seed = 0, overwrite: Overwrite = False) 
     """Simulate a study of microbes and metabolites, fit it, and write a report."""
     from biomezoo.cli.fitting import run_fit
 
+    _refuse_to_replace(out / "data", overwrite)
     simulation = biomezoo.sim.orthus(seed=seed)
-
-    def build() -> "biomezoo.Orthus":
-        _refuse_to_replace(out / "data", "*.csv", overwrite)
-        simulation.save(out / "data")
-        typer.echo(f"Simulated a treatment study; its data and truth are in {out / 'data'}.")
-        return biomezoo.Orthus(**simulation.inputs, **simulation.options)
-
-    run_fit(build, {"seed": seed}, out, overwrite=overwrite)
+    simulation.save(out / "data")
+    typer.echo(f"Simulated a treatment study; its data and truth are in {out / 'data'}.")
+    keywords = simulation.inputs | simulation.options
+    run_fit(biomezoo.Orthus, keywords, {"seed": seed}, out, overwrite=overwrite)
 
 
 @app.command()
@@ -143,8 +141,8 @@ def report(
     typer.echo(f"Report: {target}")
 
 
-def _refuse_to_replace(folder: Path, pattern: str, overwrite: bool) -> None:
-    if not overwrite and any(folder.glob(pattern)):
+def _refuse_to_replace(folder: Path, overwrite: bool) -> None:
+    if not overwrite and any(folder.glob("*.csv")):
         raise InputError(
             f"{folder}: already holds tables. Pass --overwrite, or choose another --out."
         )

@@ -2,7 +2,6 @@
 
 import math
 import warnings
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +18,8 @@ _FINDINGS_PRINTED = 8
 
 
 def run_fit(
-    build: Callable[[], Model],
+    model_class: type[Model],
+    keywords: dict[str, Any],
     sampling: dict[str, Any],
     out: Path,
     *,
@@ -30,8 +30,9 @@ def run_fit(
 ) -> None:
     check_fdr(fdr)
     folder = ResultsFolder(out)
-    folder.check_free(resume=resume, overwrite=overwrite)
-    model = build()
+    inputs = [value for value in keywords.values() if isinstance(value, Path)]
+    model = model_class(**keywords)
+    folder.check_free(model.fit_class.table_names, inputs, resume=resume, overwrite=overwrite)
     typer.echo("\n".join([repr(model), *model.notes]))
     if resume and not folder.checkpoint.exists():
         typer.echo(f"There is no checkpoint in {out}, so this run starts from the beginning.")

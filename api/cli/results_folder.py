@@ -3,11 +3,12 @@
 import json
 import os
 import tempfile
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from biomezoo.data.errors import InputError
+from biomezoo.data.errors import InputError, listing
 from biomezoo.data.files import write_table, write_text
 from biomezoo.inference.fit import Fit, Result
 
@@ -26,25 +27,32 @@ class ResultsFolder:
     def report(self) -> Path:
         return self.path / "report.html"
 
-    def check_free(self, *, resume: bool, overwrite: bool) -> None:
-        """Refuse, before any work, a folder that cannot be written or holds earlier work."""
+    def check_free(
+        self, tables: Sequence[str], inputs: Sequence[Path], *, resume: bool, overwrite: bool
+    ) -> None:
+        """Refuse, before any work, a folder that cannot be written or holds something to lose."""
         existing = next(p for p in (self.path, *self.path.absolute().parents) if p.exists())
         if not (existing.is_dir() and os.access(existing, os.W_OK)):
             raise InputError(f"{existing}: is not a folder that can be written. Change --out.")
+        names = "fit.nc", self.report.name, _MANIFEST, *(f"{table}.csv" for table in tables)
+        taken = [self.path / name for name in names if (self.path / name).exists()]
+        for given in filter(Path.exists, inputs):
+            if any(map(given.samefile, [self.path, *taken] if self.path.exists() else [])):
+                raise InputError(
+                    f"{given}: is an input, and results would land on it. Change --out."
+                )
         if overwrite:
             return
-        manifest = self._manifest()
-        unfinished = self.checkpoint.exists() and manifest.get("interrupted", True)
+        unfinished = self.checkpoint.exists() and self._manifest().get("interrupted", True)
         if unfinished and not resume:
             raise InputError(
                 f"{self.path}: holds an unfinished run. Pass --resume to go on with it, or "
                 "--overwrite to start again."
             )
-        ours = "fit.nc", self.report.name, _MANIFEST
-        if not unfinished and any((self.path / name).exists() for name in ours):
+        if taken and not unfinished:
             raise InputError(
-                f"{self.path}: holds a finished result. Pass --overwrite to replace it, or "
-                "choose another --out."
+                f"{self.path}: already holds {listing(path.name for path in taken)}. Pass "
+                "--overwrite to replace earlier results, or choose another --out."
             )
 
     def write(self, fit: Fit, results: list[Result], fdr: float, *, report: bool) -> None:
@@ -70,6 +78,8 @@ class ResultsFolder:
                     path.unlink()
             for name in [*names, _MANIFEST]:  # The manifest goes last: it marks a whole result.
                 (staged / name).replace(self.path / name)
+        for abandoned in self.path.glob(f".{self.checkpoint.name}.*.partial"):
+            abandoned.unlink()  # Left by a run that was killed while writing.
         if fit.converged and not fit.run.interrupted:
             self.checkpoint.unlink(missing_ok=True)
 

@@ -46,7 +46,8 @@ class BNR(Model[BNRFit]):
         main_effects: "free" gives each node's value an effect of its own. "tied" derives it from
             the node's latents, as the paper does.
         rank: The most latent dimensions to use. Those not needed switch themselves off.
-        min_prevalence: Leave out taxa seen in a smaller share of the samples.
+        min_prevalence: Make nodes of the taxa seen in at least this share of the samples. By
+            default the nodes are those of the meta-network, or with a tree all taxa.
         prior: Settings that replace the defaults, as a mapping or a JSON or TOML file.
     """
 

@@ -18,6 +18,8 @@ from biomezoo.models.bnr.prediction import expected_responses
 
 @dataclass(frozen=True, repr=False, eq=False)
 class BNRFit(Fit):
+    table_names = "nodes", "edges", "covariates"
+
     @property
     def plot(self) -> BNRPlots:
         return BNRPlots(self)
@@ -48,14 +50,14 @@ class BNRFit(Fit):
     def main_effects(self, *, fdr: float | None = None, delta: float | None = None) -> pd.DataFrame:
         """The change in the response per unit of each node's own value, such as its presence."""
         edges = len(self.model.coords["edge"])
-        least = self._delta(self.model.columns[edges:], fdr, delta)
+        least = self._delta(self.model.columns[edges:], 0, fdr, delta)
         return self.finished_table(self._main_effects(least), fdr)
 
     def edges(self, *, fdr: float | None = None, delta: float | None = None) -> pd.DataFrame:
         """The change in the response per unit of each edge's weight, for edges that vary."""
         names, ends = pd.Index(self.model.coords["node"]), self.model.layout.edges
         keys = self._keys("node_a", names[ends[:, 0]]) | self._keys("node_b", names[ends[:, 1]])
-        least = self._delta(self.model.columns[: len(ends)], fdr, delta)
+        least = self._delta(self.model.columns[: len(ends)], 1, fdr, delta)
         table = labelled(keys, by_quantity(self.draws["edge_effects"]), least)
         return self.finished_table(table, fdr)
 
@@ -118,12 +120,18 @@ class BNRFit(Fit):
         table.loc[(draws != 0).mean(axis=(1, 2)) <= 0.5, ["r_hat", "ess"]] = np.nan
         return table.astype(dict.fromkeys(keys, str))
 
-    def _delta(self, columns: np.ndarray, fdr: float | None, delta: float | None) -> Delta | None:
-        """By default, the effect at which all these columns would explain 1% of the variance."""
+    def _delta(
+        self, columns: np.ndarray, sds: float, fdr: float | None, delta: float | None
+    ) -> Delta | None:
+        """By default, the effect at which all these columns would explain 1% of the variance.
+
+        It is raised to `sds` posterior sds, for a prior that gives true zeros no mass.
+        """
         check_delta(delta, fdr)
         if fdr is None:
             return None
-        if delta is None:
-            variance = self.model.study.networks.weights[:, columns].toarray().var(axis=0).sum()
-            delta = float(SMALL_EFFECT * self.model.units.response / np.sqrt(variance or 1))
-        return lambda sd, rows: delta
+        if delta is not None:
+            return lambda sd, rows: delta
+        variance = self.model.study.networks.weights[:, columns].toarray().var(axis=0).sum()
+        small = SMALL_EFFECT * self.model.units.response / np.sqrt(variance or 1)
+        return lambda sd, rows: np.maximum(small, sds * sd)

@@ -1,13 +1,12 @@
 """The classes that users construct."""
 
-from collections.abc import Mapping
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, Unpack
 
 import numpy as np
 import xarray as xr
 
-from biomezoo.data.community import Community, assemble
-from biomezoo.data.errors import InputError
+from biomezoo.data.community import Community, CommunityOptions, assemble
+from biomezoo.data.errors import InputError, require_known
 from biomezoo.data.prior_file import PriorLike
 from biomezoo.data.tables import TableLike
 from biomezoo.inference.convergence import Monitored
@@ -42,7 +41,14 @@ class _LogisticNormal[F: PibbleFit](Model[F]):
         "clr": ("sample_id", "taxon"),
     }
 
-    def _build(self, community: Community, prior: PriorLike) -> None:
+    def _build(
+        self, counts: TableLike, gaussian: TableLike, prior: PriorLike, options: CommunityOptions
+    ) -> None:
+        for name in options:
+            require_known(
+                name, [*CommunityOptions.__annotations__, "prior"], f"an option of {self.name}"
+            )
+        community = assemble(counts, gaussian, **options)
         taxa, features = community.counts.shape[1], community.gaussian.shape[1]
         require_memory(
             _BYTES_PER_RESPONSE_PAIR * (taxa + features) ** 2,
@@ -155,48 +161,32 @@ class Pibble(_LogisticNormal[PibbleFit]):
     fit_class = PibbleFit
 
     def __init__(
-        self,
-        counts: TableLike,
-        *,
-        metadata: TableLike | None = None,
-        formula: str | None = None,
-        reference_level: Mapping[str, object] | None = None,
-        taxonomy: TableLike | None = None,
-        taxa_are_rows: bool | None = None,
-        min_prevalence: float | None = None,
-        prior: PriorLike = None,
+        self, counts: TableLike, *, prior: PriorLike = None, **options: Unpack[CommunityOptions]
     ) -> None:
-        community = assemble(
-            counts,
-            metadata=metadata,
-            formula=formula,
-            reference_level=reference_level,
-            taxonomy=taxonomy,
-            taxa_are_rows=taxa_are_rows,
-            min_prevalence=min_prevalence,
-        )
-        self._build(community, prior)
+        self._build(counts, None, prior, options)
 
 
 class Orthus(_LogisticNormal[OrthusFit]):
     """Pibble with a second, Gaussian table: which taxa vary with which measurements?
 
-    Args:
-        counts: Read counts, samples by taxa.
-        gaussian: Measurements on a roughly Gaussian scale, such as log metabolite intensities.
-        prior: As for `Pibble`, with the features following the taxa.
-        options: `metadata`, `formula` and the other keywords of `Pibble`.
+    `gaussian` holds measurements on a roughly Gaussian scale, such as log metabolite intensities.
+    The other arguments are those of `Pibble`; in a prior, the features follow the taxa.
     """
 
     name = "orthus"
     fit_class = OrthusFit
 
     def __init__(
-        self, counts: TableLike, gaussian: TableLike, *, prior: PriorLike = None, **options: Any
+        self,
+        counts: TableLike,
+        gaussian: TableLike,
+        *,
+        prior: PriorLike = None,
+        **options: Unpack[CommunityOptions],
     ) -> None:
         if gaussian is None:
             raise InputError("Orthus needs a Gaussian table. Without one, use Pibble.")
-        self._build(assemble(counts, gaussian, **options), prior)
+        self._build(counts, gaussian, prior, options)
 
 
 def _spread(available: int, wanted: int) -> np.ndarray:

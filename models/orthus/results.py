@@ -7,6 +7,7 @@ counting effects smaller than `delta` as false.
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
@@ -26,6 +27,8 @@ from biomezoo.models.shared.responses import Responses
 
 @dataclass(frozen=True, repr=False, eq=False)
 class PibbleFit(Fit):
+    table_names: ClassVar[tuple[str, ...]] = "coefficients", "correlations", "variances"
+
     @property
     def plot(self) -> PibblePlots:
         return PibblePlots(self)
@@ -183,6 +186,8 @@ class PibbleFit(Fit):
 
 @dataclass(frozen=True, repr=False, eq=False)
 class OrthusFit(PibbleFit):
+    table_names = "cross_covariances", *PibbleFit.table_names
+
     @property
     def plot(self) -> OrthusPlots:
         return OrthusPlots(self)

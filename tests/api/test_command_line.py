@@ -93,6 +93,12 @@ def test_bnr_from_simulation_to_tables(run, tmp_path):
     assert list(edges)[:3] == ["node_a", "node_b", "mean"]
     assert run(*command, "--overwrite", "--sampler=nuts")[0] == 2
 
+    # The results include an edges.csv, which must not replace an input of that name.
+    given = (tmp_path / "networks.csv").rename(tmp_path / "edges.csv")
+    before = given.read_bytes()
+    status, printed = run(*command, "--networks", given, "--out", tmp_path, "--overwrite")
+    assert (status, "is an input" in printed, given.read_bytes()) == (2, True, before)
+
 
 def edit(name, change):
     def apply(files):

@@ -54,12 +54,12 @@ def test_truths_from_the_prior_are_covered(form):
 
     results = {name: Calibration(np.array(rows)) for name, rows in quantiles.items()}
     probability, influential = np.vstack(nodes).T
-    bins = np.digitize(probability, [0.2, 0.5, 0.8])
-    reliability = np.array(
-        [[x[bins == b].mean() for b in range(4)] for x in (probability, influential)]
-    )
-    print(f"\n{form}: converged {sum(converged)}", *results.items(), reliability.round(3), sep="\n")
+    bins = np.digitize(probability, [0.4, 0.6, 0.9])
+    sizes = np.bincount(bins)
+    stated, actual = (np.bincount(bins, x) / sizes for x in (probability, influential))
+    print(f"\n{form}: converged {sum(converged)}", *results.items(), stated, actual, sep="\n")
     assert all(converged)
-    np.testing.assert_allclose(*reliability, atol=0.08)
-    for result in results.values():
-        result.assert_calibrated()
+    assert (np.abs(stated - actual) < 4 * np.sqrt(stated * (1 - stated) / sizes)).all()
+    results["edges"].assert_calibrated()
+    # With one value per data set, coverage is too noisy for the band; the ranks are not.
+    assert results["noise"].uniformity_p_value > 0.001

@@ -127,6 +127,11 @@ def test_a_bad_prior_is_refused(study, prior, message):
         bz.Orthus(**study.inputs, **study.options, prior=prior)
 
 
+def test_a_misspelt_option_is_refused(study):
+    with pytest.raises(bz.InputError, match="Did you mean 'formula'"):
+        bz.Orthus(**study.inputs, formual="~ age")
+
+
 def test_a_table_too_large_for_memory_is_refused_at_once():
     counts = pd.DataFrame(np.ones((3, 400_000), int))
     with pytest.raises(bz.InputError, match=r"GiB.*min_prevalence"):
