@@ -17,6 +17,9 @@ from biomezoo.inference.kernel import Draws, Kernel, full_precision
 from biomezoo.inference.resources import map_on_cores
 
 _BUFFER_DRAWS = 25
+# A GPU's autotuner picks among products that round differently, so a seed would not repeat.
+_REPEATABLE = {"xla_gpu_deterministic_ops": True, "xla_gpu_autotune_level": 0}
+_compiled = partial(jax.jit, static_argnums=0, compiler_options=_REPEATABLE)
 
 
 class Chunk(NamedTuple):
@@ -37,7 +40,7 @@ class _Batch(NamedTuple):
 class Chains:
     def __init__(self, kernel: Kernel, data: Any, *, seed: int, chains: int, warmup: int) -> None:
         self._kernel, self._seed, self._warmup = kernel, seed, warmup
-        self._compiled = False
+        self._is_compiled = False
         devices = _devices()[:chains]
         with full_precision():
             placed = [(device, jax.device_put(data, device)) for device in devices]
@@ -55,10 +58,10 @@ class Chains:
 
     def advance(self, states: Any, first: int, count: int) -> Chunk:
         """Run iterations `first` to `first + count`. Warm-up iterations record zeros."""
-        if not self._compiled:
+        if not self._is_compiled:
             # Threads that all met uncompiled code would each compile it.
             self._advance_batch(states, first, 0, self._batches[0])
-            self._compiled = True
+            self._is_compiled = True
         work = partial(self._advance_batch, states, first, count)
         return _joined(map_on_cores(work, self._batches), axis=0)
 
@@ -109,12 +112,12 @@ def _over_chains(function: Callable[..., Any], chains: Array, *batched: Any) -> 
     return jax.tree.map(lambda x: x[None], alone)
 
 
-@partial(jax.jit, static_argnums=0)
+@_compiled
 def _start(kernel: Kernel, seed: Array, chains: Array, data: Any) -> Any:
     return _over_chains(lambda chain: kernel.init(_chain_keys(seed, chain)[0], data), chains)
 
 
-@partial(jax.jit, static_argnums=0)
+@_compiled
 def _advance(
     kernel: Kernel, seed: Array, chains: Array, states: Any, data: Any, span: Array
 ) -> Any:
