@@ -21,13 +21,12 @@ CROHNS = (
 BNR = "bnr --networks {0}/edges.csv --response {0}/response.csv"
 JOBS = {
     "crohns": CROHNS,
-    "crohns-1000-draws": f"{CROHNS} --draws 1000",
     "kashyap": "orthus --counts kashyap/counts.csv --gaussian kashyap/metabolites.csv",
     **{
         name: BNR.format(name)
         for name in ("bnr_example", "bnr_theoretical_n500", "bnr_interaction_n500", "soil")
     },
-    "bnr_example-600-draws": f"{BNR.format('bnr_example')} --draws 600",
+    **{f"bnr_example-{n}-draws": f"{BNR.format('bnr_example')} --draws {n}" for n in (800, 1000)},
 }
 
 

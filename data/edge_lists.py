@@ -133,7 +133,7 @@ def _matrix_in(sheet: Sheet) -> pd.DataFrame:
         return np.where(np.isnan(values) & ~is_missing(cells), np.inf, values)
 
     header, cells = sheet.header, sheet.cells
-    if len(header) == len(cells):
+    if header[0] and len(header) == len(cells):
         return pd.DataFrame(numbers(cells), header, header)
     everything = np.vstack([np.array(header, object), cells])
     if header[0] and not np.isinf(values := numbers(everything)).any():
@@ -149,10 +149,11 @@ def _numbered(values: np.ndarray) -> pd.DataFrame:
 def _from_matrix(matrix: pd.DataFrame, source: str) -> pd.DataFrame:
     nodes = matrix.columns
     if nodes.has_duplicates or sorted(matrix.index) != sorted(nodes):
+        unmatched = nodes.symmetric_difference(matrix.index).union(nodes[nodes.duplicated()])
         raise InputError(
             f"{source}: an adjacency matrix needs the same nodes, once each, in its rows and "
-            f"columns. This has {len(matrix)} rows ({listing(matrix.index, most=3)}) and "
-            f"{len(nodes)} columns ({listing(nodes, most=3)})."
+            f"columns. This has {len(matrix)} rows and {len(nodes)} columns; check "
+            f"{listing(unmatched)}."
         )
     values = matrix.loc[nodes].to_numpy(float, copy=True)
     if np.isnan(np.diag(values)).all():

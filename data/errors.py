@@ -1,6 +1,7 @@
 """The one error that bad input raises, and helpers for wording it."""
 
 import difflib
+import unicodedata
 from collections.abc import Iterable
 
 _MOST_NAMES_SHOWN = 5
@@ -24,6 +25,16 @@ def choices(unknown: object, known: Iterable[object]) -> str:
     if close:
         return f"Did you mean {by_folded[close[0]]!r}?"
     return f"Choose from {listing(by_folded.values(), most=12)}."
+
+
+def lookalikes(names: Iterable[str]) -> list[str]:
+    """Two distinct names that differ only in case, width or a final stop, if there are any."""
+    seen: dict[str, str] = {}
+    for name in names:
+        first = seen.setdefault(unicodedata.normalize("NFKC", name).casefold().strip(" ."), name)
+        if first != name:
+            return [first, name]
+    return []
 
 
 def require_known(name: object, known: Iterable[object], what: str) -> None:

@@ -1,6 +1,7 @@
 """Reading text, and writing files whole or not at all."""
 
 import os
+import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -30,7 +31,7 @@ def read_text(path: PathLike) -> str:
     text = UnicodeDammit(content, user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
     if "\0" in text:
         raise InputError(f"{path}: is not a text file. Save it as CSV or TSV in UTF-8.")
-    return text
+    return unicodedata.normalize("NFC", text)  # So that an accent has one spelling.
 
 
 @contextmanager

@@ -9,7 +9,7 @@ import pandas as pd
 from formulaic import ModelSpec, SimpleFormula
 from formulaic.errors import FormulaicError
 
-from biomezoo.data.errors import InputError, choices, listing, require_known
+from biomezoo.data.errors import InputError, choices, listing, lookalikes, require_known
 from biomezoo.data.formula_syntax import ParsedFormula, parse_formula
 from biomezoo.data.tables import refuse_cells, source_of
 
@@ -190,10 +190,7 @@ def _check_not_a_quantity(values: pd.Series, where: str) -> None:
 
 
 def _check_spelling(values: pd.Series, where: str) -> None:
-    levels = pd.Series(values.astype(str).unique())
-    folded = levels.str.normalize("NFKC").str.casefold().str.strip(" .")
-    if folded.duplicated().any():
-        alike = levels[folded == folded[folded.duplicated()].iloc[0]]
+    if alike := lookalikes(values.astype(str).unique()):
         raise InputError(
             f"{where}: {listing(alike)} look like one level. Spell them alike, or write "
             f"C({values.name}) to keep them apart."

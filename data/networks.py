@@ -1,6 +1,7 @@
 """A network per sample, as a matrix with a column per edge."""
 
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +12,7 @@ import pandas as pd
 from scipy import sparse
 
 from biomezoo.data.edge_lists import edge_table, one_network
-from biomezoo.data.errors import InputError, listing
+from biomezoo.data.errors import InputError, listing, lookalikes
 from biomezoo.data.files import PathLike
 from biomezoo.data.tables import is_path, source_of
 from biomezoo.data.trees import tip_distances
@@ -113,7 +114,7 @@ def _files_in(folder: Path) -> dict[str, Path]:
         for path in folder.iterdir()
         if path.suffix.lower() in _TABLE_SUFFIXES and not path.name.startswith((".", "~$"))
     ]
-    by_sample = {path.stem: path for path in files}
+    by_sample = {unicodedata.normalize("NFC", path.stem): path for path in files}
     if not files or len(by_sample) < len(files):
         raise InputError(f"{folder}: should hold one CSV or TSV per sample, named by its id.")
     return {sample: by_sample[sample] for sample in _in_natural_order(by_sample)}
@@ -133,6 +134,10 @@ def _from_each(networks: Mapping[str, Any], attrs: dict[str, Any]) -> Networks:
 def _from_edges(edges: pd.DataFrame, ids: pd.Index, attrs: dict[Any, Any]) -> Networks:
     names = edges[["node_a", "node_b"]].to_numpy()
     nodes = _in_natural_order(pd.unique(names.ravel()))
+    if alike := lookalikes(nodes):
+        raise InputError(
+            f"{attrs['source']}: {listing(alike)} look like one node. Spell them alike, or rename one."
+        )
     ends = np.sort(nodes.get_indexer(names.ravel()).reshape(-1, 2), axis=1)
     codes, columns = np.unique(ends @ [len(nodes), 1], return_inverse=True)
     weights = sparse.csc_array(

@@ -141,6 +141,7 @@ def changed(matrices, place, value):
         ),
         (EDGES.replace({"weight": {3: np.nan}}), RESPONSE, "sample '2'.*'a' to 'c'.*missing"),
         (EDGES.rename(columns={"weight": "strength"}), RESPONSE, "no column 'weight'"),
+        (EDGES.replace({"node_a": {"a": "A"}}), RESPONSE, "look like one node"),
         (EDGES.drop(columns="sample_id"), RESPONSE, "no column 'sample_id'"),
         (EDGES, RESPONSE[:2], "no row for 1 of the 3 samples in networks: '10'"),
         (EDGES, RESPONSE.where(RESPONSE < 4), "row '10'.*missing"),

@@ -36,6 +36,7 @@ def saved(tmp_path):
         CLEAN.replace("\n", "\r\n").encode("cp1252"),
         CLEAN.replace("\n", "\r"),
         CLEAN.encode("utf-8-sig"),
+        CLEAN.replace("é", "e\u0301"),
         CLEAN.replace(",", "\t").encode("utf-16"),
         CLEAN.replace(",", " , "),
         CLEAN.replace("\n", ",,\n,,,,,\n\n"),
