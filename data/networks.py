@@ -136,7 +136,8 @@ def _from_edges(edges: pd.DataFrame, ids: pd.Index, attrs: dict[Any, Any]) -> Ne
     nodes = _in_natural_order(pd.unique(names.ravel()))
     if alike := lookalikes(nodes):
         raise InputError(
-            f"{attrs['source']}: {listing(alike)} look like one node. Spell them alike, or rename one."
+            f"{attrs['source']}: {listing(alike)} look like one node. Spell them alike, or "
+            "rename one."
         )
     ends = np.sort(nodes.get_indexer(names.ravel()).reshape(-1, 2), axis=1)
     codes, columns = np.unique(ends @ [len(nodes), 1], return_inverse=True)
