@@ -22,8 +22,22 @@ def orient(table: pd.DataFrame, sample_ids: pd.Index) -> pd.DataFrame:
     if not has_ids(table):
         return table
     in_rows, in_columns = table.index.isin(sample_ids), table.columns.isin(sample_ids)
-    # When both axes match (numbered samples and taxa), a guess could be silently wrong.
-    return table.T if in_columns.any() and not in_rows.any() else table
+    # When both axes match, or numbered taxa match numbered samples, a guess could be wrong.
+    counted = any(
+        list(table.columns) == list(map(str, range(i, i + table.shape[1]))) for i in (0, 1)
+    )
+    coincidence = counted and not sample_ids.isin(table.columns).all()
+    return table.T if in_columns.any() and not in_rows.any() and not coincidence else table
+
+
+def with_ids_of(table: pd.DataFrame, *others: pd.DataFrame | None) -> pd.DataFrame:
+    """Give a bare array the ids of the first table that has some, so that the rest join by id."""
+    donor = next((other for other in others if other is not None and has_ids(other)), None)
+    if has_ids(table) or donor is None or len(donor) != len(table):
+        return table
+    named = table.set_axis(donor.index)
+    named.attrs = {"source": source_of(table)}
+    return named
 
 
 def rows_for(samples: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
@@ -45,11 +59,11 @@ def rows_for(samples: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _likely_cause(samples: pd.DataFrame, table: pd.DataFrame, absent: pd.Index) -> str:
-    if samples.columns.isin(table.index).all():
-        return "Its columns match: if taxa are in rows, say so with --taxa-are-rows."
     for column in table.columns:
         if samples.index.isin(table[column].astype(str)).all():
             return f"Its column {column!r} holds these ids: make that the first column (the index)."
+    if len(samples.columns) and samples.columns.isin(table.index).all():
+        return "Its columns match: if taxa are in rows, say so with --taxa-are-rows."
     ours = pd.Index([*absent, *samples.columns])
     if ours.isin(table.index.map(_as_r_name)).any() or ours.map(_as_r_name).isin(table.index).any():
         return (

@@ -6,7 +6,7 @@ from typing import TypedDict
 
 import pandas as pd
 
-from biomezoo.data.align import orient, orient_counts, rows_for
+from biomezoo.data.align import orient, orient_counts, rows_for, with_ids_of
 from biomezoo.data.errors import InputError, listing
 from biomezoo.data.filtering import merge_rare_taxa
 from biomezoo.data.formula import Design, build_design
@@ -63,6 +63,7 @@ def assemble(
 
     table = orient_counts(given, _known_sample_ids(covariates, measured), taxa_are_rows)
     notes = [] if table is given else [f"Taxa are in the rows of {source_of(table)}."]
+    table = with_ids_of(table, covariates, measured)
     if covariates is not None:
         covariates = rows_for(table, covariates)
     if measured is None:

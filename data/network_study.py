@@ -1,12 +1,12 @@
 """The input of network regression: networks joined to a response and covariates."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
-from biomezoo.data.align import orient_counts, rows_for
+from biomezoo.data.align import orient_counts, rows_for, with_ids_of
 from biomezoo.data.edge_lists import one_network
 from biomezoo.data.errors import InputError, listing, require_known
 from biomezoo.data.files import PathLike
@@ -66,6 +66,8 @@ def assemble_networks(
         table = orient_counts(as_counts(counts), ids, taxa_are_rows)
         built, edges, notes = _from_counts(table, meta_network, tree, min_prevalence)
 
+    known = None if metadata is None else as_metadata(metadata)
+    built = replace(built, samples=with_ids_of(built.samples, responses, known))
     rows = rows_for(built.samples, responses)
     if len(responses) > len(rows):
         unused = listing(responses.index.difference(rows.index, sort=False))
@@ -74,7 +76,7 @@ def assemble_networks(
             "network is empty, list one of its edges with weight 0."
         )
     values = _response(rows, response_column)
-    covariates = rows if metadata is None else rows_for(built.samples, as_metadata(metadata))
+    covariates = rows if known is None else rows_for(built.samples, known)
     design = build_design(formula, covariates, rows.index, reference_level)
     labels = {} if taxonomy is None else taxon_labels(built.nodes, as_taxonomy(taxonomy))
     return NetworkStudy(built, values, design, labels, tuple(notes), edges)

@@ -41,6 +41,7 @@ def test_tables_join_by_id_in_any_order_and_orientation(order, other_order, turn
 def test_arrays_go_by_position_and_biom_tables_by_id():
     options = {"metadata": METADATA, "formula": "~ age"}
     assert_joined(assemble(COUNTS.to_numpy(), GAUSSIAN.to_numpy(), **options))
+    assert_joined(assemble(COUNTS.to_numpy(), GAUSSIAN[::-1], **options))
     table = biom.Table(COUNTS.to_numpy().T, list(COUNTS.columns), IDS)
     assert_joined(assemble(table, GAUSSIAN[::-1], **options))
     with pytest.raises(bz.InputError, match="matched by position"):
@@ -65,6 +66,7 @@ def test_orientation_is_settled_before_filtering():
         (COUNTS, METADATA[:3], "no row for 1 of the 4 samples in counts: '4-d'"),
         (COUNTS.rename(lambda i: "X" + i.replace("-", ".")), METADATA, "check.names"),
         (COUNTS, METADATA.reset_index(names="id"), "column 'id' holds these ids"),
+        (COUNTS.set_axis(range(3), axis=1), METADATA.reset_index(names="id"), "column 'id' holds"),
         (COUNTS[["x"]], METADATA, "at least two taxa"),
     ],
 )

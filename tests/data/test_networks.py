@@ -83,6 +83,12 @@ def test_file_of_edges_keeps_ids_and_joins_by_them(tmp_path):
     np.testing.assert_array_equal(study.response, RESPONSE.iloc[order])
 
 
+def test_tables_with_ids_still_join_by_them_when_the_networks_have_none():
+    metadata = pd.DataFrame({"dose": [7.0, 8, 10]}, IDS)
+    study = assemble_networks(MATRICES, RESPONSE, metadata=metadata[::-1], formula="~ dose")
+    pd.testing.assert_series_equal(study.design.matrix["dose"], metadata["dose"])
+
+
 def test_graphs_may_have_different_nodes_and_values():
     first, second = nx.Graph([("a", "b")]), nx.Graph([("b", "c", {"weight": 2})])
     second.add_node("d", value=5)
