@@ -77,8 +77,8 @@ def read_sheet(path: PathLike) -> Sheet:
     """Split a file into header and cells, leaving out titles, comments and empty rows."""
     text = read_text(path)
     head = "\n".join(text.splitlines()[:_LINES_SNIFFED])
+    delimiter = max(_DELIMITERS, key=lambda candidate: _evenness(head, candidate))
     try:
-        delimiter = max(_DELIMITERS, key=lambda candidate: _evenness(head, candidate))
         lines = _split(text, delimiter)
     except csv.Error as error:
         raise InputError(f"{path}: is not a table ({error}). Check its quotation marks.") from error
@@ -107,7 +107,10 @@ def _evenness(head: str, delimiter: str) -> tuple[int, bool]:
 
     Taxonomy strings hold semicolons and decimals hold commas, but a header does not.
     """
-    widths = Counter(len(cells) for _, cells in _split(head, delimiter) if len(cells) > 1)
+    try:
+        widths = Counter(len(cells) for _, cells in _split(head, delimiter) if len(cells) > 1)
+    except csv.Error:  # With the wrong delimiter, a wide table's line is one over-long cell.
+        return -1, False
     if not widths:
         return 0, False
     width, lines = widths.most_common(1)[0]

@@ -41,8 +41,10 @@ def parse_formula(text: str) -> ParsedFormula:
     try:
         formula = Formula(text)
     except (FormulaicError, SyntaxError, ValueError) as error:
-        reason = str(error).splitlines()[0]
-        raise InputError(f"Cannot read the formula {text!r}: {reason}") from error
+        reason = str(error).splitlines()[0].split(". ")[0].rstrip(".")
+        raise InputError(
+            f"Cannot read the formula {text!r}: {reason}. List the covariates, as in '~ a + b'."
+        ) from error
     if not isinstance(formula, SimpleFormula) or len(formula) == 0:
         raise InputError(f"The formula {text!r} should list covariates only, as in '~ a + b'.")
     columns, declared_factors, transformed = [], set(), set()

@@ -52,6 +52,12 @@ def test_saved_variants_read_like_the_clean_file(saved, content):
     pd.testing.assert_frame_equal(bz.read_counts(saved(content)), EXPECTED)
 
 
+def test_a_table_with_very_long_lines(tmp_path):
+    counts = pd.DataFrame(np.ones((2, 20_000), int), ["a", "b"]).add_prefix("taxon_")
+    counts.to_csv(tmp_path / "wide.csv")
+    pd.testing.assert_frame_equal(bz.read_counts(tmp_path / "wide.csv"), counts)
+
+
 names = st.text("abXY019 ._-;,\"'é/<$", min_size=1, max_size=6).map(str.strip).filter(bool)
 
 
