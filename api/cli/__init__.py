@@ -2,6 +2,7 @@
 
 import gc
 import io
+import logging
 import os
 import sys
 
@@ -36,5 +37,6 @@ def _tune_process() -> None:
         os.environ.setdefault(name, value)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A name must not crash a finished fit.
+    logging.getLogger("bs4").setLevel(logging.ERROR)  # We report undecodable files ourselves.
     # Frequent garbage collection doubles the time of importing and tracing.
     gc.set_threshold(1_000_000)
