@@ -30,7 +30,7 @@ def read_text(path: PathLike) -> str:
         content = Path(path).read_bytes()
     decoded = UnicodeDammit(content, user_encodings=["utf-8", "cp1252"])
     text = decoded.unicode_markup or ""
-    if "\0" in text or decoded.contains_replacement_characters:
+    if "\0" in text or (text and decoded.contains_replacement_characters):
         raise InputError(f"{path}: is not a text file. Save it as CSV or TSV in UTF-8.")
     return unicodedata.normalize("NFC", text)  # So that an accent has one spelling.
 
