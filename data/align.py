@@ -5,7 +5,7 @@ import re
 import pandas as pd
 
 from biomezoo.data.errors import InputError, listing
-from biomezoo.data.tables import has_ids, source_of
+from biomezoo.data.tables import are_positions, has_ids, source_of
 
 
 def orient_counts(
@@ -23,10 +23,7 @@ def orient(table: pd.DataFrame, sample_ids: pd.Index) -> pd.DataFrame:
         return table
     in_rows, in_columns = table.index.isin(sample_ids), table.columns.isin(sample_ids)
     # When both axes match, or numbered taxa match numbered samples, a guess could be wrong.
-    counted = any(
-        list(table.columns) == list(map(str, range(i, i + table.shape[1]))) for i in (0, 1)
-    )
-    coincidence = counted and not sample_ids.isin(table.columns).all()
+    coincidence = are_positions(table.columns) and not sample_ids.isin(table.columns).all()
     return table.T if in_columns.any() and not in_rows.any() and not coincidence else table
 
 

@@ -23,8 +23,8 @@ _ROUNDING = 1e-6
 
 
 def edge_table(table: Any, keys: list[str], role: str) -> pd.DataFrame:
-    """A long table, from a file or DataFrame, with the columns `keys` and `weight`."""
-    sheet = read_sheet(table) if is_path(table) else None
+    """A long table, from a `Sheet` or DataFrame, with the columns `keys` and `weight`."""
+    sheet = table if isinstance(table, Sheet) else None
     given = pd.DataFrame(sheet.cells, columns=sheet.header, dtype=object) if sheet else table
     source = sheet.source if sheet else role
     columns = _recognised(given.columns)
@@ -54,7 +54,7 @@ def one_network(network: Any, source: str) -> pd.DataFrame:
     header = sheet.header if sheet else getattr(network, "columns", [])
     has_third_node = any(re.fullmatch(r"(node|taxon)_?[c3]", str(x).lower()) for x in header)
     if {"node_a", "node_b"} <= set(_recognised(header)) and not has_third_node:
-        return edge_table(network, ["node_a", "node_b"], source)
+        return edge_table(sheet or network, ["node_a", "node_b"], source)
     if sheet:
         return _from_matrix(_matrix_in(sheet), sheet.source)
     if np.ndim(network) != 2 and not hasattr(network, "toarray"):

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from biomezoo.data.delimited import read_sheet
 from biomezoo.data.edge_lists import edge_table, one_network
 from biomezoo.data.errors import InputError, listing, lookalikes
 from biomezoo.data.files import PathLike
@@ -48,12 +49,11 @@ class Networks:
 
 
 def as_networks(networks: NetworksLike) -> Networks:
-    if isinstance(networks, Networks):
-        return networks
     if is_path(networks) and Path(networks).is_dir():
         return _from_each(_files_in(Path(networks)), {"source": str(networks)})
     if is_path(networks) or isinstance(networks, pd.DataFrame):
-        edges = edge_table(networks, ["sample_id", "node_a", "node_b"], "networks")
+        table = read_sheet(networks) if is_path(networks) else networks
+        edges = edge_table(table, ["sample_id", "node_a", "node_b"], "networks")
         return _from_edges(edges, pd.Index(edges["sample_id"].unique()), edges.attrs)
     if isinstance(networks, Mapping):
         return _from_each({str(k): v for k, v in networks.items()}, {"source": "networks"})

@@ -5,6 +5,7 @@ Each table remembers where it came from in `attrs["source"]`, for error messages
 
 import os
 import re
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -93,6 +94,12 @@ def has_ids(table: pd.DataFrame) -> bool:
     return not table.attrs.get("bare_array", False)
 
 
+def are_positions(names: Iterable[str]) -> bool:
+    """Do these names merely count up from 0 or 1?"""
+    names = list(names)
+    return any(names == list(map(str, range(start, start + len(names)))) for start in (0, 1))
+
+
 def refuse_cells(table: pd.DataFrame, bad: np.ndarray, fault: str, remedy: str) -> None:
     """Raise for the first cell where `bad` holds, naming its row, column and value."""
     if not bad.any():
@@ -125,8 +132,7 @@ def _ids_first(sheet: Sheet) -> Sheet:
     """Use a column named like `sample_id` when the first one plainly holds no ids."""
     named = [i for i, name in enumerate(sheet.header) if _SAMPLE_ID.fullmatch(name)]
     first = list(sheet.cells[:, 0])
-    counted = any(first == [str(i + start) for i in range(len(first))] for start in (0, 1))
-    row_numbers = counted and not sheet.header[0]
+    row_numbers = are_positions(first) and not sheet.header[0]
     if len(named) != 1 or not (row_numbers or len(set(first)) < len(first)):
         return sheet
     order = named + [i for i in range(row_numbers, len(sheet.header)) if i not in named]
