@@ -11,5 +11,6 @@ from .models.orthus.model import Orthus as Orthus
 from .models.orthus.model import Pibble as Pibble
 from .models.registry import load as load
 from .models.registry import register as register
+from .models.rgm.model import RGM as RGM
 from .report import write_report as write_report
 from .version import __version__ as __version__

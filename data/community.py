@@ -8,7 +8,7 @@ import pandas as pd
 
 from biomezoo.data.align import orient, orient_counts, rows_for, with_ids_of
 from biomezoo.data.errors import InputError, listing
-from biomezoo.data.filtering import merge_rare_taxa
+from biomezoo.data.filtering import merge_rare_taxa, merging_note
 from biomezoo.data.formula import Design, build_design
 from biomezoo.data.tables import (
     TableLike,
@@ -76,10 +76,7 @@ def assemble(
     if min_prevalence is not None:
         taxa = table.columns
         table = merge_rare_taxa(table, min_prevalence)
-        notes.append(
-            f"{len(taxa.difference(table.columns))} of {len(taxa)} taxa were in less than "
-            f"{100 * min_prevalence:g}% of the samples and were merged into 'other'."
-        )
+        notes.append(merging_note(taxa, table.columns, min_prevalence))
     notes += _check_composition(table)
     _check_names_differ(table, measured)
     design = build_design(formula, covariates, table.index, reference_level)

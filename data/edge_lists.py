@@ -22,12 +22,19 @@ _COLUMN_SPELLINGS = {
 _ROUNDING = 1e-6
 
 
+def cells_of(table: Any) -> tuple[Any, Sheet | None]:
+    """A file or `Sheet` as a table of text, with the sheet that can read its numbers."""
+    sheet = read_sheet(table) if is_path(table) else table
+    if not isinstance(sheet, Sheet):
+        return table, None
+    return pd.DataFrame(sheet.cells, columns=sheet.header, dtype=object), sheet
+
+
 def edge_table(table: Any, keys: list[str], role: str) -> pd.DataFrame:
     """A long table, from a `Sheet` or DataFrame, with the columns `keys` and `weight`."""
-    sheet = table if isinstance(table, Sheet) else None
-    given = pd.DataFrame(sheet.cells, columns=sheet.header, dtype=object) if sheet else table
+    given, sheet = cells_of(table)
     source = sheet.source if sheet else role
-    columns = _recognised(given.columns)
+    columns = recognised(given.columns)
     if absent := [name for name in keys if name not in columns]:
         raise InputError(
             f"{source}: has no column {listing(absent)}. A table of edges needs "
@@ -53,7 +60,7 @@ def one_network(network: Any, source: str) -> pd.DataFrame:
     sheet = read_sheet(network) if is_path(network) else None
     header = sheet.header if sheet else getattr(network, "columns", [])
     has_third_node = any(re.fullmatch(r"(node|taxon)_?[c3]", str(x).lower()) for x in header)
-    if {"node_a", "node_b"} <= set(_recognised(header)) and not has_third_node:
+    if {"node_a", "node_b"} <= set(recognised(header)) and not has_third_node:
         return edge_table(sheet or network, ["node_a", "node_b"], source)
     if sheet:
         return _from_matrix(_matrix_in(sheet), sheet.source)
@@ -96,7 +103,7 @@ def checked(edges: pd.DataFrame, source: str) -> pd.DataFrame:
     return edges
 
 
-def _recognised(header: Any) -> dict[str, int]:
+def recognised(header: Any) -> dict[str, int]:
     folded = [re.sub(r"[\s.-]", "_", str(name).lower()) for name in header]
     found = {
         name: [i for i, column in enumerate(folded) if re.fullmatch(spellings, column)]

@@ -25,3 +25,10 @@ def merge_rare_taxa(counts: pd.DataFrame, min_prevalence: float) -> pd.DataFrame
     merged = counts.loc[:, ~rare].copy()
     merged[other] = merged.get(other, 0) + counts.loc[:, rare].sum(axis=1)
     return merged
+
+
+def merging_note(before: pd.Index, after: pd.Index, min_prevalence: float) -> str:
+    return (
+        f"{len(before.difference(after))} of {len(before)} taxa were in less than "
+        f"{100 * min_prevalence:g}% of the samples and were merged into {OTHER!r}."
+    )

@@ -15,6 +15,7 @@ from biomezoo.data.tables import refuse_cells, source_of
 
 INTERCEPT = "Intercept"
 _EXTRA_TRANSFORMS = {"log1p": np.log1p, "sqrt": np.sqrt}
+_FORMULA = "the formula"
 _COLLINEAR = 1e-9
 _MOST_NUMBERED_LEVELS = 10
 _ID_COLUMN = re.compile(
@@ -72,6 +73,25 @@ def build_design(
     return Design(formula, matrix, covariates)
 
 
+def factor_column(metadata: pd.DataFrame, name: str, user: str) -> pd.Series:
+    """A column that groups the samples. `user` is the option that names it."""
+    values, where = _complete_column(metadata, name, user)
+    if alike := lookalikes(values.astype(str).unique()):
+        raise InputError(
+            f"{where}: {listing(alike)} look like one group. Spell them alike, or apart."
+        )
+    return _factor(values, None, where)
+
+
+def numeric_column(metadata: pd.DataFrame, name: str, user: str = _FORMULA) -> pd.Series:
+    numbers = pd.to_numeric(_complete_column(metadata, name, user)[0], errors="coerce").astype(
+        float
+    )
+    bad = numbers.isna().to_numpy()[:, None]
+    refuse_cells(metadata[[name]], bad, "is not a number", "Correct it.")
+    return numbers
+
+
 def _materialise(
     formula: SimpleFormula | ModelSpec, covariates: pd.DataFrame, source: str
 ) -> tuple[pd.DataFrame, ModelSpec]:
@@ -95,12 +115,9 @@ def _materialise(
 
 def _like(metadata: pd.DataFrame, known: pd.Series) -> pd.Series:
     """A column of new samples, coded as `known` was."""
-    values, where = _complete_column(metadata, str(known.name))
     if not isinstance(known.dtype, pd.CategoricalDtype):
-        numbers = pd.to_numeric(values, errors="coerce").astype(float)
-        bad = numbers.isna().to_numpy()[:, None]
-        refuse_cells(metadata[[known.name]], bad, "is not a number", "Correct it.")
-        return numbers
+        return numeric_column(metadata, str(known.name))
+    values, where = _complete_column(metadata, str(known.name))
     levels = values.astype(object).map(_level_name)
     for level in levels.unique():
         require_known(level, known.cat.categories, f"a level that the fit has seen ({where})")
@@ -127,14 +144,18 @@ def _covariate(
     return _factor(values, reference, where)
 
 
-def _complete_column(metadata: pd.DataFrame, name: str) -> tuple[pd.Series, str]:
+def _complete_column(
+    metadata: pd.DataFrame, name: str, user: str = _FORMULA
+) -> tuple[pd.Series, str]:
     """The column, and its place for messages."""
     source = source_of(metadata)
     if name not in metadata.columns:
         quoting = " Put backticks around a name with spaces or punctuation."
-        needs_quotes = any(name in c and not c.isidentifier() for c in metadata.columns)
+        needs_quotes = user == _FORMULA and any(
+            name in c and not c.isidentifier() for c in metadata.columns
+        )
         raise InputError(
-            f"{source}: has no column {name!r}, which the formula uses. "
+            f"{source}: has no column {name!r}, which {user} uses. "
             f"{choices(name, metadata.columns)}{quoting if needs_quotes else ''}"
         )
     values = metadata[name]

@@ -56,6 +56,14 @@ def taxon_labels(taxa: Iterable[str], taxonomy: pd.DataFrame) -> dict[str, str]:
     }
 
 
+def labelled_keys(column: str, ids: Iterable[str], labels: dict[str, str]) -> dict[str, list[str]]:
+    """A column of node ids, with their readable names beside it if there are any."""
+    ids = list(ids)
+    return {column: ids} | (
+        {column.replace("node", "label"): [labels[x] for x in ids]} if labels else {}
+    )
+
+
 def _assigned_name(cell: str) -> str | None:
     name = _DECORATION.sub("", cell.strip())
     return None if _UNASSIGNED.fullmatch(name) or _SEQUENCE.fullmatch(name) else name

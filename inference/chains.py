@@ -19,7 +19,8 @@ from biomezoo.inference.resources import map_on_cores
 _BUFFER_DRAWS = 25
 # A GPU's autotuner picks among products that round differently, so a seed would not repeat.
 _REPEATABLE = {"xla_gpu_deterministic_ops": True, "xla_gpu_autotune_level": 0}
-_compiled = partial(jax.jit, static_argnums=0, compiler_options=_REPEATABLE)
+_WIDE_VECTORS = {"xla_cpu_prefer_vector_width": 512}  # Where the processor has them.
+_compiled = partial(jax.jit, static_argnums=0, compiler_options=_REPEATABLE | _WIDE_VECTORS)
 
 
 class Chunk(NamedTuple):
@@ -41,7 +42,7 @@ class Chains:
     def __init__(self, kernel: Kernel, data: Any, *, seed: int, chains: int, warmup: int) -> None:
         self._kernel, self._seed, self._warmup = kernel, seed, warmup
         self._is_compiled = False
-        devices = _devices()[:chains]
+        devices = _devices(kernel)[:chains]
         with full_precision():
             placed = [(device, jax.device_put(data, device)) for device in devices]
         self.device_kind = devices[0].device_kind
@@ -92,8 +93,8 @@ def transition(
     return state, info
 
 
-def _devices() -> list[Any]:
-    chosen = jax.config.jax_default_device
+def _devices(kernel: Kernel) -> list[Any]:
+    chosen = jax.config.jax_default_device or (None if kernel.suits_accelerators else "cpu")
     if chosen is None or isinstance(chosen, str):
         return jax.local_devices(backend=chosen)
     return [chosen]

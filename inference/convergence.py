@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from biomezoo.inference.diagnostics import diagnose, monte_carlo_error
-from biomezoo.inference.summary import in_blocks
+from biomezoo.inference.summary import in_blocks, is_mostly_included
 
 WORST_R_HAT, WORST_ESS = 1.05, 100
 GOOD_R_HAT, GOOD_ESS = 1.01, 400
@@ -66,7 +66,7 @@ def diagnostic_table(groups: Iterable[Monitored]) -> pd.DataFrame:
     for group in groups:
         names, draws = np.asarray(group.names, object), group.draws
         if group.has_mass_at_zero:
-            included = (draws != 0).mean(axis=(1, 2)) > 0.5
+            included = is_mostly_included(draws)
             names, draws = names[included], draws[included]
         if len(names):
             judge = _judge_indicators if group.is_indicator else _judge_continuous

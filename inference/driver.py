@@ -19,7 +19,6 @@ from biomezoo.inference.progress import Report
 from biomezoo.inference.resources import require_memory
 from biomezoo.inference.settings import FEWEST_DRAWS, Settings
 
-_KEPT_DRAWS = 1000  # Per chain, when running until converged.
 _KEPT_THINNED_DRAWS = 50
 _CHUNK_SECONDS = 0.5
 _FIRST_CHECK = 200
@@ -80,7 +79,7 @@ class Driver:
         return self._run.iteration - self.settings.warmup
 
     def _first_run(self, chains: Chains, resume: bool) -> Run:
-        limit = _KEPT_DRAWS if self.settings.draws is None else None
+        limit = self.kernel.kept_draws if self.settings.draws is None else None
         histories = {
             "draws": History(limit),
             "stats": History(limit),
@@ -149,7 +148,7 @@ class Driver:
     def _check(self) -> Convergence:
         joined = {group: history.joined() for group, history in self._run.histories.items()}
         self._run = replace(self._run, histories=joined)
-        convergence = self.assess(joined["draws"].draws())
+        convergence = self.assess(joined["draws"].draws() | joined["thinned"].draws())
         self._status = f", until converged ({convergence.figures})"
         return convergence
 

@@ -23,6 +23,13 @@ def inverse_gaussian(key: Array, mean: Array, shape: Array) -> Array:
     return jnp.where(smaller, mean / ratio, mean * ratio)
 
 
+def uniform_pair(key: Array, shape: tuple[int, ...]) -> tuple[Array, Array]:
+    """Two float32 arrays, uniform strictly between 0 and 1, for the price of one."""
+    bits = jax.random.bits(key, shape, jnp.uint64)
+    first, second = (half.astype(jnp.uint32) >> 9 for half in (bits, bits >> 32))
+    return (first.astype(jnp.float32) + 0.5) / 2**23, (second.astype(jnp.float32) + 0.5) / 2**23
+
+
 def cholesky(symmetric: Array) -> Array:
     """The lower factor, from the upper triangle, which is already in LAPACK's order."""
     return jax.lax.linalg.cholesky(symmetric.T, symmetrize_input=False)

@@ -51,6 +51,8 @@ class Result:
 class Fit:
     table_names: ClassVar[tuple[str, ...]] = ()
     """The names of `results`, known before fitting so that no file is overwritten unasked."""
+    other_files: ClassVar[tuple[str, ...]] = ()
+    """The names of any files besides tables that the command line writes."""
 
     model: Any
     settings: Settings
@@ -69,11 +71,15 @@ class Fit:
         return diagnostic_table(self.monitored()).dropna(axis=1, how="all").reset_index()
 
     def monitored(self) -> list[Monitored]:
-        return self.model.monitor(self.draws, self.settings.seed)
+        return self.model.monitor(self.draws | self.thinned, self.settings.seed)
 
     def results(self, fdr: float = DEFAULT_FDR) -> list[Result]:
         """The tables and figures that a report holds."""
         return []
+
+    def write_other_file(self, path: PathLike, fdr: float) -> None:
+        """Write the one of `other_files` that `path` names."""
+        raise NotImplementedError
 
     def overview(self) -> dict[str, Any]:
         """The verdict and the run's figures, as plain JSON values."""
@@ -129,6 +135,8 @@ class Fit:
 
 def strongest_first(table: pd.DataFrame) -> pd.Index:
     """A summary table's index, from the clearest effect to the least clear."""
+    if "mean" not in table:  # A table of checks: the worst comes first.
+        return table.sort_values("p_value", kind="stable").index
     certainty = table.get("probability", (table["mean"] / table["sd"]).abs())
     order = pd.DataFrame({"error": table.get("error_probability", 0), "doubt": -certainty})
     return order.sort_values(["error", "doubt"], kind="stable").index

@@ -27,6 +27,10 @@ class Kernel:
     """(state, info, iteration, warmup) -> state. Called after each warm-up step only."""
     thinned: frozenset[str] = frozenset()
     """Recorded arrays that are too large to keep for every draw."""
+    kept_draws: int = 1000
+    """The most draws per chain to keep when running until converged."""
+    suits_accelerators: bool = True
+    """If false, the kernel runs on the CPU unless the user has set JAX's default device."""
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,8 @@ _RECORDED_VERSIONS = "biomezoo", "jax", "numpyro", "blackjax", "numpy"
 class Model[F: Fit](ABC):
     name: ClassVar[str]
     """The name in the registry, on the command line and in saved fits."""
-    default_warmup: ClassVar[int] = 150
+    default_warmup = 150
+    default_max_draws = 20_000
     dims: ClassVar[dict[str, tuple[str, ...]]]
     """Dimensions, after chain and draw, of the recorded arrays that form the posterior."""
 
@@ -66,7 +67,7 @@ class Model[F: Fit](ABC):
         chains: int = 4,
         warmup: int | None = None,
         draws: int | None = None,
-        max_draws: int = 20_000,
+        max_draws: int | None = None,
         sampler: str = "gibbs",
         checkpoint: PathLike | None = None,
         resume: bool = False,
@@ -80,7 +81,7 @@ class Model[F: Fit](ABC):
             chains: Chains run side by side, one per core or vmapped on each GPU.
             warmup: Tuning iterations per chain; the default depends on the model.
             draws: A fixed number of draws per chain. By default, run until converged.
-            max_draws: Where to give up when running until converged.
+            max_draws: Where to give up when running until converged. Usually 20,000.
             sampler: "gibbs" is the model's own kernel. "nuts" runs its numpyro program, as a
                 slow cross-check.
             checkpoint: A file to keep the run's state in. It is left in place.
@@ -90,11 +91,13 @@ class Model[F: Fit](ABC):
         """
         if warmup is None:
             warmup = 500 if sampler == "nuts" else self.default_warmup
+        max_draws = self.default_max_draws if max_draws is None else max_draws
         settings = Settings(seed, chains, warmup, draws, max_draws, sampler)
         path = _checked_checkpoint(checkpoint, resume, overwrite)
-        kernel, data = self._nuts() if sampler == "nuts" else (self.kernel, self.data)
         # Chains already fill the cores; BLAS threads would only spin.
         with threadpool_limits(1, "blas"), progress_bar(progress) as report:
+            report("preparing", 0)
+            kernel, data = self._nuts() if sampler == "nuts" else (self.kernel, self.data)
             outcome = Driver(
                 kernel,
                 data,

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from biomezoo.inference.model import Model
 
 FORMAT = 1
+_LARGE_BYTES = 2**25
+_COMPRESSED = {"zlib": True, "complevel": 1, "shuffle": False}
 
 
 def to_tree(fit: "Fit") -> xr.DataTree:
@@ -75,8 +77,19 @@ def draws_dataset(
 
 
 def write_tree(tree: xr.DataTree, path: PathLike) -> None:
+    # Draws of sparse graphs shrink tenfold; other draws would only cost time.
+    encoding = {
+        group.path: {
+            name: _COMPRESSED for name, x in group.data_vars.items() if _is_sparse(x.to_numpy())
+        }
+        for group in tree.subtree
+    }
     with replacing(path) as scratch:
-        tree.to_netcdf(scratch, engine="h5netcdf")
+        tree.to_netcdf(scratch, engine="h5netcdf", encoding=encoding)
+
+
+def _is_sparse(values: np.ndarray) -> bool:
+    return values.nbytes > _LARGE_BYTES and 4 * np.count_nonzero(values[0]) < values[0].size
 
 
 def read_fit(path: PathLike, find_model: "Callable[[str], type[Model]]") -> "Fit":

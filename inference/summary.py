@@ -33,7 +33,14 @@ def by_quantity(draws: np.ndarray) -> np.ndarray:
     return np.moveaxis(draws.reshape(*draws.shape[:2], math.prod(draws.shape[2:])), 2, 0)
 
 
-def summarise(quantities: Quantities, delta: Delta | None = None) -> pd.DataFrame:
+def is_mostly_included(draws: np.ndarray) -> np.ndarray:
+    """For quantities with a mass at zero. The others are judged by their indicators alone."""
+    return 2 * np.count_nonzero(draws, axis=(1, 2)) > math.prod(draws.shape[1:])
+
+
+def summarise(
+    quantities: Quantities, delta: Delta | None = None, *, has_mass_at_zero: bool = False
+) -> pd.DataFrame:
     """The summary columns, plus `delta` and `error_probability` if `delta` is given."""
 
     def summarise_block(draws: np.ndarray, rows: slice) -> dict[str, np.ndarray]:
@@ -45,7 +52,11 @@ def summarise(quantities: Quantities, delta: Delta | None = None) -> pd.DataFram
         lower, upper = (_quantile(ordered, level) for level in INTERVAL)
         columns = {"mean": mean, "sd": sd, "lower": lower, "upper": upper}
         columns["p_positive"] = _share(ordered > 0)
-        columns |= diagnose(draws)._asdict()
+        judged = is_mostly_included(draws) if has_mass_at_zero else slice(None)
+        figures = np.full((2, len(draws)), np.nan)
+        if len(draws[judged]):
+            figures[:, judged] = diagnose(draws[judged])
+        columns["r_hat"], columns["ess"] = figures
         if delta is not None:
             least = np.broadcast_to(delta(sd, rows), sd.shape).astype(ordered.dtype)
             beyond = np.maximum(_share(ordered > least[:, None]), _share(ordered < -least[:, None]))
@@ -56,10 +67,10 @@ def summarise(quantities: Quantities, delta: Delta | None = None) -> pd.DataFram
 
 
 def labelled(
-    keys: dict[str, Any], quantities: Quantities, delta: Delta | None = None
+    keys: dict[str, Any], quantities: Quantities, delta: Delta | None = None, **judging: bool
 ) -> pd.DataFrame:
     """The columns `keys`, which name the quantities, followed by their summary."""
-    return pd.concat([pd.DataFrame(keys), summarise(quantities, delta)], axis=1)
+    return pd.concat([pd.DataFrame(keys), summarise(quantities, delta, **judging)], axis=1)
 
 
 def in_blocks(

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
 _INCHES_PER_CELL = 0.145
 _SHORTEST_SIDE = 2.5
+_MOST_NAMED_COLUMNS = 55
+_MOST_OPTIMALLY_ORDERED = 500
 
 
 def heatmap(
@@ -68,6 +70,32 @@ def heatmap(
     return figure
 
 
+def probability_heatmap(table: pd.DataFrame, row: str, column: str, *, least: float) -> "Figure":
+    """A few rows by the many columns whose `probability` reaches `least` in some row."""
+    grid = _grid(table, row, column, "probability")
+    reaches = grid.max() >= min(least, grid.max(axis=None))
+    shown = grid.loc[:, reaches]
+    shown = shown.loc[_clustered(shown.fillna(0)), _clustered(shown.fillna(0).T)]
+    row_labels, column_labels = list(map(plain, shown.index)), list(map(plain, shown.columns))
+    are_named = len(column_labels) <= _MOST_NAMED_COLUMNS
+    figure = new_figure(
+        9 + label_inches(row_labels),
+        1.6 + 0.25 * len(shown) + are_named * label_inches(column_labels),
+        converged=is_converged(table),
+    )
+    axes = figure.subplots()
+    image = axes.imshow(shown, cmap="Blues", vmin=0, vmax=1, aspect="auto", interpolation="nearest")
+    axes.set_facecolor("#aaaaaa")
+    axes.set_yticks(range(len(row_labels)), row_labels, fontsize=LABEL_POINTS)
+    named = column_labels if are_named else []
+    axes.set_xticks(range(len(named)), named, fontsize=LABEL_POINTS, rotation=90)
+    figure.colorbar(image, label="Probability", aspect=15, pad=0.02)
+    figure.supxlabel(
+        f"The {reaches.sum():,} likeliest {column}s of {len(reaches):,}, clustered.", fontsize=9
+    )
+    return figure
+
+
 def _grid(table: pd.DataFrame, row: str, column: str, value: str) -> pd.DataFrame:
     return table.pivot(index=row, columns=column, values=value)
 
@@ -78,4 +106,5 @@ def _clustered(means: pd.DataFrame) -> pd.Index:
     if len(means) < 3:
         return means.index
     filled = means.fillna(np.nanmax(means)).to_numpy()
-    return means.index[leaves_list(linkage(filled, "average", optimal_ordering=True))]
+    tree = linkage(filled, "average", optimal_ordering=len(means) <= _MOST_OPTIMALLY_ORDERED)
+    return means.index[leaves_list(tree)]

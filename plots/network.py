@@ -1,5 +1,6 @@
 """A picture of the selected nodes and edges."""
 
+import math
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,11 +13,19 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
+_PANELS_PER_ROW = 4
+_KEY = "Width shows size;\nsolid orange is positive and dashed blue negative."
+
 
 def network_plot(
-    nodes: pd.DataFrame, edges: pd.DataFrame, *, top: int, node_label: str
+    nodes: pd.DataFrame,
+    edges: pd.DataFrame,
+    *,
+    top: int,
+    node_label: str,
+    shade: str = "probability",
 ) -> "Figure":
-    """Nodes on a circle, so that labels never overlap, shaded by `probability`."""
+    """Nodes on a circle, so that labels never overlap, shaded by the column `shade`."""
     import networkx as nx
 
     selected = edges.loc[strongest_first(edges)].query("selected")
@@ -24,28 +33,35 @@ def network_plot(
     graph = nx.Graph(zip(shown["node_a"], shown["node_b"], strict=True))
     graph.add_nodes_from(nodes.loc[nodes["selected"], "node"])
     if not graph:
-        figure = style.new_figure(5, 1, converged=style.is_converged(nodes))
+        figure = style.new_figure(5, 1, converged=style.is_converged(edges))
         figure.text(0.5, 0.4, "No node or edge is selected.", ha="center")
         return figure
 
     order = list(nx.utils.cuthill_mckee_ordering(graph))  # Puts neighbours side by side.
     members = nodes.set_index("node", drop=False).loc[order]
     labels = list(map(style.plain, members[style.readable(nodes, "node")]))
-    angles = pd.Series(2 * np.pi * np.arange(len(order)) / len(order), order)
     radius = max(1.8, 0.03 * len(order))  # In inches.
     reach = radius + 0.25 + style.label_inches(labels)
-    figure = style.new_figure(2 * reach + 1, 2 * reach + 0.6, converged=style.is_converged(nodes))
+    figure = style.new_figure(2 * reach + 1, 2 * reach + 0.6, converged=style.is_converged(edges))
     axes = figure.subplots()
     axes.set(xlim=(-reach, reach), ylim=(-reach, reach), aspect="equal")
     axes.set_axis_off()
 
-    places = pd.DataFrame({"x": radius * np.cos(angles), "y": radius * np.sin(angles)})
-    _draw_edges(axes, shown, places)
-    shades = members["probability"]
+    places = _on_a_circle(order, radius)
+    _draw_edges(axes, shown, places, shown["mean"].abs().max())
+    shades = members[shade]
     dots = axes.scatter(
-        places["x"], places["y"], 90, shades, cmap="Greys", vmin=0, vmax=1, edgecolors="k", zorder=3
+        places["x"],
+        places["y"],
+        90,
+        shades,
+        cmap="Greys",
+        vmin=0,
+        vmax=max(shades.max(), 1),
+        edgecolors="k",
+        zorder=3,
     )
-    for label, angle in zip(labels, angles, strict=True):
+    for label, angle in zip(labels, places["angle"], strict=True):
         left = np.cos(angle) < 0
         axes.text(
             (radius + 0.15) * np.cos(angle),
@@ -59,17 +75,59 @@ def network_plot(
         )
     figure.colorbar(dots, label=node_label, shrink=0.4, aspect=15)
     figure.supxlabel(
-        f"{len(shown)} of {len(selected)} selected edges, clearest first. Width shows size;\n"
-        "solid orange is positive and dashed blue negative.",
+        f"{len(shown)} of {len(selected)} selected edges, clearest first. {_KEY}",
         fontsize=9,
     )
     return figure
 
 
-def _draw_edges(axes: "Axes", edges: pd.DataFrame, places: pd.DataFrame) -> None:
-    largest = edges["mean"].abs().max()
-    for first, second, mean in edges[["node_a", "node_b", "mean"]].itertuples(index=False):
-        ends = places.loc[[first, second]]
-        colour, dashes = (style.VERMILION, "-") if mean > 0 else (style.BLUE, "--")
-        width = 0.4 + 2.6 * abs(mean) / largest
-        axes.plot(ends["x"], ends["y"], dashes, color=colour, linewidth=width, alpha=0.75)
+def network_grid(edges: pd.DataFrame, *, panel: str) -> "Figure":
+    """The selected edges for each value of `panel`, with the nodes in the same places in all."""
+    import networkx as nx
+
+    selected = edges[edges["selected"]]
+    graph = nx.Graph(zip(selected["node_a"], selected["node_b"], strict=True))
+    graph.add_nodes_from(pd.unique(edges[["node_a", "node_b"]].to_numpy().ravel()))
+    places = _on_a_circle(list(nx.utils.cuthill_mckee_ordering(graph)), 1)
+    names = edges[panel].unique()
+    columns = min(len(names), _PANELS_PER_ROW)
+    rows = math.ceil(len(names) / columns)
+    figure = style.new_figure(
+        max(2.6 * columns, 6), 0.6 + 2.7 * rows, converged=style.is_converged(edges)
+    )
+    grid = figure.subplots(rows, columns, squeeze=False)
+    for axes in grid.flat:
+        axes.set(xlim=(-1.05, 1.05), ylim=(-1.05, 1.05), aspect="equal")
+        axes.set_axis_off()
+    for axes, name in zip(grid.flat, names, strict=False):
+        own = selected[selected[panel] == name]
+        _draw_edges(axes, own, places, 2 * selected["mean"].abs().max(), thinnest=0.15)
+        axes.scatter(places["x"], places["y"], 5, "black", zorder=3)
+        axes.set_title(f"{style.plain(name)}\n{len(own):,} edges", fontsize=9)
+    figure.supxlabel(f"Selected edges. {_KEY}", fontsize=9)
+    return figure
+
+
+def _on_a_circle(order: list[str], radius: float) -> pd.DataFrame:
+    angles = 2 * np.pi * np.arange(len(order)) / len(order)
+    return pd.DataFrame(
+        {"x": radius * np.cos(angles), "y": radius * np.sin(angles), "angle": angles}, order
+    )
+
+
+def _draw_edges(
+    axes: "Axes", edges: pd.DataFrame, places: pd.DataFrame, largest: float, thinnest: float = 0.4
+) -> None:
+    from matplotlib.collections import LineCollection
+
+    for part, colour, dashes in (
+        (edges[edges["mean"] > 0], style.VERMILION, "-"),
+        (edges[edges["mean"] <= 0], style.BLUE, "--"),
+    ):
+        ends = np.stack([places.loc[part[end], ["x", "y"]] for end in ("node_a", "node_b")], axis=1)
+        widths = list(thinnest + 2.6 * part["mean"].abs() / largest) or [thinnest]
+        axes.add_collection(
+            LineCollection(
+                list(ends), colors=colour, linestyles=dashes, linewidths=widths, alpha=0.75
+            )
+        )

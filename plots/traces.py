@@ -15,8 +15,6 @@ from biomezoo.plots import figure as style
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_CHAIN_COLOURS = style.BLUE, style.ORANGE, style.GREEN, style.PURPLE, style.SKY, style.VERMILION
-
 
 @dataclass(frozen=True)
 class FitPlots:
@@ -38,7 +36,7 @@ class FitPlots:
         grid = figure.subplots(len(names), 2, width_ratios=(5, 1), sharey="row", squeeze=False)
         for (line, density), name in zip(grid, names, strict=True):
             bins = np.histogram_bin_edges(draws[name], 30)
-            for chain, colour in zip(draws[name], cycle(_CHAIN_COLOURS)):
+            for chain, colour in zip(draws[name], cycle(style.COLOURS)):
                 steps = fit.run.stride * np.arange(len(chain))
                 line.plot(steps, chain, color=colour, linewidth=0.5, alpha=0.8)
                 density.hist(chain, bins, histtype="step", orientation="horizontal", color=colour)

@@ -1,7 +1,9 @@
+from .graphs import rgm as rgm
 from .logistic_normal import orthus as orthus
 from .logistic_normal import pibble as pibble
 from .networks import bnr as bnr
 from .networks import random_tree as random_tree
 from .scores import auc as auc
 from .scores import score_bnr as score_bnr
+from .scores import score_rgm as score_rgm
 from .simulation import Simulation as Simulation

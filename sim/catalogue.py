@@ -35,4 +35,19 @@ SIMULATORS = (
             Option("augmented", int, "Noisy copies to add; only to reproduce the paper."),
         ),
     ),
+    Entry(
+        "rgm",
+        "Related graphs in several environments, as in the RGM paper.",
+        "biomezoo.sim:rgm",
+        (
+            Option("environments", int, "Number of environments."),
+            Option("samples", int, "Number of samples in each."),
+            Option("taxa", int, "Number of taxa."),
+            Option("zeros", float, "Draw counts with this share of zeros, not Gaussian data."),
+            Option("sparsity", float, "The mean probit of an edge."),
+            Option("sparsity_sd", float, "Its sd between environments."),
+            Option("location_sd", float, "The sd of the environments' latent locations."),
+            Option("effect", float, "The effect of the edge covariate."),
+        ),
+    ),
 )

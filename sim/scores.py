@@ -6,10 +6,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from biomezoo.inference.selection import DEFAULT_FDR
 from biomezoo.sim.simulation import Simulation
 
 if TYPE_CHECKING:
     from biomezoo.models.bnr.results import BNRFit
+    from biomezoo.models.rgm.results import RGMFit
 
 
 def auc(is_true: ArrayLike, score: ArrayLike) -> float:
@@ -48,5 +50,21 @@ def score_bnr(fit: "BNRFit", simulation: Simulation) -> pd.Series:
             **{f"edge_{name}": rate for name, rate in error_rates(is_edge, edge_found).items()},
             "coefficient_mse": ((effects["mean"] - effects["truth"]) ** 2).mean(),
             "response_mse": np.mean(residuals**2),
+        }
+    )
+
+
+def score_rgm(fit: "RGMFit", simulation: Simulation, fdr: float = DEFAULT_FDR) -> pd.Series:
+    """`auc` is the mean over environments. The rest pool their edges."""
+    edges = simulation.compare("edges", fit.edges(fdr=fdr)).query("informed")
+    is_edge, selected = edges["truth"] != 0, edges["selected"]
+    areas = [auc(own["truth"] != 0, own["probability"]) for _, own in edges.groupby("environment")]
+    return pd.Series(
+        {
+            "auc": pd.Series(areas).mean(),
+            "selected": selected.sum(),
+            "false_discovery_rate": (selected & ~is_edge).sum() / max(selected.sum(), 1),
+            "power": selected[is_edge].mean(),
+            "partial_correlation_mse": ((edges["mean"] - edges["truth"]) ** 2).mean(),
         }
     )

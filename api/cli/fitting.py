@@ -32,7 +32,7 @@ def run_fit(
     folder = ResultsFolder(out)
     inputs = [value for value in keywords.values() if isinstance(value, Path)]
     model = model_class(**keywords)
-    folder.check_free(model.fit_class.table_names, inputs, resume=resume, overwrite=overwrite)
+    folder.check_free(model.fit_class, inputs, resume=resume, overwrite=overwrite)
     typer.echo("\n".join([repr(model), *model.notes]))
     if resume and not folder.checkpoint.exists():
         typer.echo(f"There is no checkpoint in {out}, so this run starts from the beginning.")

@@ -28,13 +28,14 @@ class ResultsFolder:
         return self.path / "report.html"
 
     def check_free(
-        self, tables: Sequence[str], inputs: Sequence[Path], *, resume: bool, overwrite: bool
+        self, kind: type[Fit], inputs: Sequence[Path], *, resume: bool, overwrite: bool
     ) -> None:
         """Refuse, before any work, a folder that cannot be written or holds something to lose."""
         existing = next(p for p in (self.path, *self.path.absolute().parents) if p.exists())
         if not (existing.is_dir() and os.access(existing, os.W_OK)):
             raise InputError(f"{existing}: is not a folder that can be written. Change --out.")
-        names = "fit.nc", self.report.name, _MANIFEST, *(f"{table}.csv" for table in tables)
+        tables = (f"{table}.csv" for table in kind.table_names)
+        names = "fit.nc", self.report.name, _MANIFEST, *tables, *kind.other_files
         taken = [self.path / name for name in names if (self.path / name).exists()]
         for given in filter(Path.exists, inputs):
             if any(map(given.samefile, [self.path, *taken] if self.path.exists() else [])):
@@ -63,6 +64,8 @@ class ResultsFolder:
             fit.save(staged / "fit.nc")
             for result in results:
                 write_table(result.table, staged / f"{result.name}.csv")
+            for name in fit.other_files:
+                fit.write_other_file(staged / name, fdr)
             if report:
                 from biomezoo.report import render_report
 

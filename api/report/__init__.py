@@ -21,6 +21,11 @@ _NONE = pd.Series([], dtype=float)
 _DOTS_PER_INCH = 150
 _NUMBER_FORMATS = {
     "probability": ".3f",
+    "zeros": ".3f",
+    "expected_zeros": ".3f",
+    "distance": ".3f",
+    "p_value": ".2g",
+    "edges": ".0f",
     "mean": ".3g",
     "sd": ".3g",
     "lower": ".3g",

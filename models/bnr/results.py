@@ -8,6 +8,7 @@ import pandas as pd
 
 from biomezoo.data.networks import NetworksLike
 from biomezoo.data.tables import TableLike
+from biomezoo.data.taxonomy import labelled_keys
 from biomezoo.inference.diagnostics import diagnose, monte_carlo_error
 from biomezoo.inference.fit import Fit, Result
 from biomezoo.inference.selection import DEFAULT_FDR, SMALL_EFFECT, check_delta
@@ -108,16 +109,12 @@ class BNRFit(Fit):
         return bnr_results(self, fdr)
 
     def _keys(self, column: str, names: Any) -> dict[str, list[str]]:
-        labels, ids = self.model.study.labels, list(names)
-        label = column.replace("node", "label")
-        return {column: ids} | ({label: [labels[name] for name in ids]} if labels else {})
+        return labelled_keys(column, names, self.model.study.labels)
 
     def _main_effects(self, delta: Delta | None) -> pd.DataFrame:
         keys = self._keys("node", self.model.coords["valued_node"])
         draws = by_quantity(self.draws["main_effects"])
-        table = labelled(keys, draws, delta)
-        # A main effect that is mostly zero is judged by its node's probability.
-        table.loc[(draws != 0).mean(axis=(1, 2)) <= 0.5, ["r_hat", "ess"]] = np.nan
+        table = labelled(keys, draws, delta, has_mass_at_zero=True)
         return table.astype(dict.fromkeys(keys, str))
 
     def _delta(

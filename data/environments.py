@@ -1,0 +1,206 @@
+"""The input of a graphical model: samples in environments, and covariates of the nodes' pairs."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypedDict
+
+import numpy as np
+import pandas as pd
+
+from biomezoo.data.align import orient_counts, rows_for, with_ids_of
+from biomezoo.data.edge_covariates import table_covariates, taxonomy_covariates, without_redundant
+from biomezoo.data.errors import InputError, listing
+from biomezoo.data.filtering import merge_rare_taxa, merging_note
+from biomezoo.data.formula import Design, build_design, factor_column, numeric_column
+from biomezoo.data.formula_syntax import parse_formula
+from biomezoo.data.size_factors import FEWEST_SHARED_TAXA, gmpr
+from biomezoo.data.tables import (
+    TableLike,
+    as_counts,
+    as_measurements,
+    as_metadata,
+    refuse_cells,
+    source_of,
+)
+from biomezoo.data.taxonomy import as_taxonomy, taxon_labels
+
+FEWEST_SAMPLES = 8
+
+
+@dataclass(frozen=True)
+class EnvironmentStudy:
+    table: pd.DataFrame
+    """Samples by nodes."""
+    environment: pd.Series
+    sizes: pd.Series | None
+    """Library sizes. None means that the table is Gaussian."""
+    design: Design
+    edge_covariates: pd.DataFrame
+    labels: dict[str, str]
+    notes: tuple[str, ...]
+
+
+class EnvironmentOptions(TypedDict, total=False):
+    """The keywords of `assemble_environments`."""
+
+    gaussian: TableLike | None
+    metadata: TableLike | None
+    environment: str | None
+    edge_covariates: Any
+    formula: str | None
+    reference_level: Mapping[str, object] | None
+    size_factors: str | None
+    replicates: str | None
+    taxonomy: TableLike | None
+    taxonomy_ranks: str | Sequence[str] | None
+    taxa_are_rows: bool | None
+    min_prevalence: float | None
+
+
+def assemble_environments(
+    counts: TableLike | None = None,
+    *,
+    gaussian: TableLike | None = None,
+    metadata: TableLike | None = None,
+    environment: str | None = None,
+    edge_covariates: Any = None,
+    formula: str | None = None,
+    reference_level: Mapping[str, object] | None = None,
+    size_factors: str | None = None,
+    replicates: str | None = None,
+    taxonomy: TableLike | None = None,
+    taxonomy_ranks: str | Sequence[str] | None = None,
+    taxa_are_rows: bool | None = None,
+    min_prevalence: float | None = None,
+) -> EnvironmentStudy:
+    if (counts is None) == (gaussian is None):
+        raise InputError("Give either counts or gaussian, and not both.")
+    if counts is None and (size_factors or min_prevalence is not None):
+        raise InputError("size_factors and min_prevalence apply to counts only.")
+    if metadata is None and (named := environment or size_factors or replicates):
+        raise InputError(f"{named!r} names a column, so the fit needs metadata.")
+    if taxonomy is None and taxonomy_ranks is not None:
+        raise InputError("taxonomy_ranks needs a taxonomy.")
+
+    given = as_measurements(gaussian, "gaussian") if counts is None else as_counts(counts)
+    samples = _Samples.of(given, None if metadata is None else as_metadata(metadata), taxa_are_rows)
+    known = samples.table.columns
+    if counts is not None:
+        samples = samples.with_reads()
+    if replicates:
+        used = [environment, *parse_formula(formula or "~ 1").columns]
+        samples = samples.pooled(replicates, used, size_factors, average=counts is None)
+    table, covariates, notes = samples.table, samples.covariates, list(samples.notes)
+    groups = _environments(table, covariates, environment)
+    design = build_design(formula, covariates, table.index, reference_level)
+
+    sizes = None
+    if counts is not None:
+        sizes = _library_sizes(table, covariates, size_factors, notes)
+    if min_prevalence is not None:
+        table = merge_rare_taxa(table, min_prevalence)
+        notes.append(merging_note(known, table.columns, min_prevalence))
+    nodes = table.columns
+    if len(nodes) < 2:
+        raise InputError(
+            f"{source_of(table)}: a graph needs at least two columns, and this has one."
+        )
+
+    pairs, labels = [pd.DataFrame(index=range(len(nodes) * (len(nodes) - 1) // 2))], {}
+    if edge_covariates is not None:
+        pairs.append(table_covariates(edge_covariates, nodes, known))
+    if taxonomy is not None:
+        ranks = as_taxonomy(taxonomy)
+        labels = taxon_labels(nodes, ranks)
+        pairs.append(taxonomy_covariates(ranks, nodes, taxonomy_ranks))
+    of_pairs, skipped = without_redundant(pd.concat(pairs, axis=1))
+    return EnvironmentStudy(table, groups, sizes, design, of_pairs, labels, (*notes, *skipped))
+
+
+@dataclass(frozen=True)
+class _Samples:
+    table: pd.DataFrame
+    covariates: pd.DataFrame | None
+    notes: tuple[str, ...]
+
+    @classmethod
+    def of(
+        cls, given: pd.DataFrame, covariates: pd.DataFrame | None, are_rows: bool | None
+    ) -> "_Samples":
+        table = orient_counts(
+            given, pd.Index([]) if covariates is None else covariates.index, are_rows
+        )
+        notes = () if table is given else (f"Samples are in the columns of {source_of(table)}.",)
+        table = with_ids_of(table, covariates)
+        return cls(table, None if covariates is None else rows_for(table, covariates), notes)
+
+    def with_reads(self) -> "_Samples":
+        kept = self.table.any(axis=1)
+        if kept.all():
+            return self
+        note = f"Samples with no reads, which are left out: {listing(kept.index[~kept])}."
+        covariates = None if self.covariates is None else self.covariates[kept]
+        return _Samples(self.table[kept], covariates, (*self.notes, note))
+
+    def pooled(
+        self, column: str, used: list[str | None], summed: str | None, *, average: bool
+    ) -> "_Samples":
+        """One row per value of `column`, whose rows must agree on the columns in `used`."""
+        assert self.covariates is not None
+        source = source_of(self.covariates)
+        specimen = factor_column(self.covariates, column, "replicates").astype(str)
+        groups = self.covariates.groupby(specimen.to_numpy(), sort=False)
+        for name in self.covariates.columns.intersection(used):
+            if (differs := groups[name].nunique() > 1).any():
+                raise InputError(
+                    f"{source}: the replicates of {column} {differs.idxmax()!r} differ in {name!r}. "
+                    "replicates= should name a column that identifies one biological sample."
+                )
+        covariates = groups.first()
+        if summed:
+            sizes = numeric_column(self.covariates, summed, "size_factors")
+            covariates[summed] = sizes.groupby(specimen.to_numpy()).sum()
+        table = self.table.groupby(specimen.to_numpy(), sort=False).agg(
+            "mean" if average else "sum"
+        )
+        table.attrs, covariates.attrs = {"source": source_of(self.table)}, {"source": source}
+        note = f"{len(self.table):,} rows were pooled into {len(table):,} samples by {column!r}."
+        return replace(self, table=table, covariates=covariates, notes=(*self.notes, note))
+
+
+def _environments(
+    table: pd.DataFrame, covariates: pd.DataFrame | None, column: str | None
+) -> pd.Series:
+    if covariates is None or column is None:
+        groups, where = (
+            pd.Series(pd.Categorical(["all"] * len(table), ["all"]), table.index),
+            source_of(table),
+        )
+    else:
+        groups = factor_column(covariates, column, "environment")
+        where = f"{source_of(covariates)}, column {column!r}"
+    sizes = groups.value_counts(sort=False)
+    if len(small := sizes[sizes < FEWEST_SAMPLES]) or sizes.empty:
+        raise InputError(
+            f"{where}: a graph needs at least {FEWEST_SAMPLES} samples, and the environment "
+            f"{listing(small.index)} has {max(small, default=0)} or fewer. Merge it with another "
+            "or remove its samples."
+        )
+    return groups
+
+
+def _library_sizes(
+    table: pd.DataFrame, covariates: pd.DataFrame | None, column: str | None, notes: list[str]
+) -> pd.Series:
+    if covariates is not None and column:
+        given = numeric_column(covariates, column, "size_factors")
+        bad = ~(np.isfinite(given) & (given > 0)).to_numpy()[:, None]
+        refuse_cells(covariates[[column]], bad, "is not a library size", "It must be above zero.")
+        return given
+    sizes, is_alone = gmpr(table.to_numpy())
+    if is_alone.any():
+        notes.append(
+            f"Samples that share fewer than {FEWEST_SHARED_TAXA} taxa with any other, and are "
+            f"sized by their total reads: {listing(table.index[is_alone])}."
+        )
+    return pd.Series(sizes, table.index)

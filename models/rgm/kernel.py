@@ -1,0 +1,245 @@
+"""The Gibbs sampler: normal scores, then each graph with its precision, then the latent network.
+
+Graphs are coupled through their prior, so they take turns. Nodes that never vary in an environment
+stay isolated in its precision matrix, and their edges there are drawn from the prior alone.
+"""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from biomezoo.inference.indexing import at, put
+from biomezoo.inference.kernel import Kernel
+from biomezoo.models.rgm.copula import Intervals, start_scores, update_scores
+from biomezoo.models.rgm.latent_network import LINKS, EdgeCovariates, Network, edge_log_odds
+from biomezoo.models.rgm.network_update import update_network
+from biomezoo.models.rgm.node_update import DEGREES_OF_FREEDOM, Graph, Target, sweep
+from biomezoo.models.rgm.prior import RATE_RATE, RATE_SHAPE, Prior
+
+_TARGET_ACCEPTANCE = 0.6
+_MOST_SWEEPS = 16
+_INFLATION_PER_SWEEP = 4
+_KEPT_DRAWS = 500
+
+
+class Data(NamedTuple):
+    scatters: Any
+    """Each environment's sums of squares and products, apart from those of latent scores."""
+    samples: Any
+    is_informed: Any
+    """Environments × nodes × nodes: do both nodes vary there?"""
+    has_unseen: Any
+    edge_places: Any
+    """Where each edge lies in a flattened matrix."""
+    edge_numbers: Any
+    intervals: Intervals | None
+    covariates: EdgeCovariates
+    prior: Prior
+    rounds: Any
+    """Turns of the whole sampler per draw."""
+
+
+class State(NamedTuple):
+    network: Network
+    graphs: Array
+    precisions: Array
+    scores: Array | None
+    chance_totals: Array
+    """Each edge's conditional probability, summed over the draws so far."""
+    draws_summed: Array
+    sweeps: Array
+    """Per round, for each environment."""
+    step_size: Array
+
+
+class Info(NamedTuple):
+    acceptance_rate: Array
+
+
+class _Work(NamedTuple):
+    state: State
+    covariances: Array
+    acceptances: Array
+
+
+def prepare(
+    scatters: np.ndarray,
+    samples: np.ndarray,
+    varies: np.ndarray,
+    bounds: tuple[np.ndarray, np.ndarray, np.ndarray] | None,
+    covariates: np.ndarray,
+    prior: Prior,
+    rounds: int,
+) -> Data:
+    """`bounds` holds the lower and upper ends of the scores, and the samples' environments."""
+    nodes = varies.shape[1]
+    spare = (0, -nodes % 8 if nodes > 16 else 0)  # Whole vector registers are a tenth faster.
+    varies, scatters = np.pad(varies, [(0, 0), spare]), np.pad(scatters, [(0, 0), spare, spare])
+    is_informed = varies[:, :, None] & varies[:, None, :]
+    idle = (samples[:, None] * ~varies)[:, :, None] * np.eye(varies.shape[1])
+    ends = np.array(np.triu_indices(nodes, 1), np.int32)
+    edge_numbers = np.zeros(is_informed.shape[1:], np.uint32)
+    edge_numbers[*ends] = edge_numbers[*ends[::-1]] = np.arange(ends.shape[1])
+    intervals = None
+    if bounds is not None:
+        *limits, environment = bounds
+        lower, upper = (
+            np.where(varies[environment], np.pad(x, [(0, 0), spare]), 0) for x in limits
+        )
+        intervals = Intervals.of(lower, upper, environment)
+    return Data(
+        np.where(is_informed, scatters, idle),
+        samples.astype(float),
+        is_informed,
+        ~varies[:, :nodes].all(axis=1),
+        np.ravel_multi_index(tuple(ends), edge_numbers.shape).astype(np.uint32),
+        edge_numbers,
+        intervals,
+        EdgeCovariates.of(covariates),
+        prior,
+        np.int32(rounds),
+    )
+
+
+def init(key: Array, data: Data) -> State:
+    environments, nodes, _ = data.scatters.shape
+    effects, edges = data.covariates.values.shape
+    keys = jax.random.split(key, 4)
+    network = Network(
+        jax.random.uniform(keys[0], (environments,), minval=-4, maxval=-1),
+        0.3 * jax.random.normal(keys[1], (effects,)),
+        0.3 * jax.random.normal(keys[2], (environments, 2)),
+    )
+    return State(
+        network,
+        jnp.zeros((environments, edges)),
+        jnp.tile(jnp.eye(nodes), (environments, 1, 1)),
+        None if data.intervals is None else start_scores(keys[3], data.intervals),
+        jnp.zeros((environments, edges)),
+        jnp.zeros((), jnp.float32),
+        jnp.ones(environments, jnp.int32),
+        jnp.float64(0.2),
+    )
+
+
+def step(link: str, key: Array, state: State, data: Data) -> tuple[State, Info]:
+    turns, turn_ends = state.sweeps.sum(), jnp.cumsum(state.sweeps)
+
+    def one_round(count: Array, work: _Work) -> _Work:
+        state, scatters = work.state, data.scatters
+        score_key, graph_key = jax.random.split(jax.random.fold_in(key, count))
+        if state.scores is not None and data.intervals is not None:
+            scores, latent = update_scores(
+                score_key, state.scores, state.precisions, data.intervals
+            )
+            work, scatters = work._replace(state=state._replace(scores=scores)), scatters + latent
+
+        def take_turn(turn: Array, work: _Work) -> _Work:
+            own, key = jnp.sum(turn_ends <= turn), jax.random.fold_in(graph_key, turn)
+            return _update_environment(link, key, work, own, data._replace(scatters=scatters))
+
+        return lax.fori_loop(0, turns, take_turn, work)
+
+    # Inverted afresh for each draw, so that rounding errors cannot build up.
+    start = _Work(state, jax.vmap(Graph.of)(state.precisions).covariance, jnp.zeros(()))
+    state, _, acceptances = lax.fori_loop(0, data.rounds, one_round, start)
+    info = Info(acceptances / (turns * data.rounds))
+    return state._replace(draws_summed=state.draws_summed + 1), info
+
+
+def draw_rates(key: Array, precision: Array, prior: Prior) -> Array:
+    if prior.precision_rate is not None:
+        return jnp.full(len(precision), prior.precision_rate)
+    shape, rate = rate_conditional(precision)
+    return jax.random.gamma(key, shape) / rate
+
+
+def rate_conditional(precision: Array) -> tuple[Array, Array]:
+    degrees = jnp.sum(precision != 0, axis=1) - 1
+    return RATE_SHAPE + (DEGREES_OF_FREEDOM + degrees) / 2, RATE_RATE + jnp.diagonal(precision) / 2
+
+
+def _update_environment(link: str, key: Array, work: _Work, own: Array, data: Data) -> _Work:
+    state, (rate_key, sweep_key, unseen_key, network_key) = work.state, jax.random.split(key, 4)
+    graph = Graph(at(state.precisions, own), at(work.covariances, own))
+    rates, is_informed = (
+        draw_rates(rate_key, graph.precision, data.prior),
+        at(data.is_informed, own),
+    )
+    log_odds = edge_log_odds(link, state.network, data.covariates, state.graphs, own)
+    scaling = jnp.log(rates) / 2
+    target = Target(
+        at(data.scatters, own) + jnp.diag(rates),
+        at(data.samples, own),
+        jnp.where(is_informed, log_odds[data.edge_numbers] + scaling + scaling[:, None], -jnp.inf),
+    )
+    graph, chances = sweep(sweep_key, graph, target)
+
+    def by_edge(matrix: Array) -> Array:
+        return matrix.ravel()[data.edge_places]
+
+    def with_unseen() -> Array:
+        unseen = jax.random.bernoulli(unseen_key, jax.nn.sigmoid(log_odds))
+        return jnp.where(by_edge(is_informed), edges, unseen)
+
+    edges = by_edge(graph.precision) != 0
+    graphs = put(
+        state.graphs,
+        own,
+        lax.cond(at(data.has_unseen, own), with_unseen, lambda: edges).astype(float),
+    )
+    network, acceptance = update_network(
+        network_key, link, state.network, own, graphs, data.covariates, data.prior, state.step_size
+    )
+    chances = by_edge(chances + chances.T) / (2 * at(state.sweeps, own) * data.rounds)
+    state = state._replace(
+        network=network,
+        graphs=graphs,
+        precisions=put(state.precisions, own, graph.precision),
+        chance_totals=put(state.chance_totals, own, at(state.chance_totals, own) + chances),
+    )
+    return _Work(state, put(work.covariances, own, graph.covariance), work.acceptances + acceptance)
+
+
+def tune(state: State, info: Info, iteration: Array, warmup: Array) -> State:
+    """Give more sweeps to graphs of collinear nodes, which mix in proportion to that."""
+    covariances = jax.vmap(Graph.of)(state.precisions).covariance
+    inflations = jnp.diagonal(state.precisions * covariances, axis1=1, axis2=2)
+    inflation = jnp.exp(jnp.log(inflations).mean(axis=1))
+    excess = (inflation - inflation.min()) / _INFLATION_PER_SWEEP
+    gain = 1 / (1 + 0.1 * iteration)
+    return state._replace(
+        sweeps=jnp.minimum(jnp.round(1 + excess), _MOST_SWEEPS).astype(jnp.int32),
+        step_size=state.step_size * jnp.exp(gain * (info.acceptance_rate - _TARGET_ACCEPTANCE)),
+        chance_totals=jnp.zeros_like(state.chance_totals),
+        draws_summed=jnp.zeros_like(state.draws_summed),
+    )
+
+
+def record(_: Array, state: State, data: Data) -> dict[str, Array]:
+    scales = lax.rsqrt(jnp.diagonal(state.precisions, axis1=1, axis2=2))
+    matrices = -state.precisions * scales[:, :, None] * scales[:, None, :]
+    partial_correlations = matrices.reshape(len(scales), -1)[:, data.edge_places]
+    return state.network._asdict() | {
+        "partial_correlations": partial_correlations.astype(jnp.float32),
+        "chance_totals": state.chance_totals.astype(jnp.float32),
+        "draws_summed": state.draws_summed,
+    }
+
+
+KERNELS = {
+    link: Kernel(
+        init,
+        partial(step, link),
+        record,
+        tune,
+        thinned=frozenset({"chance_totals", "draws_summed"}),
+        kept_draws=_KEPT_DRAWS,
+        suits_accelerators=False,
+    )
+    for link in LINKS
+}

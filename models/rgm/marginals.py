@@ -1,0 +1,127 @@
+"""Each taxon's discrete Weibull regression, whose posterior mean fixes the copula's intervals."""
+
+from typing import NamedTuple
+
+import blackjax
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.scipy.linalg import cho_solve, solve_triangular
+from scipy.special import ndtri_exp
+
+from biomezoo.inference.exact import cholesky
+from biomezoo.inference.kernel import full_precision
+from biomezoo.inference.resources import map_on_cores
+from biomezoo.models.rgm.prior import Prior
+from biomezoo.models.rgm.weibull import DiscreteWeibull, regression
+
+_MOST_NEWTON_STEPS = 200
+_NEGLIGIBLE_GAIN = 1e-4
+_WARMUP, _DRAWS, _LEAPS = 50, 200, 5
+_TARGET_ACCEPTANCE = 0.75
+_LARGEST_HAZARD = 1e6
+
+
+class Marginals(NamedTuple):
+    coefficients: np.ndarray
+    """Posterior means, taxa × (logit q, log b) × terms."""
+    acceptance: np.ndarray
+
+
+def coefficient_sds(terms: int, prior: Prior) -> Array:
+    """The design's first column is the intercept."""
+    return jnp.full((2, terms), prior.marginal_sd).at[0, 0].set(prior.abundance_sd)
+
+
+def fit_marginals(counts: np.ndarray, design: np.ndarray, prior: Prior) -> Marginals:
+    """`counts` is samples × taxa. The result depends on no seed, like the data it transforms."""
+
+    def fit(taxon: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        with full_precision():
+            return jax.device_get(_posterior_mean(taxon, design, prior))
+
+    first, *rest = np.ascontiguousarray(counts.T, float)
+    fits = [fit(first), *map_on_cores(fit, rest)]  # The first one compiles for all.
+    return Marginals(*map(np.array, zip(*fits, strict=True)))
+
+
+def score_intervals(
+    counts: np.ndarray, design: np.ndarray, coefficients: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Φ⁻¹F(y - 1) and Φ⁻¹F(y), samples × taxa, from log survival so that no tail rounds away."""
+    with full_precision():
+        at_least, beyond = jax.device_get(_log_survivals(counts.T, design, coefficients))
+    lower, upper = (-ndtri_exp(np.maximum(x.T, -_LARGEST_HAZARD)) for x in (at_least, beyond))
+    return lower, upper
+
+
+@jax.jit
+def _log_survivals(counts: Array, design: Array, coefficients: Array) -> tuple[Array, Array]:
+    marginal = regression(design, coefficients)
+    return marginal.log_survival(counts - 1), marginal.log_survival(counts)
+
+
+@jax.jit
+def _posterior_mean(counts: Array, design: Array, prior: Prior) -> tuple[Array, Array]:
+    sds = coefficient_sds(design.shape[1], prior)
+
+    @jax.jit
+    def log_density(flat: Array) -> Array:
+        coefficients = flat.reshape(sds.shape)
+        fit = regression(design, coefficients).log_prob(counts).sum()
+        return fit - jnp.sum((coefficients / sds) ** 2) / 2
+
+    def curvature_root(flat: Array) -> Array:
+        weights = _cell_curvatures(flat.reshape(sds.shape) @ design.T, counts)
+        blocks = [[(design.T * weight) @ design for weight in row] for row in weights]
+        values, axes = jnp.linalg.eigh(jnp.block(blocks))  # The likelihood is not log-concave.
+        return cholesky((axes * jnp.abs(values)) @ axes.T + jnp.diag(sds.ravel() ** -2))
+
+    def newton(carry: tuple) -> tuple:
+        flat, _, _, count = carry
+        height, gradient = jax.value_and_grad(log_density)(flat)
+        root = curvature_root(flat)
+        direction = cho_solve((root, True), gradient)
+        overshoots = lambda size: ~(log_density(flat + size * direction) >= height) & (size > 0)  # noqa: E731
+        size = lax.while_loop(overshoots, lambda size: size / 2, 1.0)
+        return flat + size * direction, root, size * gradient @ direction, count + 1
+
+    # The start is a geometric distribution with the taxon's mean.
+    start = jnp.zeros(sds.size).at[0].set(jnp.log(counts.mean() + 0.01))
+    mode, root, _, _ = lax.while_loop(
+        lambda carry: (carry[2] > _NEGLIGIBLE_GAIN) & (carry[3] < _MOST_NEWTON_STEPS),
+        newton,
+        (start, jnp.eye(sds.size), jnp.inf, 0),
+    )
+    whiten = solve_triangular(root, jnp.eye(sds.size), lower=True).T
+
+    def whitened(shift: Array) -> Array:
+        return log_density(mode + whiten @ shift)
+
+    def transition(carry: tuple, turn: tuple[Array, Array]) -> tuple:
+        (point, step_size), (key, count) = carry, turn
+        jitter_key, key = jax.random.split(key)
+        jittered = step_size * jax.random.uniform(jitter_key, minval=0.5, maxval=1.5)
+        point, info = blackjax.hmc(whitened, jittered, jnp.ones(sds.size), _LEAPS).step(key, point)
+        gain = (count < _WARMUP) / (1 + 0.25 * count)
+        step_size *= jnp.exp(gain * (info.acceptance_rate - _TARGET_ACCEPTANCE))
+        return (point, step_size), (point.position, info.acceptance_rate)
+
+    turns = jax.random.split(jax.random.key(0), _WARMUP + _DRAWS), jnp.arange(_WARMUP + _DRAWS)
+    first = blackjax.hmc.init(jnp.zeros(sds.size), whitened), jnp.float64(0.3)
+    shift, acceptance = (x[_WARMUP:].mean(axis=0) for x in lax.scan(transition, first, turns)[1])
+    return (mode + whiten @ shift).reshape(sds.shape), acceptance
+
+
+def _cell_curvatures(predictors: Array, counts: Array) -> Array:
+    """Each count's 2 × 2 curvature in its two predictors."""
+
+    def total(predictors: Array) -> Array:
+        return DiscreteWeibull(predictors[0], jnp.exp(predictors[1])).log_prob(counts).sum()
+
+    def along(axis: Array) -> Array:
+        tangent = jnp.broadcast_to(axis[:, None], predictors.shape)
+        return -jax.jvp(jax.grad(total), (predictors,), (tangent,))[1]
+
+    return jax.vmap(along)(jnp.eye(2))
