@@ -1,6 +1,6 @@
 """Time whole commands on the public data sets.
 
-Usage: python benchmarks/public_data.py DATA_FOLDER [--seeds N] [JOB ...]
+Usage: python benchmarks/public_data.py DATA_FOLDER [--seeds N] [--keep DIR] [JOB ...]
 """
 
 import argparse
@@ -19,6 +19,10 @@ CROHNS = (
     "--formula '~ diagnosis + disease_stat + age'"
 )
 BNR = "bnr --networks {0}/edges.csv --response {0}/response.csv"
+RGM = (
+    "rgm --gaussian {0}/gaussian.csv --metadata {0}/metadata.csv --environment environment "
+    "--edge-covariates {0}/edge_covariates.csv"
+)
 JOBS = {
     "crohns": CROHNS,
     "kashyap": "orthus --counts kashyap/counts.csv --gaussian kashyap/metabolites.csv",
@@ -27,15 +31,21 @@ JOBS = {
         for name in ("bnr_example", "bnr_theoretical_n500", "bnr_interaction_n500", "soil")
     },
     **{f"bnr_example-{n}-draws": f"{BNR.format('bnr_example')} --draws {n}" for n in (800, 1000)},
+    "rgm_small": RGM.format("rgm_small"),
+    "rgm_paper-fixed": f"{RGM.format('rgm_paper')} --warmup 20 --draws 40",
+    "rgm_paper": RGM.format("rgm_paper"),
+    "hmp": "rgm --counts hmp/counts.csv --metadata hmp/metadata.csv --environment body_site "
+    "--taxonomy hmp/taxonomy.csv",
 }
 
 
-def run(job: str, data: Path, seed: int) -> dict[str, float]:
-    with tempfile.TemporaryDirectory() as out:
+def run(job: str, data: Path, seed: int, keep: Path | None = None) -> dict[str, float]:
+    with tempfile.TemporaryDirectory() as scratch:
+        out = keep.absolute() / str(seed) if keep else scratch
         command = [sys.executable, "-m", "biomezoo", "fit", *shlex.split(job), "--no-report"]
         started = time.perf_counter()
         process = subprocess.Popen(
-            [*command, f"--seed={seed}", f"--out={out}"],
+            [*command, f"--seed={seed}", f"--out={out}", "--overwrite"],
             cwd=data,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
@@ -61,13 +71,15 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("jobs", nargs="*", default=list(JOBS))
     parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--keep", type=Path, help="A folder to leave the results in.")
     arguments = parser.parse_args()
     if not arguments.data.is_dir():
         print(f"Skipped: {arguments.data} does not exist.")
         return
     for name in arguments.jobs:
         run(f"{JOBS[name]} --warmup=1 --draws=8", arguments.data, 0)  # Fills the compilation cache.
-        runs = [run(JOBS[name], arguments.data, seed) for seed in range(arguments.seeds)]
+        keep = arguments.keep and arguments.keep / name
+        runs = [run(JOBS[name], arguments.data, seed, keep) for seed in range(arguments.seeds)]
         print(f"{name}: median (least to most) of {len(runs)} seeds")
         for figure in runs[0]:
             values = sorted(result[figure] for result in runs)

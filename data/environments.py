@@ -86,7 +86,7 @@ def assemble_environments(
     samples = _Samples.of(given, None if metadata is None else as_metadata(metadata), taxa_are_rows)
     known = samples.table.columns
     if counts is not None:
-        samples = samples.with_reads()
+        samples = samples.with_reads(size_factors)
     if replicates:
         used = [environment, *parse_formula(formula or "~ 1").columns]
         samples = samples.pooled(replicates, used, size_factors, average=counts is None)
@@ -134,8 +134,13 @@ class _Samples:
         table = with_ids_of(table, covariates)
         return cls(table, None if covariates is None else rows_for(table, covariates), notes)
 
-    def with_reads(self) -> "_Samples":
+    def with_reads(self, sizes: str | None) -> "_Samples":
+        """Beside a known library size, a row of zeros is data. Otherwise it has no size."""
         kept = self.table.any(axis=1)
+        if not kept.any():
+            raise InputError(f"{source_of(self.table)}: no sample has any reads.")
+        if sizes and self.covariates is not None:
+            kept |= numeric_column(self.covariates, sizes, "size_factors") != 0
         if kept.all():
             return self
         note = f"Samples with no reads, which are left out: {listing(kept.index[~kept])}."
@@ -153,8 +158,8 @@ class _Samples:
         for name in self.covariates.columns.intersection(used):
             if (differs := groups[name].nunique() > 1).any():
                 raise InputError(
-                    f"{source}: the replicates of {column} {differs.idxmax()!r} differ in {name!r}. "
-                    "replicates= should name a column that identifies one biological sample."
+                    f"{source}: the replicates of {column} {differs.idxmax()!r} differ in "
+                    f"{name!r}. replicates= should name the column that identifies a specimen."
                 )
         covariates = groups.first()
         if summed:
@@ -180,10 +185,10 @@ def _environments(
         groups = factor_column(covariates, column, "environment")
         where = f"{source_of(covariates)}, column {column!r}"
     sizes = groups.value_counts(sort=False)
-    if len(small := sizes[sizes < FEWEST_SAMPLES]) or sizes.empty:
+    if len(small := sizes[sizes < FEWEST_SAMPLES]):
         raise InputError(
             f"{where}: a graph needs at least {FEWEST_SAMPLES} samples, and the environment "
-            f"{listing(small.index)} has {max(small, default=0)} or fewer. Merge it with another "
+            f"{listing(small.index)} has {small.max()} or fewer. Merge it with another "
             "or remove its samples."
         )
     return groups

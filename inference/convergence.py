@@ -24,7 +24,7 @@ class ConvergenceWarning(UserWarning):
 class Monitored:
     """Identified quantities whose mixing decides convergence."""
 
-    names: Sequence[str]
+    names: Sequence[str] | np.ndarray
     draws: np.ndarray
     """Shaped (quantity, chain, draw)."""
     is_indicator: bool = False

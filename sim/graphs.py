@@ -58,7 +58,7 @@ def rgm(
     covariances = np.linalg.inv(precisions)
     roots = np.linalg.cholesky(covariances) / np.sqrt(np.einsum("kjj->kj", covariances))[..., None]
     scores = generator.normal(size=(environments, samples, taxa)) @ roots.mT
-    values = scores if zeros is None else _counts(generator, scores, zeros)
+    values = scores if zeros is None else weibull_counts(generator, scores, zeros)[0]
 
     names, nodes = numbered("env", environments), numbered("taxon", taxa)
     ids = numbered("sample", environments * samples, "sample_id")
@@ -88,14 +88,17 @@ def _precisions(
     return GWishart(adjacency(graphs, len(rates)), rates).sample(precision_key)
 
 
-def _counts(generator: np.random.Generator, scores: np.ndarray, zeros: float) -> np.ndarray:
-    """Discrete Weibull counts whose scale is proportional to a library size."""
+def weibull_counts(
+    generator: np.random.Generator, scores: np.ndarray, zeros: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Counts for environments × samples × taxa, and the library sizes that scale them."""
     environments, samples, taxa = scores.shape
     shapes = generator.uniform(0.35, 0.7, taxa)
+    log_sizes = generator.normal(0, 0.5, (environments, samples, 1))
     log_scales = (
         generator.normal(0, 1.5, taxa)
         + generator.normal(0, 0.7, (environments, 1, taxa))
-        + generator.normal(0, 0.5, (environments, samples, 1))
+        + log_sizes
     )
 
     def hazards(level: float) -> np.ndarray:
@@ -104,7 +107,5 @@ def _counts(generator: np.random.Generator, scores: np.ndarray, zeros: float) ->
     level = brentq(lambda level: -np.expm1(-hazards(level)).mean() - zeros, -100, 100)
     logits = -hazards(level) - np.log(-np.expm1(-hazards(level)))
     with full_precision():
-        return np.asarray(
-            DiscreteWeibull(logits, jnp.asarray(shapes)).at_normal_score(jnp.asarray(scores)),
-            np.int64,
-        )
+        counts = DiscreteWeibull(logits, jnp.asarray(shapes)).at_normal_score(jnp.asarray(scores))
+    return np.asarray(counts, np.int64), np.exp(log_sizes)

@@ -40,15 +40,57 @@ class Intervals(NamedTuple):
         return cls(bounds[0], bounds[1], np.repeat(np.arange(len(sizes)), blocks))  # type: ignore[arg-type]
 
 
-def start_scores(key: Array, intervals: Intervals) -> Array:
+class Scores(NamedTuple):
+    values: Array
+    depth_errors: Array
+    """Blocks × samples: what each sample's library size misses, in standard units."""
+    depth_loadings: Array
+    """How far a unit of that moves all of a sample's scores, in each environment."""
+
+
+def start_scores(key: Array, intervals: Intervals, environments: int) -> Scores:
     lower, upper, _ = intervals
-    return jnp.clip(jax.random.normal(key, lower.shape, lower.dtype), lower, upper)
+    values = jnp.clip(jax.random.normal(key, lower.shape, lower.dtype), lower, upper)
+    return Scores(values, jnp.zeros(lower[:, 0].shape), jnp.zeros(environments))
+
+
+def update_depths(
+    key: Array, scores: Scores, precisions: Array, intervals: Intervals, sd: Array
+) -> Scores:
+    """Draw the errors, then their loadings. Each is a normal regression given the other."""
+    error_key, loading_key = jax.random.split(key)
+    is_used, environment = _is_used(intervals.lower, intervals.upper), intervals.environment
+    nodes = is_used[:, :, 0]  # A block's first place always holds a sample.
+    weights = jnp.sum(precisions, axis=2)[environment] * nodes
+    pulls = jnp.sum(weights[:, :, None].astype(scores.values.dtype) * scores.values, axis=1)
+    stiffness, loadings = (
+        weights.sum(axis=1, keepdims=True),
+        scores.depth_loadings[environment, None],
+    )
+    precision = 1 + loadings**2 * stiffness
+    errors = (
+        loadings * pulls + jnp.sqrt(precision) * jax.random.normal(error_key, pulls.shape)
+    ) / precision
+    errors *= is_used.any(axis=1)
+
+    def total(values: Array) -> Array:
+        return jax.ops.segment_sum(values.sum(axis=1), environment, len(precisions))
+
+    variance = sd**2 / (1 + sd**2 * total(stiffness * errors**2))
+    noise = jax.random.normal(loading_key, variance.shape)
+    return Scores(
+        scores.values, errors, variance * total(errors * pulls) + jnp.sqrt(variance) * noise
+    )
 
 
 def update_scores(
-    key: Array, scores: Array, precisions: Array, intervals: Intervals
-) -> tuple[Array, Array]:
-    """Move every score once. Also returns each environment's sum of squares and products."""
+    key: Array, old: Scores, precisions: Array, intervals: Intervals
+) -> tuple[Scores, Array]:
+    """Move every score once. Also returns their sums of squares and products, net of depth."""
+    scores = old.values
+    shifts = (old.depth_loadings[intervals.environment, None] * old.depth_errors).astype(
+        scores.dtype
+    )
     nodes = jnp.int32(scores.shape[1])
     diagonals = jnp.diagonal(precisions, axis1=1, axis2=2)
     slopes = ((jnp.eye(scores.shape[1]) - 1) * precisions / diagonals[:, :, None]).astype(
@@ -59,6 +101,8 @@ def update_scores(
     def update_block(block: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
         scores, scatters = carry
         lower, upper, environment = (at(x, block) for x in intervals)
+        shift = at(shifts, block) * _is_used(lower, upper)
+        lower, upper = lower - shift, upper - shift
         slope, variance = at(slopes, environment), at(variances, environment)
         for_level, for_place = uniform_pair(jax.random.fold_in(key, block), lower.shape)
         exponential = -jnp.log(for_level)
@@ -73,11 +117,14 @@ def update_scores(
             rows = (at(x, node) for x in (own, variance, lower, upper, exponential, for_place))
             return put(own, node, truncated_normal_step(mean, *rows))
 
-        own = lax.fori_loop(jnp.int32(0), nodes, update_node, at(scores, block))
+        own = lax.fori_loop(jnp.int32(0), nodes, update_node, at(scores, block) - shift)
         scatter = at(scatters, environment) + own @ own.T
-        return put(scores, block, own), put(scatters, environment, scatter)
+        return put(scores, block, own + shift), put(scatters, environment, scatter)
 
-    return lax.fori_loop(0, len(scores), update_block, (scores, jnp.zeros_like(precisions)))
+    scores, scatters = lax.fori_loop(
+        0, len(scores), update_block, (scores, jnp.zeros_like(precisions))
+    )
+    return old._replace(values=scores), scatters
 
 
 def truncated_normal_step(
@@ -99,3 +146,7 @@ def truncated_normal_step(
     width = right - left
     moved = jnp.abs(value - left + _JITTER * (2 * uniform - 1) * width)
     return left + jnp.abs(width - moved)
+
+
+def _is_used(lower: Array, upper: Array) -> Array:
+    return (lower != 0) | (upper != 0)

@@ -61,13 +61,13 @@ def _holds(nodes: Array, places: Array) -> Array:
 
 
 def _size(nodes: Array) -> Array:
-    return sum(lax.population_count(word) for word in nodes).astype(jnp.int64)
+    return jnp.asarray(sum(lax.population_count(word) for word in nodes), jnp.int64)
 
 
 def _gamma_ratio(common: Array) -> Array:
     """2 Γ((4+d)/2)² / Γ((3+d)/2)² by Brouncker's continued fraction, to 1 part in a million."""
     centre = common + 2.5
-    above, below = 2 * centre + _FRACTION_DEPTH / 2, 1.0
+    above, below = 2 * centre + _FRACTION_DEPTH / 2, jnp.ones(())
     for k in range(_FRACTION_DEPTH, 1, -1):
         above, below = 2 * centre * above + (k - 0.5) ** 2 * below, above
     return centre + below / (4 * above)

@@ -144,9 +144,9 @@ def rgm_results(fit: "RGMFit", fdr: float) -> list[Result]:
             Result(
                 "marginals",
                 "Fit of the counts' distributions",
-                f"{checks['poor_fit'].sum()} of {len(checks)} taxa depart clearly from their discrete "
-                "Weibull regression. The distance is the largest gap between the distribution of "
-                "a taxon's quantile residuals and the normal.",
+                f"{checks['poor_fit'].sum()} of {len(checks)} taxa depart clearly from their "
+                "discrete Weibull regression. The distance is the largest gap between the "
+                "distribution of a taxon's quantile residuals and the normal.",
                 checks,
                 (readable(checks, "node"),),
                 (partial(_residuals, fit, top=6),),

@@ -59,7 +59,7 @@ def log_constant(adjacency: Array) -> Array:
         joined = neighbours.at[jnp.stack([first, second])].add(jnp.where(present, ends, 0))
         return joined, present * jnp.log(2 * jnp.pi * variance) / 2
 
-    edges = later.astype(np.int32), earlier.astype(np.int32), is_edge
+    edges = jnp.int32(later), jnp.int32(earlier), is_edge
     _, steps = lax.scan(join, as_bits(jnp.zeros_like(adjacency)), edges)
     half = DEGREES_OF_FREEDOM / 2
     return nodes * (half * math.log(2) + math.lgamma(half)) + steps.sum()

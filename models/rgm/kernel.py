@@ -14,16 +14,14 @@ from jax import Array, lax
 
 from biomezoo.inference.indexing import at, put
 from biomezoo.inference.kernel import Kernel
-from biomezoo.models.rgm.copula import Intervals, start_scores, update_scores
+from biomezoo.models.rgm.copula import Intervals, Scores, start_scores, update_depths, update_scores
 from biomezoo.models.rgm.latent_network import LINKS, EdgeCovariates, Network, edge_log_odds
 from biomezoo.models.rgm.network_update import update_network
 from biomezoo.models.rgm.node_update import DEGREES_OF_FREEDOM, Graph, Target, sweep
 from biomezoo.models.rgm.prior import RATE_RATE, RATE_SHAPE, Prior
+from biomezoo.models.rgm.schedule import Schedule, schedule_for
 
-_TARGET_ACCEPTANCE = 0.6
-_MOST_SWEEPS = 16
-_INFLATION_PER_SWEEP = 4
-_KEPT_DRAWS = 500
+_TARGET_ACCEPTANCE = 0.8
 
 
 class Data(NamedTuple):
@@ -47,12 +45,11 @@ class State(NamedTuple):
     network: Network
     graphs: Array
     precisions: Array
-    scores: Array | None
+    scores: Scores | None
     chance_totals: Array
     """Each edge's conditional probability, summed over the draws so far."""
     draws_summed: Array
-    sweeps: Array
-    """Per round, for each environment."""
+    schedules: Schedule
     step_size: Array
 
 
@@ -118,29 +115,33 @@ def init(key: Array, data: Data) -> State:
         network,
         jnp.zeros((environments, edges)),
         jnp.tile(jnp.eye(nodes), (environments, 1, 1)),
-        None if data.intervals is None else start_scores(keys[3], data.intervals),
+        None if data.intervals is None else start_scores(keys[3], data.intervals, environments),
         jnp.zeros((environments, edges)),
         jnp.zeros((), jnp.float32),
-        jnp.ones(environments, jnp.int32),
+        jax.vmap(schedule_for)(jnp.ones((environments, nodes))),
         jnp.float64(0.2),
     )
 
 
 def step(link: str, key: Array, state: State, data: Data) -> tuple[State, Info]:
-    turns, turn_ends = state.sweeps.sum(), jnp.cumsum(state.sweeps)
+    sweeps = state.schedules.sweeps
+    turns, turn_ends = sweeps.sum(), jnp.cumsum(sweeps)
 
     def one_round(count: Array, work: _Work) -> _Work:
         state, scatters = work.state, data.scatters
-        score_key, graph_key = jax.random.split(jax.random.fold_in(key, count))
+        depth_key, score_key, graph_key = jax.random.split(jax.random.fold_in(key, count), 3)
         if state.scores is not None and data.intervals is not None:
-            scores, latent = update_scores(
-                score_key, state.scores, state.precisions, data.intervals
-            )
+            given = state.precisions, data.intervals
+            scores = update_depths(depth_key, state.scores, *given, data.prior.depth_sd)
+            scores, latent = update_scores(score_key, scores, *given)
             work, scatters = work._replace(state=state._replace(scores=scores)), scatters + latent
 
         def take_turn(turn: Array, work: _Work) -> _Work:
             own, key = jnp.sum(turn_ends <= turn), jax.random.fold_in(graph_key, turn)
-            return _update_environment(link, key, work, own, data._replace(scatters=scatters))
+            order = state.schedules.order[own, turn_ends[own] - 1 - turn]
+            return _update_environment(
+                link, key, work, own, order, data._replace(scatters=scatters)
+            )
 
         return lax.fori_loop(0, turns, take_turn, work)
 
@@ -163,7 +164,9 @@ def rate_conditional(precision: Array) -> tuple[Array, Array]:
     return RATE_SHAPE + (DEGREES_OF_FREEDOM + degrees) / 2, RATE_RATE + jnp.diagonal(precision) / 2
 
 
-def _update_environment(link: str, key: Array, work: _Work, own: Array, data: Data) -> _Work:
+def _update_environment(
+    link: str, key: Array, work: _Work, own: Array, order: Array, data: Data
+) -> _Work:
     state, (rate_key, sweep_key, unseen_key, network_key) = work.state, jax.random.split(key, 4)
     graph = Graph(at(state.precisions, own), at(work.covariances, own))
     rates, is_informed = (
@@ -177,7 +180,7 @@ def _update_environment(link: str, key: Array, work: _Work, own: Array, data: Da
         at(data.samples, own),
         jnp.where(is_informed, log_odds[data.edge_numbers] + scaling + scaling[:, None], -jnp.inf),
     )
-    graph, chances = sweep(sweep_key, graph, target)
+    graph, chances = sweep(sweep_key, graph, target, order)
 
     def by_edge(matrix: Array) -> Array:
         return matrix.ravel()[data.edge_places]
@@ -195,7 +198,8 @@ def _update_environment(link: str, key: Array, work: _Work, own: Array, data: Da
     network, acceptance = update_network(
         network_key, link, state.network, own, graphs, data.covariates, data.prior, state.step_size
     )
-    chances = by_edge(chances + chances.T) / (2 * at(state.sweeps, own) * data.rounds)
+    visits = at(state.schedules.visits, own) * data.rounds
+    chances = by_edge((chances + chances.T) / (visits + visits[:, None]))
     state = state._replace(
         network=network,
         graphs=graphs,
@@ -206,14 +210,11 @@ def _update_environment(link: str, key: Array, work: _Work, own: Array, data: Da
 
 
 def tune(state: State, info: Info, iteration: Array, warmup: Array) -> State:
-    """Give more sweeps to graphs of collinear nodes, which mix in proportion to that."""
     covariances = jax.vmap(Graph.of)(state.precisions).covariance
     inflations = jnp.diagonal(state.precisions * covariances, axis1=1, axis2=2)
-    inflation = jnp.exp(jnp.log(inflations).mean(axis=1))
-    excess = (inflation - inflation.min()) / _INFLATION_PER_SWEEP
     gain = 1 / (1 + 0.1 * iteration)
     return state._replace(
-        sweeps=jnp.minimum(jnp.round(1 + excess), _MOST_SWEEPS).astype(jnp.int32),
+        schedules=jax.vmap(schedule_for)(inflations),
         step_size=state.step_size * jnp.exp(gain * (info.acceptance_rate - _TARGET_ACCEPTANCE)),
         chance_totals=jnp.zeros_like(state.chance_totals),
         draws_summed=jnp.zeros_like(state.draws_summed),
@@ -224,11 +225,16 @@ def record(_: Array, state: State, data: Data) -> dict[str, Array]:
     scales = lax.rsqrt(jnp.diagonal(state.precisions, axis1=1, axis2=2))
     matrices = -state.precisions * scales[:, :, None] * scales[:, None, :]
     partial_correlations = matrices.reshape(len(scales), -1)[:, data.edge_places]
-    return state.network._asdict() | {
-        "partial_correlations": partial_correlations.astype(jnp.float32),
-        "chance_totals": state.chance_totals.astype(jnp.float32),
-        "draws_summed": state.draws_summed,
-    }
+    depths = {} if state.scores is None else {"depth_effect": jnp.abs(state.scores.depth_loadings)}
+    return (
+        state.network._asdict()
+        | depths
+        | {
+            "partial_correlations": partial_correlations.astype(jnp.float32),
+            "chance_totals": state.chance_totals.astype(jnp.float32),
+            "draws_summed": state.draws_summed,
+        }
+    )
 
 
 KERNELS = {
@@ -238,7 +244,6 @@ KERNELS = {
         record,
         tune,
         thinned=frozenset({"chance_totals", "draws_summed"}),
-        kept_draws=_KEPT_DRAWS,
         suits_accelerators=False,
     )
     for link in LINKS

@@ -110,8 +110,9 @@ def _posterior_mean(counts: Array, design: Array, prior: Prior) -> tuple[Array, 
 
     turns = jax.random.split(jax.random.key(0), _WARMUP + _DRAWS), jnp.arange(_WARMUP + _DRAWS)
     first = blackjax.hmc.init(jnp.zeros(sds.size), whitened), jnp.float64(0.3)
-    shift, acceptance = (x[_WARMUP:].mean(axis=0) for x in lax.scan(transition, first, turns)[1])
-    return (mode + whiten @ shift).reshape(sds.shape), acceptance
+    shifts, acceptances = lax.scan(transition, first, turns)[1]
+    mean = mode + whiten @ shifts[_WARMUP:].mean(axis=0)
+    return mean.reshape(sds.shape), acceptances[_WARMUP:].mean()
 
 
 def _cell_curvatures(predictors: Array, counts: Array) -> Array:

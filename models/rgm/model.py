@@ -1,7 +1,8 @@
 """The class that users construct."""
 
+from dataclasses import replace
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple, Self, Unpack
+from typing import Any, ClassVar, Self, Unpack
 
 import numpy as np
 import pandas as pd
@@ -27,17 +28,13 @@ from biomezoo.models.rgm.prior import Prior, resolve_prior
 from biomezoo.models.rgm.results import RGMFit
 
 _NO_VARIATION = 1e-9
+_MANY_EDGES = 20_000
 _BYTES_PER_EDGE = 4 * 4 * 250  # Four chains of the fewest draws that a fit keeps.
 
 
-class _Pace(NamedTuple):
-    rounds: int
-    warmup: int
-    max_draws: int
-
-
-# Latent scores slow the chain, and draws are large, so a draw of counts takes more rounds.
-_GAUSSIAN_PACE, _COUNT_PACE = _Pace(3, 60, 20_000), _Pace(12, 100, 1_800)
+# Rounds per draw, and warm-up draws. Latent scores slow the chain, and draws are large.
+_GAUSSIAN_PACE, _COUNT_PACE = (3, 50), (12, 100)
+_MOST_ROUNDS_IF_MANY = 21_600
 
 
 class RGM(Model[RGMFit]):
@@ -62,6 +59,7 @@ class RGM(Model[RGMFit]):
     dims: ClassVar = {
         "partial_correlations": ("environment", "edge"),
         "sparsity": ("environment",),
+        "depth_effect": ("environment",),
         "edge_effects": ("edge_covariate",),
         "locations": ("environment", "axis"),
     }
@@ -96,8 +94,10 @@ class RGM(Model[RGMFit]):
             "edge_covariate": list(study.edge_covariates.columns),
             "axis": ["x", "y"],
         }
-        self._pace = _GAUSSIAN_PACE if study.sizes is None else _COUNT_PACE
-        self.default_warmup, self.default_max_draws = self._pace.warmup, self._pace.max_draws
+        self._rounds, self.default_warmup = _GAUSSIAN_PACE if study.sizes is None else _COUNT_PACE
+        if len(environments) * len(self.ends[0]) > _MANY_EDGES:
+            self.kernel = replace(self.kernel, kept_draws=self.kernel.kept_draws // 2)
+            self.default_max_draws = _MOST_ROUNDS_IF_MANY // self._rounds
         self.design = _whitened_design(study)
         self.varies = study.table.groupby(self.environment).nunique().to_numpy() > 1
         self.is_informed = self.varies[:, self.ends[0]] & self.varies[:, self.ends[1]]
@@ -133,7 +133,7 @@ class RGM(Model[RGMFit]):
         return score_intervals(counts, self.design, self.marginals.coefficients)
 
     @cached_property
-    def data(self) -> Data:  # type: ignore[override]
+    def data(self) -> Data:
         values = self.study.edge_covariates.to_numpy(float)
         covariates = ((values - self.covariate_centres) / self.covariate_units).T
         if self.study.sizes is None:
@@ -143,9 +143,7 @@ class RGM(Model[RGMFit]):
             scatters = np.zeros((*self.varies.shape, self.varies.shape[1]))
             samples = np.bincount(self.environment)
             bounds = *self.score_intervals(), self.environment
-        return prepare(
-            scatters, samples, self.varies, bounds, covariates, self.prior, self._pace.rounds
-        )
+        return prepare(scatters, samples, self.varies, bounds, covariates, self.prior, self._rounds)
 
     def _gaussian_scatters(self) -> tuple[np.ndarray, np.ndarray]:
         """Of the standardised residuals, with the degrees of freedom that they have left."""
@@ -193,7 +191,15 @@ class RGM(Model[RGMFit]):
                 by_quantity(draws["partial_correlations"]),
                 has_mass_at_zero=True,
             ),
-            Monitored([f"sparsity[{k}]" for k in environments], by_quantity(draws["sparsity"])),
+            *(
+                Monitored(
+                    [f"{name}[{k}]" for k in environments],
+                    by_quantity(draws[name]),
+                    has_mass_at_zero=True,
+                )
+                for name in ("sparsity", "depth_effect")
+                if name in draws
+            ),
             Monitored(
                 [f"effect[{name}]" for name in self.coords["edge_covariate"]],
                 by_quantity(draws["edge_effects"]),

@@ -2,7 +2,7 @@
 
 With the other locations fixed, one location, the sparsities and the edge effects form an
 exponential family. The spread of its statistics over the edges estimates its curvature, so a
-Langevin step in that metric needs almost no tuning, however the locations have turned.
+short trajectory in that metric needs almost no tuning, however the locations have turned.
 """
 
 import blackjax
@@ -13,7 +13,9 @@ from jax.scipy.linalg import solve_triangular
 
 from biomezoo.inference.exact import cholesky
 from biomezoo.models.rgm.latent_network import EdgeCovariates, Network, likelihood_of
-from biomezoo.models.rgm.prior import Prior
+from biomezoo.models.rgm.prior import Prior, location_log_density
+
+_LEAPS = 3
 
 
 def update_network(
@@ -27,11 +29,17 @@ def update_network(
     step_size: Array,
 ) -> tuple[Network, Array]:
     """Move all but the other environments' locations. Also returns the acceptance probability."""
-    sizes = len(graphs), len(network.edge_effects), 2
-    sds = prior.sparsity_sd, prior.edge_effect_sd, prior.location_sd
-    precisions = jnp.concatenate([jnp.full(n, sd**-2) for n, sd in zip(sizes, sds, strict=True)])
     is_own = jnp.arange(len(graphs))[:, None] == own
     others = jnp.where(is_own, 0, network.locations)
+    precisions = jnp.concatenate(
+        [
+            jnp.full(len(graphs), prior.sparsity_sd**-2),
+            jnp.full(len(network.edge_effects), prior.edge_effect_sd**-2),
+            jnp.full(
+                2, -2 * jax.grad(location_log_density)(jnp.sum(others**2), others.size - 2, prior)
+            ),
+        ]
+    )
     root = cholesky(_curvature(graphs, covariates, own, others) + jnp.diag(precisions))
     whiten = solve_triangular(root, jnp.eye(len(root)), lower=True).T
     start = jnp.concatenate([network.sparsity, network.edge_effects, network.locations[own]])
@@ -43,13 +51,20 @@ def update_network(
 
     @jax.jit
     def log_density(shift: Array) -> Array:
-        values = start + whiten @ shift
-        return likelihood(placed(values)) - precisions @ values**2 / 2
+        moved = placed(start + whiten @ shift)
+        return likelihood(moved) + network_log_prior(moved, prior)
 
     jitter_key, step_key = jax.random.split(key)
-    langevin = blackjax.mala(log_density, 2 * step_size * jax.random.uniform(jitter_key))
-    moved, info = langevin.step(step_key, langevin.init(jnp.zeros_like(start)))
+    jittered = step_size * jax.random.uniform(jitter_key, minval=0.5, maxval=1.5)
+    hmc = blackjax.hmc(log_density, jittered, jnp.ones_like(start), _LEAPS)
+    moved, info = hmc.step(step_key, hmc.init(jnp.zeros_like(start)))
     return placed(start + whiten @ moved.position), info.acceptance_rate
+
+
+def network_log_prior(network: Network, prior: Prior) -> Array:
+    sparsity, effects, locations = (jnp.sum(values**2) for values in network)
+    normal = sparsity / prior.sparsity_sd**2 + effects / prior.edge_effect_sd**2
+    return location_log_density(locations, network.locations.size, prior) - normal / 2
 
 
 def _curvature(graphs: Array, covariates: EdgeCovariates, own: Array, others: Array) -> Array:

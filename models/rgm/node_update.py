@@ -55,8 +55,13 @@ class _Sweep(NamedTuple):
     chances: Array
 
 
-def sweep(key: Array, graph: Graph, target: Target) -> tuple[Graph, Array]:
-    """Update every node. Also returns each edge's conditional probability, seen from each end."""
+def sweep(
+    key: Array, graph: Graph, target: Target, order: Array | None = None
+) -> tuple[Graph, Array]:
+    """Update each node, or as many in the given `order`.
+
+    Also returns, in a node's row, its edges' conditional probabilities summed over its visits.
+    """
     nodes = len(target.scatter)
     edge_key, gamma_key = jax.random.split(key)
     for_flips, for_entries = uniform_pair(edge_key, (nodes, nodes))
@@ -70,9 +75,9 @@ def sweep(key: Array, graph: Graph, target: Target) -> tuple[Graph, Array]:
         zeros,
     )
 
-    def visit(node: Array, state: _Sweep) -> _Sweep:
-        own = _Noise(*(at(numbers, node).astype(float) for numbers in noise))
-        return _update_node(node, state, target, own)
+    def visit(slot: Array, state: _Sweep) -> _Sweep:
+        own = _Noise(*(at(numbers, slot).astype(float) for numbers in noise))
+        return _update_node(slot if order is None else at(order, slot), state, target, own)
 
     end = lax.fori_loop(jnp.int32(0), jnp.int32(nodes), visit, start)
     return end.graph, end.chances
@@ -152,5 +157,5 @@ def _update_node(node: Array, state: _Sweep, target: Target, noise: _Noise) -> _
         Graph(precision, covariance),
         put(neighbours, node, chosen),
         tableau.vectors,
-        put(state.chances, node, chances),
+        put(state.chances, node, at(state.chances, node) + chances),
     )

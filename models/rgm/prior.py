@@ -2,7 +2,9 @@
 
 from typing import Any, NamedTuple
 
+import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
 from biomezoo.data.prior_file import PriorLike, read_prior
 
@@ -10,10 +12,13 @@ from biomezoo.data.prior_file import PriorLike, read_prior
 class Prior(NamedTuple):
     sparsity_sd: Any = 10**0.5
     edge_effect_sd: Any = 10**0.5
-    location_sd: Any = 10**0.5
+    location_sd: Any = None
+    """By default it is learned, so that unrelated environments are not tied by chance."""
     marginal_sd: Any = 1.0
     abundance_sd: Any = 10.0
     """For the intercept of logit q, which grows with the log of a taxon's typical count."""
+    depth_sd: Any = 0.5
+    """For the loading of the library sizes' errors. Zero takes the sizes to be exact."""
     precision_rate: Any = None
     """The G-Wishart's diagonal scale, if it is fixed. By default each is learned."""
 
@@ -21,12 +26,20 @@ class Prior(NamedTuple):
 # If Ω ~ GWishart(3, I), a variable's inverse variance is about χ² with 3 degrees of freedom, and
 # standardising the variable multiplies its rate by that.
 RATE_SHAPE, RATE_RATE = 1.5, 0.5
+LOCATION_SHAPE, LOCATION_SCALE = 1.0, 0.1  # An inverse gamma for the locations' variance.
 
 
 def resolve_prior(prior: PriorLike) -> Prior:
     settings = read_prior(prior, Prior._fields)
     given = {name: settings.array(name, {(): "a number"}) for name in settings.values}
     for name, value in given.items():
-        if value is not None and value <= 0:
+        if value is not None and (value < 0 or (value == 0 and name != "depth_sd")):
             raise settings.error(name, "must be positive")
     return Prior(*(x if x is None else np.float64(x) for x in Prior(**given)))
+
+
+def location_log_density(squares: Array, values: int, prior: Prior) -> Array:
+    """Of this many coordinates with this sum of squares, up to a constant."""
+    if prior.location_sd is None:
+        return -(LOCATION_SHAPE + values / 2) * jnp.log(LOCATION_SCALE + squares / 2)
+    return -squares / (2 * prior.location_sd**2)

@@ -2,13 +2,17 @@
 
 For environments k, edges e with covariates w_e, taxa j and samples i with covariates x_i:
 
-    α_k, β, c_k ~ Normal(0, sd)                         sparsity, edge_effects, locations
+    α_k, β ~ Normal(0, sd)                              sparsity, edge_effects
+    τ² ~ InverseGamma(1, 0.1), unless it is fixed       location_variance
+    c_k ~ Normal(0, τ² I) in the plane                  locations
     P(e ∈ G_k | other graphs) = link⁻¹(α_k + w_e′β + Σ_{l≠k} c_k′c_l 1[e ∈ G_l])      graphs
     D_kj ~ Gamma(3/2, rate 1/2), unless it is fixed     rates
     Ω_k ~ GWishart(G_k, 3, diag(D_k))                   precisions
     z_i ~ Normal(0, Ω_k⁻¹) in i's environment           scores: the data, if they are Gaussian
     η_j, γ_j ~ Normal(0, sd)                            marginal_coefficients
-    y_ij = F⁻¹(Φ(z_ij)),   F(y) = 1 - q^((y+1)^b),   logit q = x_i′η_j,   log b = x_i′γ_j
+    u_i, λ_k / depth_sd ~ Normal(0, 1)                  depth_errors, depth_loadings
+    y_ij = F⁻¹(Φ(z_ij + λ_k u_i))
+    F(y) = 1 - q^((y+1)^b),   logit q = x_i′η_j,   log b = x_i′γ_j
 
 The G-Wishart's constant is exact for decomposable graphs, which include all graphs of three nodes,
 and approximate for the rest (see `edge_constant`). The graphs have a joint distribution under the
@@ -26,7 +30,7 @@ from jax import Array
 from biomezoo.models.rgm.g_wishart import GWishart
 from biomezoo.models.rgm.latent_network import EdgeCovariates, Network, RelatedGraphs
 from biomezoo.models.rgm.marginals import coefficient_sds
-from biomezoo.models.rgm.prior import RATE_RATE, RATE_SHAPE, Prior
+from biomezoo.models.rgm.prior import LOCATION_SCALE, LOCATION_SHAPE, RATE_RATE, RATE_SHAPE, Prior
 from biomezoo.models.rgm.weibull import regression
 
 
@@ -48,10 +52,14 @@ def rgm(problem: Problem, observed: Array | None = None) -> None:
     def normal(name: str, sd: Array, *shape: int) -> Array:
         return numpyro.sample(name, dist.Normal(0, sd).expand(shape).to_event())
 
+    location_sd = prior.location_sd
+    if location_sd is None:
+        variance = dist.InverseGamma(LOCATION_SHAPE, LOCATION_SCALE)
+        location_sd = jnp.sqrt(numpyro.sample("location_variance", variance))
     network = Network(
         normal("sparsity", prior.sparsity_sd, environments),
         normal("edge_effects", prior.edge_effect_sd, len(covariates.values)),
-        normal("locations", prior.location_sd, environments, 2),
+        normal("locations", location_sd, environments, 2),
     )
     graphs = numpyro.sample("graphs", RelatedGraphs(link, network, covariates))
     if prior.precision_rate is None:
@@ -68,7 +76,9 @@ def rgm(problem: Problem, observed: Array | None = None) -> None:
         coefficients = normal(
             "marginal_coefficients", coefficient_sds(terms, prior), nodes, 2, terms
         )
-        counts = regression(design, coefficients).at_normal_score(scores.T).T
+        loadings = prior.depth_sd * normal("depth_loadings", jnp.ones(()), environments)
+        shifts = loadings[environment] * normal("depth_errors", jnp.ones(()), len(environment))
+        counts = regression(design, coefficients).at_normal_score(scores.T + shifts).T
         numpyro.sample("counts", dist.Delta(counts, event_dim=2), obs=observed)
 
 

@@ -141,7 +141,8 @@ class RGMFit(Fit):
         if self.model.study.sizes is None:
             raise InputError("Only a fit of counts has marginal regressions to check.")
         counts = self.model.study.table
-        values = quantile_residuals(*self.model.score_intervals(), self.settings.seed)
+        lower, upper = self.model.score_intervals()
+        values = quantile_residuals(lower, upper, self.settings.seed)
         return pd.DataFrame(values, counts.index, counts.columns)
 
     def marginals(self) -> pd.DataFrame:

@@ -10,11 +10,13 @@ import pytest
 from jax.scipy.special import ndtri
 from numpyro import handlers
 from scipy import stats
+from scipy.special import logsumexp
 
 from biomezoo.models.rgm import g_wishart, kernel, node_update
-from biomezoo.models.rgm.copula import Intervals
+from biomezoo.models.rgm.copula import Intervals, Scores
 from biomezoo.models.rgm.latent_network import EdgeCovariates, Network, edge_log_odds, likelihood_of
-from biomezoo.models.rgm.prior import Prior
+from biomezoo.models.rgm.network_update import network_log_prior
+from biomezoo.models.rgm.prior import resolve_prior
 from biomezoo.models.rgm.program import Problem, rgm
 from biomezoo.models.rgm.weibull import regression
 from helpers.conditionals import assert_same_up_to_a_constant, joint_log_density
@@ -26,7 +28,7 @@ pytestmark = pytest.mark.usefixtures("float64")
 NODES, SAMPLES = 3, 4
 ENVIRONMENT = np.repeat([0, 1, 2], SAMPLES)
 COVARIATES = np.array([[-1.0, 0.3, 1.2]])
-PRIOR = Prior(*np.array([1.0, 0.8, 0.9, 1.0, 1.0]))
+PRIOR = resolve_prior({"sparsity_sd": 1, "edge_effect_sd": 0.8, "depth_sd": 0.6})
 PROBLEM = Problem("logit", NODES, ENVIRONMENT, EdgeCovariates.of(COVARIATES), PRIOR)
 DESIGN = np.c_[np.ones(len(ENVIRONMENT)), np.linspace(-1, 1, len(ENVIRONMENT))]
 MARGINALS = np.array([[[-0.5, 0.5], [-0.3, 0]], [[0.3, 0], [0, 0.2]], [[2, -1], [-0.5, 0]]])
@@ -67,15 +69,17 @@ def test_rate_conditional_matches_the_program():
 
 def test_network_conditional_matches_the_program():
     likelihood = likelihood_of("logit", PROBLEM.covariates, prior_draws()[0]["graphs"])
+    logs = np.linspace(-8, 12, 150)
+
+    def over_variances(network):
+        heights = [joint_with(**network._asdict(), location_variance=np.exp(x)) for x in logs]
+        return logsumexp(np.array(heights) + logs)
+
     assert_same_up_to_a_constant(
-        lambda network: (
-            likelihood(network)
-            + sum(
-                stats.norm.logpdf(x, scale=sd).sum() for x, sd in zip(network, PRIOR, strict=False)
-            )
-        ),
-        lambda network: joint_with(**network._asdict()),
+        lambda network: likelihood(network) + network_log_prior(network, PRIOR),
+        over_variances,
         [network_of(sites) for sites in prior_draws()],
+        tolerance=1e-6,
     )
 
 
@@ -143,7 +147,20 @@ def statistics(state, scores, data_scatter):
         "entries": precisions[:, *np.triu_indices(NODES)].ravel(),
         "dependence": jnp.linalg.slogdet(precisions)[1] - jnp.log(diagonals).sum(axis=1),
         "data_fit": jnp.sum(precisions * data_scatter, axis=(1, 2)),
-    } | ({} if scores is None else {"scores": jnp.sum(scores**2, axis=(0, 2))})
+    } | ({} if scores is None else score_statistics(scores))
+
+
+def score_statistics(scores):
+    return {
+        "scores": jnp.sum(scores.values**2, axis=(0, 2)),
+        "loadings": scores.depth_loadings,
+        "depth_errors": jnp.sum(scores.depth_errors**2),
+        "depth_fit": jnp.sum(depth_shifts(scores) * scores.values),
+    }
+
+
+def depth_shifts(scores):
+    return (scores.depth_loadings[:, None] * scores.depth_errors)[:, None]
 
 
 def scatters_of(scores):
@@ -162,7 +179,15 @@ def replicate(of_counts, key, data):
         return values.reshape(3, SAMPLES, NODES).mT
 
     scores = blocks(sites["scores"])
+    latent = None
     if of_counts:
+        latent = Scores(
+            None,
+            sites["depth_errors"].reshape(3, SAMPLES),
+            PRIOR.depth_sd * sites["depth_loadings"],
+        )
+        scores += depth_shifts(latent)
+        latent = latent._replace(values=scores.astype(jnp.float32))
         marginal, counts = regression(DESIGN, MARGINALS), sites["counts"].T
         ends = (-ndtri(jnp.exp(marginal.log_survival(y))).T for y in (counts - 1, counts))
         # Far out the test's own intervals lose their digits, so there they close on the score.
@@ -174,12 +199,16 @@ def replicate(of_counts, key, data):
         network=network_of(sites),
         graphs=sites["graphs"],
         precisions=sites["precisions"],
-        scores=scores.astype(jnp.float32) if of_counts else None,
+        scores=latent,
         step_size=jnp.float64(0.5),
     )
     after = repeat_steps(step_key, kernel.KERNELS["logit"].step, before, data, 1)
     return tuple(
-        statistics(x, x.scores, scatters_of(x.scores if of_counts else scores))
+        statistics(
+            x,
+            x.scores,
+            scatters_of(x.scores.values - depth_shifts(x.scores) if of_counts else scores),
+        )
         for x in (before, after)
     )
 
@@ -209,8 +238,9 @@ def test_the_kernel_leaves_the_joint_distribution_invariant(of_counts):
     ("of_counts", "error"),
     [
         (False, {"samples": DATA.samples - 1}),
-        (False, {"prior": PRIOR._replace(location_sd=PRIOR.location_sd * 2**0.5)}),
+        (False, {"prior": PRIOR._replace(sparsity_sd=PRIOR.sparsity_sd * 2**0.5)}),
         (False, {"covariates": EdgeCovariates.of(COVARIATES)._replace(repeats=np.full(3, 0.5))}),
+        (True, {"prior": PRIOR._replace(depth_sd=2 * PRIOR.depth_sd)}),
         (True, {"samples": DATA.samples + 1}),
     ],
 )

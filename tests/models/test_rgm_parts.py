@@ -94,7 +94,7 @@ def test_the_constant_is_exact_if_decomposable_and_close_otherwise():
 
 
 def test_without_data_a_large_graph_keeps_its_prior_density():
-    """Without the allowance for cycles it is 0.26. The nodes span two words of bits."""
+    """Without the allowance for cycles it is 0.24. The nodes span two words of bits."""
     nodes, density = 70, 0.2
     target = node_update.Target(
         jnp.eye(nodes), jnp.zeros(()), jnp.full((nodes, nodes), np.log(density / (1 - density)))
