@@ -25,6 +25,10 @@ RGM = (
 )
 JOBS = {
     "crohns": CROHNS,
+    "crohns-laplace": f"{CROHNS} --method laplace",
+    "amgut": "micore --counts amgut/counts.csv --metadata amgut/metadata.csv --formula '~ BMI'",
+    "paired": "orthus --counts paired/counts.csv --gaussian paired/metabolites.csv "
+    "--min-prevalence 0.1",
     "kashyap": "orthus --counts kashyap/counts.csv --gaussian kashyap/metabolites.csv",
     **{
         name: BNR.format(name)

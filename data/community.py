@@ -7,9 +7,9 @@ from typing import TypedDict
 import pandas as pd
 
 from biomezoo.data.align import orient, orient_counts, rows_for, with_ids_of
-from biomezoo.data.errors import InputError, listing
-from biomezoo.data.filtering import merge_rare_taxa, merging_note
-from biomezoo.data.formula import Design, build_design
+from biomezoo.data.errors import InputError, listing, require_known
+from biomezoo.data.filtering import OTHER, merge_rare_taxa, merging_note
+from biomezoo.data.formula import Design, build_design, factor_column
 from biomezoo.data.tables import (
     TableLike,
     as_counts,
@@ -32,6 +32,7 @@ class Community:
     """Readable names by taxon id; empty without a taxonomy."""
     notes: tuple[str, ...]
     """What was done to the input, in sentences."""
+    subjects: pd.Series | None
 
 
 class CommunityOptions(TypedDict, total=False):
@@ -39,6 +40,7 @@ class CommunityOptions(TypedDict, total=False):
 
     metadata: TableLike | None
     formula: str | None
+    group: str | None
     reference_level: Mapping[str, object] | None
     taxonomy: TableLike | None
     taxa_are_rows: bool | None
@@ -51,6 +53,7 @@ def assemble(
     *,
     metadata: TableLike | None = None,
     formula: str | None = None,
+    group: str | None = None,
     reference_level: Mapping[str, object] | None = None,
     taxonomy: TableLike | None = None,
     taxa_are_rows: bool | None = None,
@@ -59,7 +62,7 @@ def assemble(
     """Check, orient and join the tables, then merge rare taxa."""
     given = as_counts(counts)
     covariates = None if metadata is None else as_metadata(metadata)
-    measured = None if gaussian is None else as_measurements(gaussian, "gaussian")
+    measured = None if gaussian is None else as_measurements(gaussian, "gaussian", gaps=True)
 
     table = orient_counts(given, _known_sample_ids(covariates, measured), taxa_are_rows)
     notes = [] if table is given else [f"Taxa are in the rows of {source_of(table)}."]
@@ -73,6 +76,11 @@ def assemble(
         if unused:
             notes.append(f"Rows of {source_of(measured)} with no counts: {listing(unused)}.")
 
+    if gaps := measured.isna().to_numpy().sum():
+        notes.append(
+            f"{gaps:,} missing values of {source_of(measured)} are sampled as missing at random."
+        )
+
     if min_prevalence is not None:
         taxa = table.columns
         table = merge_rare_taxa(table, min_prevalence)
@@ -81,7 +89,58 @@ def assemble(
     _check_names_differ(table, measured)
     design = build_design(formula, covariates, table.index, reference_level)
     labels = {} if taxonomy is None else taxon_labels(table.columns, as_taxonomy(taxonomy))
-    return Community(table, measured, design, labels, tuple(notes))
+    subjects = None if group is None else _subjects(covariates, group, design)
+    return Community(table, measured, design, labels, tuple(notes), subjects)
+
+
+def new_counts(community: Community, counts: TableLike) -> pd.DataFrame:
+    """Counts of new samples, for the fitted taxa. Any others join the fit's merged taxon."""
+    taxa = community.counts.columns
+    table = _with_columns(as_counts(counts), taxa)
+    other = next((name for name in taxa if name.lower() == OTHER), None)
+    if other is not None:
+        table = table.assign(
+            **{other: table.drop(columns=taxa.drop(other), errors="ignore").sum(axis=1)}
+        )
+    if len(unknown := table.columns.difference(taxa)) and other is None:
+        raise InputError(f"{source_of(table)}: the fit has no taxon {listing(unknown)}. Remove it.")
+    if len(absent := taxa.difference(table.columns)):
+        raise InputError(
+            f"{source_of(table)}: lacks the taxon {listing(absent)}. Add it, as zeros if unseen."
+        )
+    return table[taxa]
+
+
+def new_measurements(community: Community, gaussian: TableLike) -> pd.DataFrame:
+    """Measurements of new samples. A fitted feature that they lack counts as missing."""
+    features = community.gaussian.columns
+    table = _with_columns(as_measurements(gaussian, "gaussian", gaps=True), features)
+    for name in table.columns.difference(features):
+        require_known(name, features, f"a feature of the fit (in {source_of(table)})")
+    return table.reindex(columns=features)
+
+
+def _with_columns(table: pd.DataFrame, names: pd.Index) -> pd.DataFrame:
+    if not has_ids(table) and table.shape[1] == len(names):
+        return table.set_axis(names, axis=1)
+    return orient(table.T, names).T
+
+
+def _subjects(covariates: pd.DataFrame | None, group: str, design: Design) -> pd.Series:
+    if covariates is None:
+        raise InputError(f"group names the column {group!r}, so the fit needs metadata.")
+    subjects, where = (
+        factor_column(covariates, group, "group"),
+        f"{source_of(covariates)}, column {group!r}",
+    )
+    if group in design.covariates:
+        raise InputError(f"{where}: is both the group and in the formula. Remove it from one.")
+    if not 1 < subjects.nunique() < len(subjects):
+        raise InputError(
+            f"{where}: gives {subjects.nunique()} subjects for {len(subjects)} samples. A "
+            "group needs several subjects, and some with more than one sample."
+        )
+    return subjects
 
 
 def _known_sample_ids(covariates: pd.DataFrame | None, measured: pd.DataFrame | None) -> pd.Index:
@@ -96,11 +155,11 @@ def _join_measurements(
     counts: pd.DataFrame, measured: pd.DataFrame
 ) -> tuple[pd.DataFrame, list[str]]:
     joined = rows_for(counts, measured)
-    constant = joined.columns[(joined == joined.iloc[0]).all()]
+    constant = joined.columns[joined.nunique() < 2]
     if len(constant):
         raise InputError(
-            f"{source_of(measured)}: {listing(constant)} has the same value in every sample, so "
-            "it has no variance to model. Remove it."
+            f"{source_of(measured)}: {listing(constant)} has the same value in every sample, or "
+            "none, so it has no variance to model. Remove it."
         )
     unused = measured.index.difference(counts.index) if len(measured) > len(counts) else []
     return joined, list(unused)

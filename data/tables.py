@@ -31,7 +31,7 @@ def read_counts(path: PathLike, *, taxa_are_rows: bool = False) -> pd.DataFrame:
 
 def read_measurements(path: PathLike) -> pd.DataFrame:
     """Read a table of continuous measurements, such as log metabolite intensities."""
-    return as_measurements(path, "measurements")
+    return as_measurements(path, "measurements", gaps=True)
 
 
 def read_metadata(path: PathLike) -> pd.DataFrame:
@@ -56,7 +56,7 @@ def as_counts(table: TableLike) -> pd.DataFrame:
     return counts.astype(np.int64)
 
 
-def as_measurements(table: TableLike, role: str) -> pd.DataFrame:
+def as_measurements(table: TableLike, role: str, *, gaps: bool = False) -> pd.DataFrame:
     if is_path(table):
         sheet = _ids_first(read_sheet(table))
         cells = sheet.cells[:, 1:]
@@ -67,12 +67,15 @@ def as_measurements(table: TableLike, role: str) -> pd.DataFrame:
         numeric = all(map(pd.api.types.is_numeric_dtype, given.dtypes))
         parsed = given if numeric else given.apply(pd.to_numeric, errors="coerce")
         values = parsed.to_numpy(dtype=float, na_value=np.nan)
-    refuse_cells(
-        given,
-        ~np.isfinite(values),
-        "is missing or not a number",
-        "Every cell needs a number: fill it in, or remove its row or column.",
-    )
+    bad = ~np.isfinite(values)
+    if gaps:
+        cells = given.to_numpy(object)[bad] if bad.any() else np.array([], object)
+        bad[bad] = ~(pd.isna(cells) | is_missing(cells.astype(str)))
+        refuse_cells(
+            given, bad, "is not a number", "Correct it, or leave the cell empty if it is missing."
+        )
+    remedy = "Every cell needs a number: fill it in, or remove its row or column."
+    refuse_cells(given, bad, "is missing or not a number", remedy)
     measurements = pd.DataFrame(values, index=given.index, columns=given.columns)
     measurements.attrs = given.attrs
     return measurements

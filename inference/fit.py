@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     import xarray as xr
     from matplotlib.figure import Figure
 
-UNCONVERGED = "not converged"
+UNCONVERGED, APPROXIMATE = "not converged", "approximate"
 
 
 @dataclass(frozen=True)
@@ -66,6 +66,19 @@ class Fit:
     def converged(self) -> bool:
         return self.convergence.converged
 
+    @property
+    def warning(self) -> str:
+        """What every table and figure must say about itself; empty if nothing."""
+        applies = {APPROXIMATE: self.settings.method != "exact", UNCONVERGED: not self.converged}
+        return ", ".join(word for word in applies if applies[word])
+
+    @property
+    def verdict(self) -> str:
+        if self.settings.method == "exact":
+            return str(self.convergence)
+        caveat = "APPROXIMATE (Laplace): for exploring only. Use the exact method for results."
+        return caveat if self.converged else f"{caveat} {self.convergence}"
+
     def diagnostics(self) -> pd.DataFrame:
         """R-hat and bulk ESS, or Monte Carlo error, of each monitored quantity."""
         return diagnostic_table(self.monitored()).dropna(axis=1, how="all").reset_index()
@@ -75,6 +88,10 @@ class Fit:
 
     def results(self, fdr: float = DEFAULT_FDR) -> list[Result]:
         """The tables and figures that a report holds."""
+        return []
+
+    def checks(self) -> list[Result]:
+        """Further results that only the report holds, because they take longer."""
         return []
 
     def write_other_file(self, path: PathLike, fdr: float) -> None:
@@ -91,6 +108,7 @@ class Fit:
         return {
             "model": self.model.name,
             "converged": self.converged,
+            "approximate": self.settings.method != "exact",
             **figures,
             "divergences": divergences,
             **asdict(self.settings),
@@ -114,28 +132,28 @@ class Fit:
             + f" after {self.settings.warmup:,} of warm-up, in {run.seconds:.1f} s on {run.device}"
             + (", interrupted." if run.interrupted else ".")
         )
-        return [repr(self.model), *self.model.notes, sampling, str(self.convergence)]
+        return [repr(self.model), *self.model.notes, sampling, self.verdict]
 
     def __repr__(self) -> str:
         return "\n".join(self.describe())
 
     def _repr_html_(self) -> str:
         title, *details, verdict = map(html.escape, self.describe())
-        colour = "#0072b2" if self.converged else "#d55e00"
+        colour = "#d55e00" if self.warning else "#0072b2"
         lines = [f"<b>{title}</b>", *details, f'<b style="color:{colour}">{verdict}</b>']
         # The classes stop MathJax from reading a name's dollar signs.
         return f'<div class="tex2jax_ignore mathjax_ignore">{"<br>".join(lines)}</div>'
 
     def finished_table(self, table: pd.DataFrame, fdr: float | None = None) -> pd.DataFrame:
-        """Mark the rows selected at `fdr`, and every row if the fit has not converged."""
+        """Mark the rows selected at `fdr`, and every row if the fit has a warning."""
         if fdr is not None:
             table = table.assign(selected=select(table["error_probability"].to_numpy(), fdr))
-        return table if self.converged else table.assign(warning=UNCONVERGED)
+        return table.assign(warning=self.warning) if self.warning else table
 
 
 def strongest_first(table: pd.DataFrame) -> pd.Index:
     """A summary table's index, from the clearest effect to the least clear."""
-    if "mean" not in table:  # A table of checks: the worst comes first.
+    if "p_value" in table:  # A table of checks: the worst comes first.
         return table.sort_values("p_value", kind="stable").index
     certainty = table.get("probability", (table["mean"] / table["sd"]).abs())
     order = pd.DataFrame({"error": table.get("error_probability", 0), "doubt": -certainty})

@@ -30,6 +30,9 @@ class Inputs:
                 if values.dtype.kind in "OUT":
                     digest.update(json.dumps(values.tolist()).encode())
                 else:
+                    if (gaps := np.isnan(values)).any():
+                        digest.update(gaps.tobytes())
+                        values = np.where(gaps, 0, values)
                     largest = np.abs(values).max(initial=0) or 1
                     digest.update(np.float32(largest).tobytes())
                     digest.update(np.rint(1e10 * (values / largest)).astype(np.int64).tobytes())

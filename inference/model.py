@@ -60,6 +60,10 @@ class Model[F: Fit](ABC):
         """The numpyro program and its data, if NUTS can sample it."""
         raise InputError(f"{self.name} has discrete parameters, which NUTS cannot sample.")
 
+    def approximation(self) -> tuple[Kernel, Any]:
+        """A kernel that draws from Laplace's approximation, and its data."""
+        raise InputError(f"Laplace's method is for pibble and orthus, not {self.name}.")
+
     def fit(
         self,
         *,
@@ -69,6 +73,7 @@ class Model[F: Fit](ABC):
         draws: int | None = None,
         max_draws: int | None = None,
         sampler: str = "gibbs",
+        method: str = "exact",
         checkpoint: PathLike | None = None,
         resume: bool = False,
         overwrite: bool = False,
@@ -84,20 +89,23 @@ class Model[F: Fit](ABC):
             max_draws: Where to give up when running until converged. Usually 20,000.
             sampler: "gibbs" is the model's own kernel. "nuts" runs its numpyro program, as a
                 slow cross-check.
+            method: "laplace" is a fast approximation for exploring, for pibble and orthus.
             checkpoint: A file to keep the run's state in. It is left in place.
             resume: Go on from `checkpoint`, if that file exists.
             overwrite: Start again even though `checkpoint` exists.
             progress: Show a progress bar in terminals and notebooks.
         """
+        if warmup is None and method != "exact":
+            warmup = 0
         if warmup is None:
             warmup = 500 if sampler == "nuts" else self.default_warmup
         max_draws = self.default_max_draws if max_draws is None else max_draws
-        settings = Settings(seed, chains, warmup, draws, max_draws, sampler)
+        settings = Settings(seed, chains, warmup, draws, max_draws, sampler, method)
         path = _checked_checkpoint(checkpoint, resume, overwrite)
         # Chains already fill the cores; BLAS threads would only spin.
         with threadpool_limits(1, "blas"), progress_bar(progress) as report:
             report("preparing", 0)
-            kernel, data = self._nuts() if sampler == "nuts" else (self.kernel, self.data)
+            kernel, data = self._kernel_for(settings)
             outcome = Driver(
                 kernel,
                 data,
@@ -132,7 +140,11 @@ class Model[F: Fit](ABC):
     def __repr__(self) -> str:
         return f"{self.name}: {self.describe()}"
 
-    def _nuts(self) -> tuple[Kernel, Any]:
+    def _kernel_for(self, settings: Settings) -> tuple[Kernel, Any]:
+        if settings.method != "exact":
+            return self.approximation()
+        if settings.sampler == "gibbs":
+            return self.kernel, self.data
         from biomezoo.inference.nuts import nuts_kernel
 
         program, data = self.program()
@@ -141,6 +153,7 @@ class Model[F: Fit](ABC):
     def _identity(self, settings: Settings) -> dict[str, Any]:
         return {
             "model": self.name,
+            "method": None if settings.method == "exact" else settings.method,
             "data, formula or prior": self.inputs().digest(),
             "whether draws is fixed": settings.draws is not None,
         } | {name: getattr(settings, name) for name in ("seed", "chains", "warmup", "sampler")}

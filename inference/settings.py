@@ -6,6 +6,7 @@ from numbers import Integral
 from biomezoo.data.errors import InputError, require_known
 
 SAMPLERS = ("gibbs", "nuts")
+METHODS = ("exact", "laplace")
 FEWEST_DRAWS = 8
 
 
@@ -18,9 +19,13 @@ class Settings:
     """Draws per chain, or None to run until converged."""
     max_draws: int
     sampler: str
+    method: str = "exact"
 
     def __post_init__(self) -> None:
         require_known(self.sampler, SAMPLERS, "a sampler")
+        require_known(self.method, METHODS, "a method")
+        if self.method != "exact" and self.sampler != "gibbs":
+            raise InputError("An approximation has no sampler to choose. Give method or sampler.")
         lowest = {"seed": 0, "chains": 1, "warmup": 0, "max_draws": FEWEST_DRAWS}
         if self.draws is not None:
             lowest["draws"] = FEWEST_DRAWS

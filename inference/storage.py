@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from biomezoo.inference.fit import Fit
     from biomezoo.inference.model import Model
 
-FORMAT = 1
+FORMAT = 2
 _LARGE_BYTES = 2**25
 _COMPRESSED = {"zlib": True, "complevel": 1, "shuffle": False}
 
@@ -93,6 +93,7 @@ def _is_sparse(values: np.ndarray) -> bool:
 
 
 def read_fit(path: PathLike, find_model: "Callable[[str], type[Model]]") -> "Fit":
+    """Later formats only add to earlier ones, so one reader opens them all."""
     with reading(path):
         open(path, "rb").close()
     try:
@@ -130,4 +131,8 @@ def _from_tree(tree: xr.DataTree, model_class: "type[Model]") -> "Fit":
 
 def _verdict(fit: "Fit") -> dict[str, Any]:
     # netCDF has no boolean attributes.
-    return {"converged": int(fit.converged), "convergence": str(fit.convergence)}
+    return {
+        "converged": int(fit.converged),
+        "convergence": fit.verdict,
+        "method": fit.settings.method,
+    }

@@ -39,6 +39,7 @@ class Entry:
 COUNTS = Option("counts", Path, "Read counts: CSV or TSV, ids in the first column.", "FILE")
 GAUSSIAN = Option("gaussian", Path, "Continuous measurements, such as log intensities.", "FILE")
 METADATA = Option("metadata", Path, "Sample covariates, ids in the first column.", "FILE")
+GROUP = Option("group", str, "The column that names each sample's subject.", "COL")
 PRIOR = Option("prior", Path, "Prior settings as JSON or TOML.", "FILE")
 FORMULA_OPTIONS = (
     Option("formula", str, "Covariates, such as '~ diagnosis + age'.", "TEXT"),

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from biomezoo.data.errors import InputError, require_known
-from biomezoo.models import bnr, orthus, rgm
+from biomezoo.models import bnr, micore, orthus, rgm
 from biomezoo.models.entry import Entry, Option
 
 if TYPE_CHECKING:
@@ -11,7 +11,9 @@ if TYPE_CHECKING:
     from biomezoo.inference.fit import Fit
     from biomezoo.inference.model import Model
 
-MODELS = {entry.name: entry for entry in (orthus.PIBBLE, orthus.ORTHUS, bnr.BNR, rgm.RGM)}
+MODELS = {
+    entry.name: entry for entry in (orthus.PIBBLE, orthus.ORTHUS, micore.MICORE, bnr.BNR, rgm.RGM)
+}
 
 
 def register[M: type[Model]](model: M, options: tuple[Option, ...] = ()) -> M:

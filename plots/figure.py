@@ -1,4 +1,4 @@
-"""What all figures share: colours, safe text, and the mark of an unconverged fit."""
+"""What all figures share: colours, safe text, and the mark of a fit with a warning."""
 
 from typing import TYPE_CHECKING
 
@@ -18,18 +18,26 @@ _INCHES_PER_CHARACTER = 0.065
 _LONGEST_LABEL = 48
 
 
-def new_figure(width: float, height: float, *, converged: bool) -> "Figure":
+def new_figure(width: float, height: float, *, warning: str) -> "Figure":
     # matplotlib takes longer to import than a small fit takes to run.
     from biomezoo.plots.notebook_figure import NotebookFigure
 
     figure = NotebookFigure(figsize=(width, height), layout="constrained")
-    if not converged:
-        figure.suptitle("NOT CONVERGED: do not rely on this figure", color=VERMILION, weight="bold")
+    if warning:
+        figure.suptitle(
+            f"{warning.upper()}: do not rely on this figure", color=VERMILION, weight="bold"
+        )
     return figure
 
 
-def is_converged(table: pd.DataFrame) -> bool:
-    return "warning" not in table
+def warning_of(table: pd.DataFrame) -> str:
+    return next(iter(table.get("warning", [])), "")
+
+
+def with_pair_names(table: pd.DataFrame, kind: str = "node") -> pd.DataFrame:
+    """Adds `pair`, which names both ends."""
+    first, second = (table[readable(table, f"{kind}_{end}")] for end in "ab")
+    return table.assign(pair=first + " – " + second)
 
 
 def readable(table: pd.DataFrame, column: str) -> str:

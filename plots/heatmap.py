@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from biomezoo.inference.fit import strongest_first
-from biomezoo.plots.figure import LABEL_POINTS, is_converged, label_inches, new_figure, plain
+from biomezoo.plots.figure import LABEL_POINTS, label_inches, new_figure, plain, warning_of
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -47,7 +47,7 @@ def heatmap(
     figure = new_figure(
         1.5 + width + label_inches(row_labels),
         0.9 + height + label_inches(column_labels),
-        converged=is_converged(table),
+        warning=warning_of(table),
     )
     axes = figure.subplots()
     limit = np.nanmax(np.abs(means))
@@ -81,7 +81,7 @@ def probability_heatmap(table: pd.DataFrame, row: str, column: str, *, least: fl
     figure = new_figure(
         9 + label_inches(row_labels),
         1.6 + 0.25 * len(shown) + are_named * label_inches(column_labels),
-        converged=is_converged(table),
+        warning=warning_of(table),
     )
     axes = figure.subplots()
     image = axes.imshow(shown, cmap="Blues", vmin=0, vmax=1, aspect="auto", interpolation="nearest")

@@ -11,10 +11,10 @@ from biomezoo.plots.figure import (
     BLUE,
     GREY,
     LABEL_POINTS,
-    is_converged,
     label_inches,
     new_figure,
     plain,
+    warning_of,
 )
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ def interval_plot(
     figure = new_figure(
         max(5.5, 0.6 + label_inches(labels) + 2.4 * columns),
         0.8 + rows * (0.7 + 0.17 * len(order)),
-        converged=is_converged(table),
+        warning=warning_of(table),
     )
     grid = figure.subplots(rows, columns, sharey=True, squeeze=False)
     for axes, (title, part) in zip(grid.flat, panels.items(), strict=False):
@@ -60,7 +60,7 @@ def ranked_interval_plot(table: pd.DataFrame, *, rows_label: str, axis_label: st
     """Every row's interval, in order of its mean, for tables too long to name each row."""
     ranked = table.sort_values("mean")
     places, colours = np.arange(len(ranked)) + 1, list(np.where(_is_clear(ranked), BLUE, "#c8c8c8"))
-    figure = new_figure(8, 3.6, converged=is_converged(table))
+    figure = new_figure(8, 3.6, warning=warning_of(table))
     axes = figure.subplots()
     width = np.clip(500 / len(ranked), 0.3, 2)
     axes.vlines(places, ranked["lower"], ranked["upper"], colors=colours, linewidth=width)
@@ -84,7 +84,7 @@ def probability_plot(
     figure = new_figure(
         1 + label_inches(labels) + 3.2 * panels,
         1.2 + 0.17 * len(shown),
-        converged=is_converged(table),
+        warning=warning_of(table),
     )
     bars, *intervals = figure.subplots(1, panels, sharey=True, squeeze=False)[0]
     likely = shown.get("selected", shown["probability"] > 0.5)

@@ -14,10 +14,10 @@ if TYPE_CHECKING:
 _HALF_MASS_RADIUS = 1.177  # Of a bivariate normal, in sds.
 
 
-def latent_map(draws: np.ndarray, names: Sequence[str], *, converged: bool) -> "Figure":
+def latent_map(draws: np.ndarray, names: Sequence[str], *, warning: str) -> "Figure":
     """`draws` is (draw, point, axis). Points are numbered, since similar ones lie close."""
     labels = [f"{number}  {style.plain(name)}" for number, name in enumerate(names, 1)]
-    figure = style.new_figure(6.5 + style.label_inches(labels), 5.5, converged=converged)
+    figure = style.new_figure(6.5 + style.label_inches(labels), 5.5, warning=warning)
     axes, angles = figure.subplots(), np.linspace(0, 2 * np.pi, 60)
     circle = _HALF_MASS_RADIUS * np.array([np.cos(angles), np.sin(angles)])
     for number, (points, colour) in enumerate(zip(draws.swapaxes(0, 1), cycle(style.COLOURS))):

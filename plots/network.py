@@ -1,6 +1,7 @@
 """A picture of the selected nodes and edges."""
 
 import math
+from collections.abc import Container
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -24,6 +25,7 @@ def network_plot(
     top: int,
     node_label: str,
     shade: str = "probability",
+    italic: Container[str] = (),
 ) -> "Figure":
     """Nodes on a circle, so that labels never overlap, shaded by the column `shade`."""
     import networkx as nx
@@ -33,7 +35,7 @@ def network_plot(
     graph = nx.Graph(zip(shown["node_a"], shown["node_b"], strict=True))
     graph.add_nodes_from(nodes.loc[nodes["selected"], "node"])
     if not graph:
-        figure = style.new_figure(5, 1, converged=style.is_converged(edges))
+        figure = style.new_figure(5, 1, warning=style.warning_of(edges))
         figure.text(0.5, 0.4, "No node or edge is selected.", ha="center")
         return figure
 
@@ -42,7 +44,7 @@ def network_plot(
     labels = list(map(style.plain, members[style.readable(nodes, "node")]))
     radius = max(1.8, 0.03 * len(order))  # In inches.
     reach = radius + 0.25 + style.label_inches(labels)
-    figure = style.new_figure(2 * reach + 1, 2 * reach + 0.6, converged=style.is_converged(edges))
+    figure = style.new_figure(2 * reach + 1, 2 * reach + 0.6, warning=style.warning_of(edges))
     axes = figure.subplots()
     axes.set(xlim=(-reach, reach), ylim=(-reach, reach), aspect="equal")
     axes.set_axis_off()
@@ -61,7 +63,7 @@ def network_plot(
         edgecolors="k",
         zorder=3,
     )
-    for label, angle in zip(labels, places["angle"], strict=True):
+    for node, label, angle in zip(order, labels, places["angle"], strict=True):
         left = np.cos(angle) < 0
         axes.text(
             (radius + 0.15) * np.cos(angle),
@@ -71,6 +73,7 @@ def network_plot(
             rotation_mode="anchor",
             ha="right" if left else "left",
             va="center",
+            fontstyle="italic" if node in italic else "normal",
             fontsize=style.LABEL_POINTS,
         )
     figure.colorbar(dots, label=node_label, shrink=0.4, aspect=15)
@@ -79,6 +82,24 @@ def network_plot(
         fontsize=9,
     )
     return figure
+
+
+def edge_network(edges: pd.DataFrame, top: int, italic: Container[str] = ()) -> "Figure":
+    """The same from a table of edges alone. Nodes are shaded by their selected edges."""
+    ends = pd.concat(
+        pd.DataFrame(
+            {
+                "node": edges[end],
+                "label": edges[style.readable(edges, end)],
+                "degree": edges["selected"],
+            }
+        )
+        for end in ("node_a", "node_b")
+    )
+    nodes = ends.groupby(["node", "label"], as_index=False).sum().assign(selected=False)
+    return network_plot(
+        nodes, edges, top=top, shade="degree", node_label="Selected edges", italic=italic
+    )
 
 
 def network_grid(edges: pd.DataFrame, *, panel: str) -> "Figure":
@@ -93,7 +114,7 @@ def network_grid(edges: pd.DataFrame, *, panel: str) -> "Figure":
     columns = min(len(names), _PANELS_PER_ROW)
     rows = math.ceil(len(names) / columns)
     figure = style.new_figure(
-        max(2.6 * columns, 6), 0.6 + 2.7 * rows, converged=style.is_converged(edges)
+        max(2.6 * columns, 6), 0.6 + 2.7 * rows, warning=style.warning_of(edges)
     )
     grid = figure.subplots(rows, columns, squeeze=False)
     for axes in grid.flat:

@@ -1,17 +1,19 @@
 """Observations against their predictive intervals."""
 
+import math
 from typing import TYPE_CHECKING
 
+import numpy as np
 import pandas as pd
 
-from biomezoo.plots.figure import BLUE, is_converged, new_figure, plain
+from biomezoo.plots.figure import BLUE, VERMILION, new_figure, plain, warning_of
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
 def prediction_plot(predictions: pd.DataFrame, observed: pd.Series) -> "Figure":
-    figure = new_figure(5, 4.5, converged=is_converged(predictions))
+    figure = new_figure(5, 4.5, warning=warning_of(predictions))
     axes = figure.subplots()
     axes.vlines(observed, predictions["lower"], predictions["upper"], color=BLUE, alpha=0.2)
     axes.scatter(observed, predictions["mean"], s=9, color=BLUE)
@@ -20,4 +22,30 @@ def prediction_plot(predictions: pd.DataFrame, observed: pd.Series) -> "Figure":
         xlabel=f"Observed {plain(observed.name)}", ylabel="Fitted, with 95% predictive interval"
     )
     axes.spines[["top", "right"]].set_visible(False)
+    return figure
+
+
+def check_plot(checks: pd.DataFrame) -> "Figure":
+    """For each statistic of several features, its replicated values against the observed ones."""
+    panels = [
+        (name, part) for name, part in checks.groupby("statistic", sort=False) if len(part) > 1
+    ]
+    rows = math.ceil(len(panels) / 3)
+    figure = new_figure(10, 0.4 + 3.2 * rows, warning=warning_of(checks))
+    grid = figure.subplots(rows, 3, squeeze=False)
+    for axes, (name, part) in zip(grid.flat, panels, strict=False):
+        is_inside = part["observed"].between(part["lower"], part["upper"])
+        colours = list(np.where(is_inside, BLUE, VERMILION))
+        axes.vlines(part["observed"], part["lower"], part["upper"], colors=colours, alpha=0.4)
+        axes.scatter(part["observed"], part["mean"], s=9, c=colours)
+        axes.axline((part["observed"].mean(),) * 2, slope=1, color="black", linewidth=0.6)
+        axes.set_title(f"{name}: {(~is_inside).sum()} of {len(part)} outside", fontsize=9)
+        axes.set(xlabel="Observed", ylabel="Replicated")
+        axes.spines[["top", "right"]].set_visible(False)
+    for axes in grid.flat[len(panels) :]:
+        axes.set_visible(False)
+    figure.supxlabel(
+        "A point per taxon or feature, with its 95% interval. Orange: the data lie outside it.",
+        fontsize=9,
+    )
     return figure

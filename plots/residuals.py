@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 def residual_plot(residuals: pd.DataFrame, named: Sequence[str]) -> "Figure":
     """A normal quantile plot of every column, with some in colour."""
     expected = ndtri((np.arange(len(residuals)) + 0.5) / len(residuals))
-    figure = style.new_figure(6.5, 5, converged=True)  # They do not depend on the chains.
+    figure = style.new_figure(6.5, 5, warning="")  # They do not depend on the chains.
     axes = figure.subplots()
     axes.plot(expected, np.sort(residuals, axis=0), color="#c8c8c8", linewidth=0.5)
     for name, colour in zip(named, cycle(style.COLOURS)):

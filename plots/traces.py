@@ -32,7 +32,7 @@ class FitPlots:
         if not names:
             raise InputError(f"No quantity matches {match!r}. Names look like {listing(draws)}.")
 
-        figure = style.new_figure(9, 0.6 + 1.35 * len(names), converged=fit.converged)
+        figure = style.new_figure(9, 0.6 + 1.35 * len(names), warning=fit.warning)
         grid = figure.subplots(len(names), 2, width_ratios=(5, 1), sharey="row", squeeze=False)
         for (line, density), name in zip(grid, names, strict=True):
             bins = np.histogram_bin_edges(draws[name], 30)

@@ -1,3 +1,4 @@
+from .covariance_regression import micore as micore
 from .graphs import rgm as rgm
 from .logistic_normal import orthus as orthus
 from .logistic_normal import pibble as pibble

@@ -9,6 +9,7 @@ _COUNT_OPTIONS = (
     Option("zeros", float, "Expected share of zero counts."),
     Option("effect", float, "Size of the effects, in log abundance."),
     Option("affected", float, "Share of taxa that each covariate affects."),
+    Option("visits", int, "Samples per subject."),
 )
 
 SIMULATORS = (
@@ -18,6 +19,16 @@ SIMULATORS = (
         "Counts and metabolites from a two-arm study.",
         "biomezoo.sim:orthus",
         (*_COUNT_OPTIONS, Option("features", int, "Number of Gaussian features.")),
+    ),
+    Entry(
+        "micore",
+        "Counts whose correlations change with a covariate.",
+        "biomezoo.sim:micore",
+        (
+            *_COUNT_OPTIONS[:3],
+            Option("change", float, "How fast the correlations change; 0 for not at all."),
+            Option("affected", float, "Share of taxa whose correlations change."),
+        ),
     ),
     Entry(
         "bnr",

@@ -23,6 +23,7 @@ def orthus(
     zeros: float = 0.3,
     effect: float = 2.0,
     affected: float = 0.15,
+    visits: int = 1,
     seed: int = 0,
 ) -> Simulation:
     """A two-arm study of counts and Gaussian features that share three latent factors.
@@ -32,16 +33,25 @@ def orthus(
         effect: The size of a treatment effect in log abundance, and of an age effect over two
             sds of age. Effects come in opposite pairs, so that they are sparse in CLR too.
         affected: The share of taxa and of features that each covariate affects.
+        visits: Samples per subject. Subjects keep their arm and age, and differ as much as one
+            subject's samples do.
     """
-    if samples < 4 or taxa < 2 or features < 0 or not (0 < zeros < 1 and 0 <= affected <= 1):
+    if (
+        samples < 4
+        or taxa < 2
+        or features < 0
+        or not 1 <= visits <= samples / 4
+        or not (0 < zeros < 1 and 0 <= affected <= 1)
+    ):
         raise InputError(
-            "A simulation needs at least 4 samples and 2 taxa, and shares between 0 and 1."
+            "A simulation needs at least 4 subjects and 2 taxa, and shares between 0 and 1."
         )
     generator = np.random.default_rng(seed)
     ids = numbered("sample_", samples, "sample_id")
     taxon_ids, feature_ids = numbered("taxon_", taxa), numbered("metabolite_", features)
-    treated = np.arange(samples) % 2
-    age = generator.normal(_AGE_MEAN, _AGE_SD, samples).round(1)
+    subject = np.arange(samples) // visits
+    treated = subject % 2
+    age = generator.normal(_AGE_MEAN, _AGE_SD, samples).round(1)[subject]
 
     def effects(size: float) -> np.ndarray:
         parts = (_paired_effects(generator, count, affected) for count in (taxa, features))
@@ -55,12 +65,20 @@ def orthus(
     root = np.hstack([loadings, np.diag(generator.uniform(0.6, 1.5, size))])
     responses = np.c_[np.ones(samples), treated, age] @ coefficients
     responses += generator.normal(size=(samples, root.shape[1])) @ root.T
+    options, columns = (
+        {"formula": "~ group + age"},
+        {"group": np.where(treated, "treated", "control"), "age": age},
+    )
+    if visits > 1:
+        responses += generator.normal(size=(samples, root.shape[1]))[subject] @ root.T
+        options["group"], columns["subject"] = (
+            "subject",
+            numbered("subject_", subject[-1] + 1)[subject],
+        )
 
     inputs = {
         "counts": pd.DataFrame(sequence(generator, responses[:, :taxa], zeros), ids, taxon_ids),
-        "metadata": pd.DataFrame(
-            {"group": np.where(treated, "treated", "control"), "age": age}, ids
-        ),
+        "metadata": pd.DataFrame(columns, ids),
     }
     names = taxon_ids.append(feature_ids)
     coefficients[:, :taxa] -= coefficients[:, :taxa].mean(axis=1, keepdims=True)
@@ -77,7 +95,7 @@ def orthus(
     if features:
         inputs["gaussian"] = pd.DataFrame(responses[:, taxa:], ids, feature_ids)
         truth["cross_covariances"] = tidy_truth(covariance.iloc[:taxa, taxa:], "taxon", "feature")
-    return Simulation(inputs, {"formula": "~ group + age"}, truth)
+    return Simulation(inputs, options, truth)
 
 
 def pibble(
@@ -87,10 +105,13 @@ def pibble(
     zeros: float = 0.3,
     effect: float = 2.0,
     affected: float = 0.15,
+    visits: int = 1,
     seed: int = 0,
 ) -> Simulation:
     """The study of `orthus` without its Gaussian features."""
-    return orthus(samples, taxa, 0, zeros=zeros, effect=effect, affected=affected, seed=seed)
+    return orthus(
+        samples, taxa, 0, zeros=zeros, effect=effect, affected=affected, visits=visits, seed=seed
+    )
 
 
 def sequence(generator: np.random.Generator, log_abundance: np.ndarray, zeros: float) -> np.ndarray:

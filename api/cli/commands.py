@@ -66,6 +66,9 @@ def _fit(
         int | None, typer.Option(help="Draws per chain at which to give up converging.")
     ] = None,
     sampler: Annotated[str, typer.Option(help="'nuts' is a slow cross-check.")] = "gibbs",
+    method: Annotated[
+        str, typer.Option(help="'laplace' approximates pibble and orthus.")
+    ] = "exact",
     fdr: Fdr = 0.1,
     resume: Annotated[bool, typer.Option("--resume", help="Go on from a checkpoint.")] = False,
     overwrite: Overwrite = False,
@@ -78,7 +81,7 @@ def _fit(
     run_fit(
         entry.load(),
         keywords,
-        {"seed": seed, "chains": chains, "sampler": sampler, **sampling},
+        {"seed": seed, "chains": chains, "sampler": sampler, "method": method, **sampling},
         out,
         fdr=fdr,
         resume=resume,

@@ -26,6 +26,7 @@ _NUMBER_FORMATS = {
     "distance": ".3f",
     "p_value": ".2g",
     "edges": ".0f",
+    "observed": ".3g",
     "mean": ".3g",
     "sd": ".3g",
     "lower": ".3g",
@@ -50,7 +51,7 @@ def render_report(fit: Fit, results: list[Result], fdr: float) -> str:
         overview=fit.overview(),
         rule=convergence,
         fdr=fdr,
-        sections=[_section(result) for result in results],
+        sections=[_section(result) for result in (*results, *fit.checks())],
         trace=_image(FitPlots(fit).trace()),
     )
 

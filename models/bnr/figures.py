@@ -7,7 +7,7 @@ import pandas as pd
 
 from biomezoo.inference.fit import Result
 from biomezoo.inference.selection import DEFAULT_FDR
-from biomezoo.plots.figure import readable
+from biomezoo.plots.figure import readable, with_pair_names
 from biomezoo.plots.heatmap import heatmap
 from biomezoo.plots.intervals import interval_plot, probability_plot, ranked_interval_plot
 from biomezoo.plots.network import network_plot
@@ -97,9 +97,8 @@ def _all_edges(edges: pd.DataFrame) -> "Figure":
 
 
 def _named_edges(edges: pd.DataFrame, top: int) -> "Figure":
-    names = edges[readable(edges, "node_a")] + " – " + edges[readable(edges, "node_b")]
-    table = edges.assign(edge=names, panel="Edges")
-    return interval_plot(table, row="edge", panel="panel", top=top, axis_label=_EDGE_AXIS)
+    table = with_pair_names(edges).assign(panel="Edges")
+    return interval_plot(table, row="pair", panel="panel", top=top, axis_label=_EDGE_AXIS)
 
 
 def _edge_heatmap(edges: pd.DataFrame, top: int | None) -> "Figure":

@@ -2,7 +2,7 @@
 
 from biomezoo.models import entry
 
-_OPTIONS = entry.METADATA, *entry.FORMULA_OPTIONS, *entry.TAXON_OPTIONS, entry.PRIOR
+_OPTIONS = entry.METADATA, *entry.FORMULA_OPTIONS, entry.GROUP, *entry.TAXON_OPTIONS, entry.PRIOR
 
 PIBBLE = entry.Entry(
     "pibble",

@@ -1,5 +1,6 @@
 """The collapsed sampler: HMC on the log abundances alone, then exact draws of the rest.
 
+It serves when the design and the Gaussian table are fixed; `shared.joint` serves otherwise.
 Recorded responses are the taxa in CLR, followed by the Gaussian features.
 """
 
@@ -16,11 +17,11 @@ from biomezoo.models.shared.conjugate import (
     Regression,
     compressed,
     draw_coefficient_noise,
+    to_clr,
 )
 from biomezoo.models.shared.latent_counts import (
     Cells,
     LatentState,
-    centred,
     prepare_cells,
     start_latents,
     tune_latents,
@@ -41,13 +42,6 @@ class Data(NamedTuple):
     """Samples × at most features: orthonormal columns that span the features' scatter."""
     gaussian_root: Array
     """The features' part of the scatter's root, in the basis that `record` uses."""
-
-
-def to_clr(responses: Any, taxa: int) -> Any:
-    """Turn the leading log-ratios of the first axis into CLR, and keep the rest."""
-    xp = responses.__array_namespace__()
-    with_reference = xp.concat([responses[: taxa - 1], xp.zeros_like(responses[:1])])
-    return xp.concat([centred(with_reference), responses[taxa - 1 :]])
 
 
 def prepare(counts: Any, gaussian: Any, design: Any, prior: ConjugatePrior) -> Data:
@@ -89,9 +83,12 @@ def step(key: Array, state: LatentState, data: Data) -> tuple[LatentState, HMCIn
 
 
 def record(key: Array, state: LatentState, data: Data) -> dict[str, Array]:
+    return record_at(key, state.clr(data.cells), data)
+
+
+def record_at(key: Array, clr: Array, data: Data) -> dict[str, Array]:
     """Draw the coefficients, and keep what a draw of the covariance needs."""
     regression = data.regression
-    clr = state.clr(data.cells)
     residuals = jnp.vstack([clr - data.expected_clr, data.gaussian_residuals])
     scatter_root = regression.whiten(residuals)
     terms = data.coefficient_mean.shape[1]

@@ -1,192 +1,37 @@
-"""What a pibble or orthus fit answers, as labelled tables.
-
-Tables take `coordinates` ("clr", "alr" with an optional `reference`, "ilr", "iqlr", or a
-DataFrame of log contrasts). With `fdr` they mark the rows selected at that false discovery rate,
-counting effects smaller than `delta` as false.
-"""
+"""What an orthus fit answers about its Gaussian table, beyond `RegressionFit`."""
 
 from dataclasses import dataclass
-from functools import cached_property
-from typing import ClassVar
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
-from biomezoo.data.coordinates import Coordinates, contrasts, proportions
+from biomezoo.data.align import rows_for
+from biomezoo.data.community import new_counts, new_measurements
+from biomezoo.data.coordinates import Coordinates
 from biomezoo.data.errors import InputError
-from biomezoo.inference.fit import Fit, Result
-from biomezoo.inference.selection import DEFAULT_FDR, check_delta
-from biomezoo.inference.storage import draws_dataset
-from biomezoo.inference.summary import Delta, labelled
-from biomezoo.models.orthus.figures import OrthusPlots, PibblePlots, orthus_results, pibble_results
-from biomezoo.models.shared import logratio_tables as tables
-from biomezoo.models.shared.covariance import CovariancePosterior
+from biomezoo.data.tables import TableLike, as_metadata
+from biomezoo.inference.fit import Result
+from biomezoo.inference.selection import DEFAULT_FDR
+from biomezoo.inference.summary import by_quantity, labelled
+from biomezoo.models.orthus.between_tables import features_given_counts, taxa_given_features
+from biomezoo.models.orthus.canonical import by_chance, canonical
+from biomezoo.models.orthus.figures import OrthusPlots, orthus_results
+from biomezoo.models.shared.covariance import InverseWishartCovariance
+from biomezoo.models.shared.logratio_tables import sample_table
+from biomezoo.models.shared.prediction import Rows
+from biomezoo.models.shared.regression_fit import JOINT_DRAWS, RegressionFit
 from biomezoo.models.shared.responses import Responses
 
+if TYPE_CHECKING:
+    import networkx as nx
 
-@dataclass(frozen=True, repr=False, eq=False)
-class PibbleFit(Fit):
-    table_names: ClassVar[tuple[str, ...]] = "coefficients", "correlations", "variances"
-
-    @property
-    def plot(self) -> PibblePlots:
-        return PibblePlots(self)
-
-    def coefficients(
-        self,
-        coordinates: Coordinates = "clr",
-        *,
-        reference: str | None = None,
-        fdr: float | None = None,
-        delta: float | None = None,
-    ) -> pd.DataFrame:
-        """Each term's effect on each taxon and Gaussian feature, per unit of the term.
-
-        In "proportions", a term's row is the composition that one unit of it would make of an
-        even one, and the intercept's is the composition where all terms are zero.
-        """
-        check_delta(delta, fdr)
-        design = self.model.community.design.matrix
-        least: Delta | None = None
-        if _is(coordinates, "proportions"):
-            if fdr is not None:
-                raise InputError("Proportions are never zero, so fdr= needs log-ratio coordinates.")
-            responses = self._responses("clr", reference)
-            draws = proportions(self.draws["coefficients"][..., : responses.taxa])
-        else:
-            responses = self._responses(coordinates, reference)
-            draws = responses.of(self.draws["coefficients"])
-        if delta is not None:
-            least = lambda sd, rows: delta  # noqa: E731
-        elif fdr is not None:
-            variances = self._covariance(responses).variances().mean(axis=(1, 2))
-            least = tables.default_coefficient_delta(design, np.sqrt(variances))
-        return self.finished_table(tables.coefficient_table(draws, design, responses, least), fdr)
-
-    def variances(
-        self, coordinates: Coordinates = "clr", *, reference: str | None = None
-    ) -> pd.DataFrame:
-        """The residual variance of each taxon and Gaussian feature."""
-        responses = self._responses(coordinates, reference)
-        keys = responses.keys("feature", np.arange(len(responses.names)))
-        return self.finished_table(labelled(keys, self._covariance(responses).variances()))
-
-    def covariances(
-        self,
-        coordinates: Coordinates = "clr",
-        *,
-        reference: str | None = None,
-        fdr: float | None = None,
-        delta: float | None = None,
-    ) -> pd.DataFrame:
-        """Residual covariances among taxa, variances included. `delta` is a correlation."""
-        return self._among_taxa(self._responses(coordinates, reference), False, fdr, delta)
-
-    def correlations(
-        self,
-        coordinates: Coordinates = "clr",
-        *,
-        reference: str | None = None,
-        fdr: float | None = None,
-        delta: float | None = None,
-    ) -> pd.DataFrame:
-        """Residual correlations among taxa."""
-        return self._among_taxa(self._responses(coordinates, reference), True, fdr, delta)
-
-    def compositions(
-        self, coordinates: Coordinates = "proportions", *, reference: str | None = None
-    ) -> pd.DataFrame:
-        """Each sample's true composition, with zeros resolved, from a thinned set of draws."""
-        as_proportions = _is(coordinates, "proportions")
-        responses = self._responses("clr" if as_proportions else coordinates, reference)
-        samples = self.model.coords["sample_id"]
-        table = tables.composition_table(self.thinned["clr"], samples, responses, as_proportions)
-        # So few draws say nothing reliable about the whole chain's mixing.
-        return self.finished_table(table.drop(columns=["r_hat", "ess"]))
-
-    def covariance_draws(
-        self, coordinates: Coordinates = "clr", *, reference: str | None = None
-    ) -> xr.DataArray:
-        """Whole covariance matrices, each drawn jointly with that draw's coefficients."""
-        responses = self._responses(coordinates, reference)
-        draws = {"covariance": self._covariance(responses).joint_draws()}
-        names = dict.fromkeys(self.model.dims["covariance"], responses.names)
-        dataset = draws_dataset(self, draws, coords=names)
-        return dataset["covariance"].assign_attrs(dataset.attrs)
-
-    def to_arviz(self, *, covariance: bool = False) -> xr.DataTree:
-        """The draws in CLR. Whole covariance matrices are large, and are added on request.
-
-        `marginal_posterior` holds variances that each have their exact posterior, but that
-        should not be combined with one another.
-        """
-        tree = super().to_arviz()
-        variances = {"variance": np.moveaxis(self._clr_covariance.variances(), 0, -1)}
-        tree["marginal_posterior"] = draws_dataset(self, variances, {"variance": ("feature",)})
-        if covariance:
-            tree["posterior"]["covariance"] = self.covariance_draws()
-        return tree
-
-    def results(self, fdr: float = DEFAULT_FDR) -> list[Result]:
-        return pibble_results(self, fdr)
-
-    @cached_property
-    def _clr_covariance(self) -> CovariancePosterior:
-        responses = Responses.in_clr(self.model.community)
-        return self.model.covariance(self.draws, self.settings.seed, responses)
-
-    def _covariance(self, responses: Responses) -> CovariancePosterior:
-        if responses.weights is None:
-            return self._clr_covariance
-        return self.model.covariance(self.draws, self.settings.seed, responses)
-
-    def _responses(self, coordinates: Coordinates, reference: str | None) -> Responses:
-        community = self.model.community
-        if _is(coordinates, "clr") and reference is None:
-            return Responses.in_clr(community)
-        taxa = community.counts.columns
-        variances = self._clr_covariance.variances()[: len(taxa)].mean(axis=(1, 2))
-        weights = contrasts(coordinates, taxa, reference=reference, clr_variances=variances)
-        return Responses.in_contrasts(community, weights)
-
-    def _among_taxa(
-        self, responses: Responses, correlation: bool, fdr: float | None, delta: float | None
-    ) -> pd.DataFrame:
-        first, second = np.triu_indices(responses.taxa, int(correlation))
-        keys = responses.keys("taxon_a", first, "label_a")
-        keys |= responses.keys("taxon_b", second, "label_b")
-        return self._pairs(keys, responses, (first, second), correlation, fdr, delta)
-
-    def _pairs(
-        self,
-        keys: dict[str, list[str]],
-        responses: Responses,
-        pairs: tuple[np.ndarray, np.ndarray],
-        correlation: bool,
-        fdr: float | None,
-        delta: float | None,
-    ) -> pd.DataFrame:
-        check_delta(delta, fdr)
-        if not len(pairs[0]):
-            raise InputError("These coordinates have no pairs to report.")
-        if fdr is not None and delta is None:
-            delta = tables.default_correlation_delta(
-                self.model.community.design.matrix, len(pairs[0])
-            )
-        table = tables.pair_table(
-            keys,
-            self._covariance(responses),
-            pairs,
-            correlation=correlation,
-            least_correlation=delta,
-        )
-        return self.finished_table(table, fdr)
+_CHANCE_DRAWS = 20
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class OrthusFit(PibbleFit):
-    table_names = "cross_covariances", *PibbleFit.table_names
+class OrthusFit(RegressionFit):
+    table_names = "cross_covariances", *RegressionFit.table_names
 
     @property
     def plot(self) -> OrthusPlots:
@@ -226,6 +71,113 @@ class OrthusFit(PibbleFit):
         """Residual correlations among the Gaussian features."""
         return self._among_features(True, fdr, delta)
 
+    def imputed(self) -> pd.DataFrame:
+        """Each missing value of the Gaussian table."""
+        gaussian = self.model.community.gaussian
+        samples, features = np.nonzero(gaussian.isna())
+        draws = self.draws.get("imputed", self.draws["coefficients"][:, :, :0])
+        keys = {"sample_id": gaussian.index[samples], "feature": gaussian.columns[features]}
+        return self.finished_table(labelled(keys, by_quantity(draws)))
+
+    def predict_gaussian(
+        self, counts: TableLike, metadata: TableLike | None = None, *, draws: int = JOINT_DRAWS
+    ) -> pd.DataFrame:
+        """The features of new samples, from their counts and any covariates."""
+        table = new_counts(self.model.community, counts)
+        rows, responses = self._rows_of(table, metadata), self._responses("clr", None)
+        values = features_given_counts(
+            self._joint_draws(draws), rows, table.to_numpy(), self._generator()
+        )
+        return self.finished_table(
+            sample_table(values[None], table.index, responses, "feature", responses.taxa)
+        )
+
+    def predict_taxa(
+        self,
+        gaussian: TableLike,
+        metadata: TableLike | None = None,
+        coordinates: Coordinates = "clr",
+        *,
+        reference: str | None = None,
+        draws: int = JOINT_DRAWS,
+    ) -> pd.DataFrame:
+        """The taxa of new samples, from those of their features that are not missing."""
+        table, generator = new_measurements(self.model.community, gaussian), self._generator()
+        rows = self._rows_of(table, metadata)
+        values = [
+            taxa_given_features(x, rows, table.to_numpy(), generator)
+            for x in self._joint_draws(draws)
+        ]
+        return self._samples(np.array([values]), table.index, coordinates, reference, "taxon")
+
+    def canonical_correlations(self, components: int = 3, *, draws: int = 200) -> pd.DataFrame:
+        """The strongest correlations between combinations of taxa and combinations of features.
+
+        They are high whenever the tables are wide. `chance` is the mean that unrelated tables of
+        this size would give, and only what clearly exceeds it is a finding.
+        """
+        correlations, _ = self._canonical(components, draws)
+        table = labelled(
+            {"component": 1 + np.arange(correlations.shape[1])}, by_quantity(correlations[None])
+        )
+        if isinstance(posterior := self._clr_covariance, InverseWishartCovariance):
+            taxa, generator = len(self.model.coords["taxon"]), self._generator()
+            freedom = len(self.model.problem.design) - len(self.model.coords["term"])
+            roots = (
+                by_chance(posterior, x.root, taxa, freedom, generator)
+                for x in self._joint_draws(_CHANCE_DRAWS)
+            )
+            table["chance"] = np.mean(
+                [canonical(root, taxa, components)[0] for root in roots], axis=0
+            )
+        return self.finished_table(table.drop(columns=["p_positive", "r_hat", "ess"]))
+
+    def canonical_loadings(self, components: int = 3, *, draws: int = 200) -> pd.DataFrame:
+        """Each taxon's and feature's correlation with its own table's side of each component."""
+        _, loadings = self._canonical(components, draws)
+        # A component's sign is arbitrary, so each draw is turned towards the common direction.
+        common = np.linalg.svd(loadings.swapaxes(0, 1), full_matrices=False)[2][:, 0]
+        common *= np.sign(np.take_along_axis(common, np.abs(common).argmax(axis=1)[:, None], 1))
+        loadings *= np.sign(np.vecdot(loadings, common))[..., None]
+        table = sample_table(
+            loadings[None], 1 + np.arange(len(common)), self._responses("clr", None), "feature"
+        )
+        return self.finished_table(table.rename(columns={"sample_id": "component"}))
+
+    def to_networkx(self, *, fdr: float = DEFAULT_FDR, delta: float | None = None) -> "nx.Graph":
+        """Taxa and features, joined by their selected correlations."""
+        import networkx as nx
+
+        community, edges = (
+            self.model.community,
+            self.cross_correlations(fdr=fdr, delta=delta).query("selected"),
+        )
+        graph = nx.Graph(fdr=fdr, **{"warning": self.warning} if self.warning else {})
+        for kind, table in (("taxon", community.counts), ("feature", community.gaussian)):
+            graph.add_nodes_from(
+                (x, {"kind": kind, "label": community.labels.get(x, x)}) for x in table
+            )
+        shown = edges[["mean", "lower", "upper"]].rename(columns={"mean": "correlation"})
+        graph.add_edges_from(
+            zip(edges["taxon"], edges["feature"], shown.to_dict("records"), strict=True)
+        )
+        return graph
+
+    def _canonical(self, components: int, draws: int) -> tuple[np.ndarray, np.ndarray]:
+        if components < 1:
+            raise InputError(f"components must be at least 1, not {components}.")
+        taxa = len(self.model.coords["taxon"])
+        found = [canonical(x.root, taxa, components) for x in self._joint_draws(draws)]
+        return np.array([x[0] for x in found]), np.array([x[1] for x in found])
+
+    def _rows_of(self, table: pd.DataFrame, metadata: TableLike | None) -> Rows:
+        covariates = (
+            table.iloc[:, :0] if metadata is None else rows_for(table, as_metadata(metadata))
+        )
+        if metadata is None and (needed := list(self.model.community.design.covariates)):
+            raise InputError(f"The formula uses {needed}, so the new samples need metadata.")
+        return Rows.of(self.model.community, covariates)
+
     def results(self, fdr: float = DEFAULT_FDR) -> list[Result]:
         return orthus_results(self, fdr)
 
@@ -236,7 +188,9 @@ class OrthusFit(PibbleFit):
         taxa, features = np.indices(shape).reshape(2, -1)
         features += responses.taxa
         keys = responses.keys("taxon", taxa) | responses.keys("feature", features, None)
-        return self._pairs(keys, responses, (taxa, features), correlation, fdr, delta)
+        return self._pairs(
+            keys, self._covariance(responses), (taxa, features), correlation, fdr, delta
+        )
 
     def _among_features(
         self, correlation: bool, fdr: float | None, delta: float | None
@@ -245,8 +199,6 @@ class OrthusFit(PibbleFit):
         features = len(responses.names) - responses.taxa
         first, second = np.add(np.triu_indices(features, int(correlation)), responses.taxa)
         keys = responses.keys("feature_a", first, None) | responses.keys("feature_b", second, None)
-        return self._pairs(keys, responses, (first, second), correlation, fdr, delta)
-
-
-def _is(coordinates: Coordinates, name: str) -> bool:
-    return isinstance(coordinates, str) and coordinates == name
+        return self._pairs(
+            keys, self._covariance(responses), (first, second), correlation, fdr, delta
+        )

@@ -2,10 +2,9 @@
 
 import numpy as np
 
+from biomezoo.inference.alignment import aligning_rotations
 from biomezoo.inference.kernel import Draws
 from biomezoo.inference.summary import by_quantity
-
-_ALIGNMENTS = 5
 
 
 def edge_chances(draws: Draws) -> np.ndarray:
@@ -21,16 +20,5 @@ def similarity_draws(draws: Draws) -> np.ndarray:
 
 
 def aligned_locations(locations: np.ndarray) -> np.ndarray:
-    """(chain, draw, environment, axis), each draw turned or mirrored to fit their mean.
-
-    The first axis is the longer, and on each the farthest environment is on the positive side.
-    """
-    mean = locations[0, -1]
-    for _ in range(_ALIGNMENTS):
-        left, _, right = np.linalg.svd(locations.mT @ mean)
-        aligned = locations @ left @ right
-        mean = aligned.mean(axis=(0, 1))
-    axes = np.linalg.svd(mean)[2].T
-    turned = mean @ axes
-    farthest = turned[np.abs(turned).argmax(axis=0), [0, 1]]
-    return aligned @ (axes * np.where(farthest < 0, -1, 1))
+    """(chain, draw, environment, axis)."""
+    return locations @ aligning_rotations(locations)

@@ -9,11 +9,11 @@ from biomezoo.data.errors import InputError, listing
 from biomezoo.inference.fit import Result
 from biomezoo.inference.selection import DEFAULT_FDR
 from biomezoo.models.rgm.draws import aligned_locations
-from biomezoo.plots.figure import readable
+from biomezoo.plots.figure import readable, with_pair_names
 from biomezoo.plots.heatmap import heatmap, probability_heatmap
 from biomezoo.plots.intervals import interval_plot, probability_plot
 from biomezoo.plots.latent_map import latent_map
-from biomezoo.plots.network import network_grid, network_plot
+from biomezoo.plots.network import edge_network, network_grid
 from biomezoo.plots.residuals import residual_plot
 from biomezoo.plots.traces import FitPlots
 
@@ -40,7 +40,7 @@ class RGMPlots(FitPlots):
         self, environment: str | None = None, *, fdr: float = DEFAULT_FDR, top: int = 150
     ) -> "Figure":
         """Up to `top` selected edges of one environment, with named nodes."""
-        return _network(self._edges_of(environment, fdr), top)
+        return edge_network(self._edges_of(environment, fdr), top)
 
     def partial_correlations(
         self, environment: str | None = None, *, fdr: float = DEFAULT_FDR, top: int | None = 60
@@ -53,8 +53,8 @@ class RGMPlots(FitPlots):
     ) -> "Figure":
         """The edges that are likeliest to differ between two environments."""
         return probability_plot(
-            _with_edge_names(self.fit.differences(first, second, **table)),
-            row="edge",
+            with_pair_names(self.fit.differences(first, second, **table)),
+            row="pair",
             top=top,
             probability_label="Probability of differing",
             effect_label="Partial correlation, first minus second",
@@ -66,7 +66,7 @@ class RGMPlots(FitPlots):
         if len(names) == 1:
             raise InputError("A map needs at least two environments.")
         locations = aligned_locations(self.fit.draws["locations"])
-        return latent_map(locations.reshape(-1, len(names), 2), names, converged=self.fit.converged)
+        return latent_map(locations.reshape(-1, len(names), 2), names, warning=self.fit.warning)
 
     def similarities(self) -> "Figure":
         """A clustered heat map of how strongly environments share edges."""
@@ -104,7 +104,7 @@ def rgm_results(fit: "RGMFit", fdr: float) -> list[Result]:
             ("environment", readable(edges, "node_a"), readable(edges, "node_b")),
             (partial(network_grid, panel="environment"), partial(_edge_heatmap, least=0.5))
             if is_many
-            else (partial(_network, top=150), partial(_partial_correlations, top=60)),
+            else (partial(edge_network, top=150), partial(_partial_correlations, top=60)),
         ),
         Result(
             "environments",
@@ -155,31 +155,8 @@ def rgm_results(fit: "RGMFit", fdr: float) -> list[Result]:
     return results
 
 
-def _with_edge_names(edges: pd.DataFrame) -> pd.DataFrame:
-    return edges.assign(
-        edge=edges[readable(edges, "node_a")] + " – " + edges[readable(edges, "node_b")]
-    )
-
-
 def _edge_heatmap(edges: pd.DataFrame, least: float) -> "Figure":
-    return probability_heatmap(_with_edge_names(edges), "environment", "edge", least=least)
-
-
-def _network(edges: pd.DataFrame, top: int) -> "Figure":
-    ends = pd.concat(
-        pd.DataFrame(
-            {
-                "node": edges[end],
-                "label": edges[readable(edges, end)],
-                "degree": edges["probability"],
-            }
-        )
-        for end in ("node_a", "node_b")
-    )
-    nodes = ends.groupby(["node", "label"], as_index=False).sum().assign(selected=False)
-    return network_plot(
-        nodes, edges, top=top, shade="degree", node_label="Expected number of edges"
-    )
+    return probability_heatmap(with_pair_names(edges), "environment", "pair", least=least)
 
 
 def _partial_correlations(edges: pd.DataFrame, top: int | None) -> "Figure":

@@ -13,7 +13,7 @@ from biomezoo.data.errors import InputError, require_known
 from biomezoo.data.files import PathLike, replacing
 from biomezoo.data.taxonomy import labelled_keys
 from biomezoo.inference.diagnostics import monte_carlo_error
-from biomezoo.inference.fit import UNCONVERGED, Fit, Result
+from biomezoo.inference.fit import Fit, Result
 from biomezoo.inference.selection import DEFAULT_FDR, select
 from biomezoo.inference.summary import by_quantity, in_blocks, labelled
 from biomezoo.models.rgm.draws import aligned_locations, edge_chances, similarity_draws
@@ -166,7 +166,7 @@ class RGMFit(Fit):
 
         study, is_many = self.model.study, len(self.model.coords["environment"]) > 1
         graph = nx.MultiGraph() if environment is None and is_many else nx.Graph()
-        graph.graph.update({"fdr": fdr} | ({} if self.converged else {"warning": UNCONVERGED}))
+        graph.graph.update({"fdr": fdr} | ({"warning": self.warning} if self.warning else {}))
         graph.add_nodes_from((x, {"label": study.labels.get(x, x)}) for x in study.table.columns)
         edges = (
             self.edges(environment, fdr=fdr)

@@ -62,6 +62,11 @@ def collapsed_log_density(offset: Array, prior: CollapsedPrior) -> Array:
     return _density_and_gradient(offset, prior)[0]
 
 
+def collapsed_gradient(offset: Array, prior: CollapsedPrior) -> Array:
+    """Unlike the density, this can be differentiated again."""
+    return _density_and_gradient(offset, prior)[1]
+
+
 def _density_and_gradient(offset: Array, prior: CollapsedPrior) -> tuple[Array, Array]:
     # Written out because differentiating through the Cholesky factor costs three times as much.
     taxa, samples = offset.shape

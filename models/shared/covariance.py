@@ -28,6 +28,9 @@ class CovariancePosterior(Protocol):
     def joint_draws(self) -> np.ndarray:
         """Shaped (chain, draw, feature, feature)."""
 
+    def root(self, draw: tuple[int, ...]) -> np.ndarray:
+        """A root of one of those, features × anything."""
+
 
 @dataclass(frozen=True)
 class StoredCovariance:
@@ -46,6 +49,12 @@ class StoredCovariance:
 
     def joint_draws(self) -> np.ndarray:
         return self.matrices
+
+    def root(self, draw: tuple[int, ...]) -> np.ndarray:
+        matrix = self.matrices[draw].astype(float)
+        sds = np.sqrt(np.diag(matrix))
+        values, vectors = np.linalg.eigh(matrix / np.outer(sds, sds))
+        return sds[:, None] * vectors * np.sqrt(np.maximum(values, 0))
 
 
 class _Noise(NamedTuple):
@@ -80,31 +89,38 @@ class InverseWishartCovariance:
         return _Entries(self, first, second, correlation)
 
     def joint_draws(self) -> np.ndarray:
-        from scipy.stats import wishart  # Slow to import, and seldom needed.
-
-        features, size = self.prior_root.shape
+        features = len(self.prior_root)
         require_memory(
             8.0 * np.prod(self._draw_shape) * features**2,
             "Every draw of the covariance matrix",
             "The covariance tables give each entry's posterior without it.",
         )
         matrices = np.empty((*self._draw_shape, features, features))
-        # Coordinates such as CLR repeat a dimension, so work in a basis of what they span.
+        for draw in np.ndindex(self._draw_shape):
+            root = self.root(draw)
+            matrices[draw] = root @ root.T
+        return matrices
+
+    def root(self, draw: tuple[int, ...]) -> np.ndarray:
+        lengths, basis, sizes = self._span
+        rank, terms = len(sizes), self.coefficient_noise.shape[2]
+        scatter = np.vstack([self.varying_root[draw], self.fixed_root])
+        added = basis.T @ (np.hstack([scatter, self.coefficient_noise[draw].T]) / lengths)
+        scale_root = np.linalg.cholesky(np.diag(sizes**2) + added @ added.T)
+        # Bartlett's decomposition, from numbers that belong to this draw alone.
+        generator = np.random.default_rng([self.seed, len(lengths), *draw])
+        freedom = self.degrees_of_freedom + terms - (self.prior_root.shape[1] - rank)
+        mixing = generator.normal(size=(rank, rank))
+        np.fill_diagonal(mixing, np.sqrt(generator.chisquare(freedom - np.arange(rank))))
+        return solve_triangular(mixing, (lengths * basis @ scale_root).T, lower=True).T
+
+    @cached_property
+    def _span(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Coordinates such as CLR repeat a dimension, so roots use a basis of what they span."""
         lengths = np.linalg.norm(self.prior_root, axis=1, keepdims=True)
         basis, sizes, _ = np.linalg.svd(self.prior_root / lengths, full_matrices=False)
         spanned = sizes > 1e-9 * sizes[0]
-        basis, rank = basis[:, spanned], int(spanned.sum())
-        terms = self.coefficient_noise.shape[2]
-        standard = wishart(self.degrees_of_freedom + terms - (size - rank), np.eye(rank))
-        generator = np.random.default_rng([self.seed, features])
-        for draw in np.ndindex(self._draw_shape):
-            scatter = np.vstack([self.varying_root[draw], self.fixed_root])
-            added = basis.T @ (np.hstack([scatter, self.coefficient_noise[draw].T]) / lengths)
-            scale_root = np.linalg.cholesky(np.diag(sizes[spanned] ** 2) + added @ added.T)
-            mixing = np.linalg.cholesky(np.atleast_2d(standard.rvs(random_state=generator)))
-            root = solve_triangular(mixing, (lengths * basis @ scale_root).T, lower=True)
-            matrices[draw] = root.T @ root
-        return matrices
+        return lengths, basis[:, spanned], sizes[spanned]
 
     def draw_entries(self, first: np.ndarray, second: np.ndarray, correlation: bool) -> np.ndarray:
         rows, row_of = np.unique(first, return_inverse=True)

@@ -44,6 +44,8 @@ class Position(NamedTuple):
     """Log abundance minus the anchor: small, so that float32 holds it well at any depth."""
     log_stretch: Array
     shift: Array
+    others: tuple[Any, ...] = ()
+    """Further arguments of the log prior, which move in the same trajectory."""
 
 
 class LatentState(NamedTuple):
@@ -82,7 +84,9 @@ def log_likelihood(offset: Array, cells: Cells) -> Array:
     return jnp.sum(cells.counts * offset - cells.rates * jnp.exp(offset))
 
 
-def start_latents(key: Array, cells: Cells) -> LatentState:
+def start_latents(
+    key: Array, cells: Cells, others: tuple[Any, ...] = (), other_scales: tuple[Any, ...] = ()
+) -> LatentState:
     cell_key, taxon_key = jax.random.split(key)
     taxa, terms = len(cells.counts), len(cells.shift_patterns)
     detected = jnp.sum(1 - cells.undetected, axis=1, keepdims=True)
@@ -90,13 +94,16 @@ def start_latents(key: Array, cells: Cells) -> LatentState:
         offset=1 / jnp.sqrt(cells.counts + 0.7),
         log_stretch=0.3 / jnp.sqrt(detected + 10),
         shift=jnp.broadcast_to(0.5 / jnp.sqrt(detected + 5), (taxa, terms)),
+        others=other_scales,
     )
     # Chains disagree on how far below detection each taxon lies: the slowest direction.
     depth_below = jax.random.uniform(taxon_key, (taxa, 1), maxval=2)
     noise = jax.random.uniform(cell_key, cells.counts.shape, minval=-1.5, maxval=1.5)
     zeros = jax.tree.map(jnp.zeros_like, scales)
     return LatentState(
-        position=zeros._replace(offset=scales.offset * noise - depth_below * cells.undetected),
+        position=zeros._replace(
+            offset=scales.offset * noise - depth_below * cells.undetected, others=others
+        ),
         gradient=jax.tree.map(lambda x: x.astype(jnp.float32), zeros),
         tuning=warm_up.start_tuning(scales, step_size=0.7 * cells.counts.size**-0.2),
         transitions=jnp.int64(0),
@@ -107,16 +114,16 @@ def update_latents(
     key: Array,
     state: LatentState,
     cells: Cells,
-    log_prior: Callable[[Array, Any], Array],
+    log_prior: Callable[..., Array],
     prior: Any,
 ) -> tuple[LatentState, HMCInfo]:
-    """One HMC transition. `log_prior(offset, prior)` must ignore each sample's level."""
+    """One HMC transition. `log_prior(offset, prior, *others)` must ignore each sample's level."""
     working_key, hmc_key = jax.random.split(key)
     scales = state.tuning.scales
     stretch_sd = jnp.minimum(_WORKING_PRIOR_WIDTH * scales.log_stretch, _WIDEST_LOG_STRETCH)
     working_sd = jnp.hstack([stretch_sd, _WORKING_PRIOR_WIDTH * scales.shift])
     drawn = working_sd * jax.random.normal(working_key, working_sd.shape)
-    start = _unfolded(Position(state.position.offset, drawn[:, :1], drawn[:, 1:]), cells)
+    start = _unfolded(state.position._replace(log_stretch=drawn[:, :1], shift=drawn[:, 1:]), cells)
 
     def log_density(position: Position, data: Any) -> Array:
         cells, prior, working_sd, undetected_per_taxon = data
@@ -124,7 +131,7 @@ def update_latents(
         working = jnp.hstack([position.log_stretch, position.shift]) / working_sd
         return (
             log_likelihood(offset, cells)
-            + log_prior(offset, prior)
+            + log_prior(offset, prior, *position.others)
             + _log_jacobian(position.log_stretch, undetected_per_taxon)
             - jnp.sum(working**2) / 2
         )
@@ -139,8 +146,10 @@ def update_latents(
 
 def tune_latents(state: LatentState, info: HMCInfo, iteration: Array, warmup: Array) -> LatentState:
     # The working prior's spread follows the metric, so it must not be mistaken for the target's.
-    offset, log_stretch, shift = state.position
-    seen = Position(offset, log_stretch / _WORKING_PRIOR_WIDTH, shift / _WORKING_PRIOR_WIDTH)
+    offset, log_stretch, shift, others = state.position
+    seen = Position(
+        offset, log_stretch / _WORKING_PRIOR_WIDTH, shift / _WORKING_PRIOR_WIDTH, others
+    )
     tuning = warm_up.tune(
         state.tuning, seen, state.gradient, info.acceptance_rate, iteration, warmup
     )
@@ -149,14 +158,14 @@ def tune_latents(state: LatentState, info: HMCInfo, iteration: Array, warmup: Ar
 
 def _folded(position: Position, cells: Cells) -> Array:
     """The offset after stretching undetected cells about the detection limit and shifting them."""
-    offset, log_stretch, shift = position
+    offset, log_stretch, shift, _ = position
     change = jnp.expm1(log_stretch) * (offset - _DETECTION_OFFSET) + shift @ cells.shift_patterns
     return offset + cells.undetected * change
 
 
 def _unfolded(position: Position, cells: Cells) -> Position:
     """The position with this stretch and shift that folds to this offset."""
-    offset, log_stretch, shift = position
+    offset, log_stretch, shift, _ = position
     unshifted = offset - shift @ cells.shift_patterns - _DETECTION_OFFSET
     restored = _DETECTION_OFFSET + unshifted * jnp.exp(-log_stretch)
     return position._replace(offset=jnp.where(cells.undetected > 0, restored, offset))

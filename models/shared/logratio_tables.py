@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from biomezoo.data.coordinates import proportions
 from biomezoo.data.formula import INTERCEPT
 from biomezoo.inference.selection import SMALL_EFFECT, chance_margin
 from biomezoo.inference.summary import Delta, by_quantity, labelled
@@ -32,6 +31,12 @@ def default_coefficient_delta(design: pd.DataFrame, residual_sds: np.ndarray) ->
         small = SMALL_EFFECT * np.outer(1 / steps, residual_sds).ravel()
     margin = chance_margin(max(int(np.count_nonzero(steps)), 1) * len(residual_sds))
     return lambda sd, rows: np.maximum(small[rows], margin * sd)
+
+
+def pair_keys(responses: Responses, first: np.ndarray, second: np.ndarray) -> dict[str, list[str]]:
+    return responses.keys("taxon_a", first, "label_a") | responses.keys(
+        "taxon_b", second, "label_b"
+    )
 
 
 def pair_table(
@@ -61,11 +66,13 @@ def default_correlation_delta(design: pd.DataFrame, rows: int) -> float:
     return max(SMALL_EFFECT, float(np.tanh(chance_margin(rows) * standard_error)))
 
 
-def composition_table(
-    clr: np.ndarray, samples: list[str], responses: Responses, as_proportions: bool
+def sample_table(
+    draws: np.ndarray, samples: Any, responses: Responses, column: str, first: int = 0
 ) -> pd.DataFrame:
-    """From draws shaped (chain, draw, sample, taxon)."""
-    draws = proportions(clr) if as_proportions else responses.of(clr)
+    """From draws shaped (chain, draw, sample, response), of the responses from `first` on.
+
+    These come from too few draws to say anything reliable about the whole chain's mixing.
+    """
     rows, columns = np.indices(draws.shape[2:]).reshape(2, -1)
-    keys = {"sample_id": np.array(samples)[rows], **responses.keys("taxon", columns)}
-    return labelled(keys, by_quantity(draws))
+    keys = {"sample_id": np.array(samples)[rows], **responses.keys(column, first + columns)}
+    return labelled(keys, by_quantity(draws)).drop(columns=["r_hat", "ess"])

@@ -9,12 +9,13 @@ from scipy.special import logsumexp
 
 from biomezoo.inference.exact import wishart_root
 from biomezoo.models.orthus import kernel
-from biomezoo.models.orthus.program import Problem, orthus
+from biomezoo.models.orthus.program import orthus
 from biomezoo.models.shared import latent_counts
 from biomezoo.models.shared.collapsed import collapsed_log_density
-from biomezoo.models.shared.conjugate import ConjugatePrior
+from biomezoo.models.shared.conjugate import to_clr
 from helpers.conditionals import assert_same_up_to_a_constant, joint_log_density
 from helpers.invariance import draw_sites, invariance_test, repeat_steps
+from helpers.regression import conjugate_posterior, make_problem, offset_of
 
 pytestmark = pytest.mark.usefixtures("float64")
 
@@ -22,45 +23,10 @@ pytestmark = pytest.mark.usefixtures("float64")
 TALL, WIDE, PIBBLE = (7, 3, 2), (3, 4, 1), (5, 3, 0)
 
 
-def make_problem(samples, taxa, features):
-    """A prior with no zeros or symmetries to hide a mistake, and one sample with no reads."""
-    generator = np.random.default_rng(0)
-    size = taxa - 1 + features
-    root = generator.normal(size=(size, size + 3))
-    prior = ConjugatePrior(
-        coefficient_mean=generator.normal(size=(2, size)),
-        coefficient_root=np.array([[0.8, 0.2], [-0.3, 0.6]]),
-        covariance_scale=root @ root.T,
-        degrees_of_freedom=np.float64(size + 4),
-    )
-    design = np.c_[np.ones(samples), generator.normal(size=samples)]
-    return Problem(design, np.r_[0, generator.integers(3, 15, samples - 1)], prior)
-
-
 def prepare(problem, sites):
     gaussian = sites.get("gaussian", jnp.zeros((len(problem.design), 0)))
     prior = jax.tree.map(jnp.asarray, problem.prior)
     return kernel.prepare(sites["counts"], gaussian, jnp.asarray(problem.design), prior)
-
-
-def offset_of(log_ratios, log_total, data):
-    """The kernel's position for these log-ratios and these logs of each sample's total rate."""
-    logits = jnp.pad(log_ratios, ((0, 0), (0, 1))).T
-    counted = data.cells.rates > 0
-    level = log_total - jax.nn.logsumexp(logits, axis=0, where=counted)
-    origin = jnp.log(jnp.where(counted, data.cells.rates, data.cells.rates[0]))
-    return logits + level - origin
-
-
-def conjugate_posterior(problem, responses):
-    """Textbook formulas, to divide the conditional of Λ and Σ out of the joint density."""
-    mean, root, scale, freedom = problem.prior
-    design, precision = problem.design, np.linalg.inv(root @ root.T)
-    spread = np.linalg.inv(design.T @ design + precision)
-    centre = spread @ (design.T @ responses + precision @ mean)
-    residuals = responses - design @ centre
-    scale = scale + residuals.T @ residuals + (centre - mean).T @ precision @ (centre - mean)
-    return centre, spread, scale, freedom + len(design)
 
 
 @pytest.mark.parametrize("shape", [TALL, WIDE, PIBBLE])
@@ -78,7 +44,9 @@ def test_collapsed_density_is_the_programs_marginal(shape):
         )
 
     def marginal(log_ratios):
-        centre, spread, scale, freedom = conjugate_posterior(problem, np.c_[log_ratios, gaussian])
+        centre, spread, scale, freedom = conjugate_posterior(
+            problem.design, problem.prior, np.c_[log_ratios, gaussian]
+        )
         covariance = np.asarray(sites["covariance"])
         return (
             joint(sites | {"log_ratios": log_ratios})
@@ -144,7 +112,7 @@ def covariance_given(key, draw, data):
     root = jnp.hstack([data.prior_root, scatter, draw["coefficient_noise"].T])
     root = jnp.vstack([root[: taxa - 1] - root[taxa - 1], root[taxa:]])
     mixing = wishart_root(key, data.collapsed.exponent + 2, len(root))
-    factor = kernel.to_clr(jnp.linalg.cholesky(root @ root.T) @ jnp.linalg.inv(mixing).T, taxa)
+    factor = to_clr(jnp.linalg.cholesky(root @ root.T) @ jnp.linalg.inv(mixing).T, taxa)
     return factor @ factor.T
 
 
@@ -166,9 +134,9 @@ def kernel_test(shape):
         state = repeat_steps(step_key, kernel.step, state, stepped, 4)
         draw = kernel.record(record_key, state, data)
         before = (
-            kernel.to_clr(sites["log_ratios"].T, taxa),
-            kernel.to_clr(sites["coefficients"].T, taxa).T,
-            kernel.to_clr(kernel.to_clr(sites["covariance"], taxa).T, taxa),
+            to_clr(sites["log_ratios"].T, taxa),
+            to_clr(sites["coefficients"].T, taxa).T,
+            to_clr(to_clr(sites["covariance"], taxa).T, taxa),
         )
         after = draw["clr"].T, draw["coefficients"], covariance_given(covariance_key, draw, data)
         return statistics(*before, problem, data), statistics(*after, problem, data)

@@ -1,42 +1,64 @@
-"""The prior in the user's units: their settings, and defaults for the rest.
+"""The regression's prior in the user's units: their settings, and defaults for the rest.
 
 The defaults are fido's, applied to centred and scaled responses and a whitened design, so that
 no result depends on units, origins or the order of the taxa.
 """
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from biomezoo.data.community import Community
-from biomezoo.data.prior_file import PriorLike, PriorSettings, read_prior
-from biomezoo.models.shared.conjugate import ConjugatePrior
+from biomezoo.data.prior_file import PriorSettings
+from biomezoo.models.shared.conjugate import ConjugatePrior, to_alr
 from biomezoo.models.shared.latent_counts import centred
 
-SETTINGS = "coefficient_mean", "coefficient_covariance", "covariance_scale", "degrees_of_freedom"
+SETTINGS = (
+    "coefficient_mean",
+    "coefficient_covariance",
+    "covariance_scale",
+    "degrees_of_freedom",
+    "group_scale",
+)
+_GROUP_SCALE = 3.0
+_LOADING_SD = 0.5  # In residual sds, over all terms and ranks together.
 _PRIOR_SAMPLES = 3  # How many samples the default covariance prior is worth.
 _INTERCEPT_SD = 10  # In residual sds.
 _SMALLEST_VARIANCE = 1e-4
 
 
-def resolve_prior(community: Community, given: PriorLike) -> ConjugatePrior:
-    settings = read_prior(given, SETTINGS)
+def resolve_prior(
+    community: Community,
+    settings: PriorSettings,
+    rank: int = 0,
+    root_name: str = "coefficient_covariance",
+) -> tuple[ConjugatePrior, dict[str, float]]:
+    """Also returns any `group_scale`. `rank` adds that many blocks of loadings to the terms."""
     counts, gaussian = community.counts.to_numpy(), community.gaussian.to_numpy()
     counts = counts[counts.any(axis=1)]
     taxa, size = counts.shape[1], counts.shape[1] + gaussian.shape[1]
     rough_clr = centred(np.log(counts.T + 0.5)).T
 
-    root, constant = _unit_information(community.design.matrix.to_numpy())
-    centres = np.concatenate([rough_clr.mean(axis=0), gaussian.mean(axis=0)])
+    root, constant = _unit_information(community.design.matrix.to_numpy(), rank)
+    centres = np.concatenate([rough_clr.mean(axis=0), np.nanmean(gaussian, axis=0)])
     freedom = _degrees_of_freedom(settings, size)
     worth = freedom - size
     scales = np.concatenate(
-        [_taxon_scales(counts, rough_clr, worth), worth * gaussian.var(axis=0, ddof=1)]
+        [_taxon_scales(counts, rough_clr, worth), worth * np.nanvar(gaussian, axis=0, ddof=1)]
     )
-    return ConjugatePrior(
-        coefficient_mean=_coefficient_mean(settings, np.outer(constant, _to_alr(centres, taxa))),
-        coefficient_root=_coefficient_root(settings, root),
+    prior = ConjugatePrior(
+        coefficient_mean=_coefficient_mean(settings, np.outer(constant, to_alr(centres, taxa))),
+        coefficient_root=_coefficient_root(settings, root_name, root),
         covariance_scale=_covariance_scale(settings, scales, taxa),
         degrees_of_freedom=np.float64(freedom),
     )
+    return prior, _group_scale(settings, community)
+
+
+def _group_scale(settings: PriorSettings, community: Community) -> dict[str, float]:
+    given = settings.array("group_scale", {(): "a number"})
+    if given is not None and (community.subjects is None or given <= 0):
+        raise settings.error("group_scale", "must be positive, and needs group=")
+    return {} if community.subjects is None else {"group_scale": float(given or _GROUP_SCALE)}
 
 
 def _taxon_scales(counts: np.ndarray, rough_clr: np.ndarray, worth: float) -> np.ndarray:
@@ -53,17 +75,14 @@ def _taxon_scales(counts: np.ndarray, rough_clr: np.ndarray, worth: float) -> np
     return variances * (worth + 2 + unresolved * np.sqrt(len(counts)))
 
 
-def _unit_information(design: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _unit_information(design: np.ndarray, rank: int) -> tuple[np.ndarray, np.ndarray]:
     """A root of N (X′X)⁻¹, widened for the overall mean, and the coefficients of a constant."""
     orthonormal, triangle = np.linalg.qr(design / np.sqrt(len(design)))
     root = np.linalg.inv(triangle)
     constant = orthonormal.sum(axis=0) / np.sqrt(len(design))
     widened = root + (_INTERCEPT_SD - 1) * np.outer(root @ constant, constant)
-    return widened, root @ constant
-
-
-def _to_alr(responses: np.ndarray, taxa: int) -> np.ndarray:
-    return np.concatenate([responses[: taxa - 1] - responses[taxa - 1], responses[taxa:]])
+    loadings = [_LOADING_SD * root / np.sqrt(rank * len(root)) for _ in range(rank)]
+    return block_diag(widened, *loadings), np.pad(root @ constant, (0, rank * len(root)))
 
 
 def _degrees_of_freedom(settings: PriorSettings, taxa_and_features: int) -> float:
@@ -83,8 +102,8 @@ def _coefficient_mean(settings: PriorSettings, default: np.ndarray) -> np.ndarra
     return default if given is None else np.broadcast_to(given, default.shape).copy()
 
 
-def _coefficient_root(settings: PriorSettings, default: np.ndarray) -> np.ndarray:
-    name, terms = "coefficient_covariance", len(default)
+def _coefficient_root(settings: PriorSettings, name: str, default: np.ndarray) -> np.ndarray:
+    terms = len(default)
     shapes = {(): "a number", (terms,): "one number per term", default.shape: "a matrix"}
     given = settings.array(name, shapes)
     if given is None:
@@ -106,7 +125,7 @@ def _covariance_scale(settings: PriorSettings, default: np.ndarray, taxa: int) -
     if given is not None and (given <= 0).any():
         raise settings.error(name, "must be positive")
     independent = np.diag(default if given is None else np.broadcast_to(given, size))
-    return _to_alr(_to_alr(independent, taxa).T, taxa)
+    return to_alr(to_alr(independent, taxa).T, taxa)
 
 
 def _root(settings: PriorSettings, name: str, matrix: np.ndarray) -> np.ndarray:

@@ -1,0 +1,20 @@
+"""Undoing the turns and mirrorings that a model cannot tell apart."""
+
+import numpy as np
+
+_PASSES = 5
+
+
+def aligning_rotations(points: np.ndarray) -> np.ndarray:
+    """For (chain, draw, point, axis), the matrices that fit each draw to their mean (Procrustes).
+
+    Axes come longest first, and on each the farthest point is on the positive side.
+    """
+    mean = points[0, -1]
+    for _ in range(_PASSES):
+        left, _, right = np.linalg.svd(points.mT @ mean)
+        mean = (points @ left @ right).mean(axis=(0, 1))
+    axes = np.linalg.svd(mean.T @ mean)[0]
+    turned = mean @ axes
+    farthest = turned[np.abs(turned).argmax(axis=0), np.arange(len(axes))]
+    return left @ right @ (axes * np.where(farthest < 0, -1, 1))

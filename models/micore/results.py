@@ -1,0 +1,188 @@
+"""What a MiCoRe fit answers, as labelled tables.
+
+A `profile` gives values for some of the formula's columns, such as {"BMI": 35}. The other terms
+are at their means.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from biomezoo.data.coordinates import Coordinates
+from biomezoo.data.errors import InputError, require_known
+from biomezoo.inference.alignment import aligning_rotations
+from biomezoo.inference.fit import Result
+from biomezoo.inference.selection import DEFAULT_FDR, SMALL_EFFECT, chance_margin, check_delta
+from biomezoo.inference.summary import by_quantity, labelled
+from biomezoo.models.micore.covariances import correlation_change, covariance_at, inverted
+from biomezoo.models.micore.figures import MiCoRePlots, micore_results
+from biomezoo.models.shared.covariance import StoredCovariance
+from biomezoo.models.shared.logratio_tables import pair_keys
+from biomezoo.models.shared.prediction import Profile, profile_row
+from biomezoo.models.shared.regression_fit import RegressionFit
+from biomezoo.models.shared.responses import Responses
+
+_CURVE_POINTS = 25
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class MiCoReFit(RegressionFit):
+    table_names = "correlation_changes", *RegressionFit.table_names
+
+    _profile: Profile | None = None
+
+    @property
+    def plot(self) -> MiCoRePlots:
+        return MiCoRePlots(self)
+
+    def correlation_changes(
+        self,
+        coordinates: Coordinates = "clr",
+        *,
+        between: tuple[Profile, Profile] | None = None,
+        reference: str | None = None,
+        fdr: float | None = None,
+        delta: float | None = None,
+    ) -> pd.DataFrame:
+        """Each correlation at a term's 90th percentile minus that at its 10th.
+
+        For a factor it is each level minus the reference. `between` gives two profiles of your
+        own instead, and the change is from the first to the second.
+        """
+        check_delta(delta, fdr)
+        responses, design = self._responses(coordinates, reference), self.model.community.design
+        spans = {change.term: change.rows for change in self.model.changes}
+        if between is not None:
+            spans = {
+                "{} to {}".format(*map(dict, between)): np.array(
+                    [profile_row(design, x) for x in between]
+                )
+            }
+        pairs = np.triu_indices(responses.taxa, 1)
+        margin = chance_margin(len(spans) * len(pairs[0]))
+
+        def least(sd: np.ndarray, _: slice) -> np.ndarray | float:
+            return np.maximum(SMALL_EFFECT, margin * sd / 2) if delta is None else delta
+
+        tables = [
+            labelled(
+                {"term": term, **pair_keys(responses, *pairs)},
+                correlation_change(self.draws, rows, responses, pairs),
+                None if fdr is None else least,
+            )
+            for term, rows in spans.items()
+        ]
+        return self.finished_table(pd.concat(tables, ignore_index=True), fdr)
+
+    def variances(
+        self, coordinates: Coordinates = "clr", *, profile: Profile | None = None, **options: Any
+    ) -> pd.DataFrame:
+        return RegressionFit.variances(self._at(profile), coordinates, **options)
+
+    def covariances(
+        self, coordinates: Coordinates = "clr", *, profile: Profile | None = None, **options: Any
+    ) -> pd.DataFrame:
+        return RegressionFit.covariances(self._at(profile), coordinates, **options)
+
+    def correlations(
+        self, coordinates: Coordinates = "clr", *, profile: Profile | None = None, **options: Any
+    ) -> pd.DataFrame:
+        return RegressionFit.correlations(self._at(profile), coordinates, **options)
+
+    def covariance_draws(
+        self, coordinates: Coordinates = "clr", *, profile: Profile | None = None, **options: Any
+    ) -> xr.DataArray:
+        return RegressionFit.covariance_draws(self._at(profile), coordinates, **options)
+
+    def precisions(
+        self,
+        coordinates: Coordinates = "clr",
+        *,
+        profile: Profile | None = None,
+        reference: str | None = None,
+    ) -> pd.DataFrame:
+        """The inverse of the covariance; in CLR, its pseudo-inverse."""
+        responses = self._responses(coordinates, reference)
+        pairs = np.triu_indices(responses.taxa)
+        draws = inverted(self._at(profile)._covariance(responses), responses).entries(*pairs, False)
+        return self.finished_table(labelled(pair_keys(responses, *pairs), draws))
+
+    def partial_correlations(
+        self,
+        coordinates: Coordinates = "clr",
+        *,
+        profile: Profile | None = None,
+        reference: str | None = None,
+        fdr: float | None = None,
+        delta: float | None = None,
+    ) -> pd.DataFrame:
+        """Of each pair, given all the other taxa. In CLR, unrelated taxa have 1 / (taxa - 1)."""
+        responses = self._responses(coordinates, reference)
+        precision = inverted(self._at(profile)._covariance(responses), responses).matrices
+        signed = StoredCovariance(
+            precision * (2 * np.eye(responses.taxa, dtype=precision.dtype) - 1)
+        )
+        pairs = np.triu_indices(responses.taxa, 1)
+        return self._pairs(pair_keys(responses, *pairs), signed, pairs, True, fdr, delta)
+
+    def correlation_curve(
+        self, taxon_a: str, taxon_b: str, covariate: str | None = None
+    ) -> pd.DataFrame:
+        """Two taxa's CLR correlation over the range of a covariate, or at each of its levels."""
+        design, taxa = self.model.community.design, self.model.coords["taxon"]
+        if covariate is None and design.covariates.shape[1] > 1:
+            raise InputError(f"Name the covariate: one of {list(design.covariates)}.")
+        covariate = covariate or design.covariates.columns[0]
+        require_known(covariate, design.covariates, "a column that the formula uses")
+        for taxon in (taxon_a, taxon_b):
+            require_known(taxon, taxa, "a taxon")
+        values = design.covariates[covariate]
+        is_factor = isinstance(values.dtype, pd.CategoricalDtype)
+        grid = (
+            values.cat.categories
+            if is_factor
+            else np.linspace(values.min(), values.max(), _CURVE_POINTS)
+        )
+        both = [taxa.index(taxon_a), taxa.index(taxon_b)]
+        part = {
+            "covariance": self.draws["covariance"][..., both][..., both, :],
+            "loadings": self.draws["loadings"][..., both],
+        }
+        pair, responses = np.triu_indices(2, 1), Responses([taxon_a, taxon_b], 2, {})
+        draws = [
+            covariance_at(part, profile_row(design, {covariate: x}), responses).entries(
+                *pair, True
+            )[:]
+            for x in grid
+        ]
+        return self.finished_table(
+            labelled({"covariate": covariate, "value": grid}, np.concatenate(draws))
+        )
+
+    def loadings(
+        self, coordinates: Coordinates = "clr", *, reference: str | None = None
+    ) -> pd.DataFrame:
+        """B, with each draw's signs and rotation aligned. Its intercept trades off against Ψ."""
+        responses, loadings = self._responses(coordinates, reference), self.draws["loadings"]
+        # Aligned by what they add to the samples, so that the covariates' units do not matter.
+        seen = np.linalg.qr(self.model.problem.design, mode="r") @ loadings
+        rotations = aligning_rotations(seen.reshape(*seen.shape[:3], -1).mT)
+        draws = responses.of(np.einsum("cdrs,cdrtf->cdstf", rotations, loadings))
+        components, terms, columns = np.indices(draws.shape[2:]).reshape(3, -1)
+        keys = {"component": components + 1, "term": np.array(self.model.coords["term"])[terms]}
+        return self.finished_table(
+            labelled(keys | responses.keys("feature", columns), by_quantity(draws))
+        )
+
+    def results(self, fdr: float = DEFAULT_FDR) -> list[Result]:
+        return micore_results(self, fdr)
+
+    def _at(self, profile: Profile | None) -> Self:
+        return replace(self, _profile=profile)
+
+    def _covariance(self, responses: Responses) -> StoredCovariance:
+        row = profile_row(self.model.community.design, self._profile)
+        return covariance_at(self.draws, row, responses)

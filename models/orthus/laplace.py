@@ -1,0 +1,110 @@
+"""A Gaussian approximation to the log abundances, at their mode. The rest is drawn exactly.
+
+Lanczos iteration gives draws from products with the Hessian, which is never formed. Each costs
+about as much as a trajectory of the exact sampler, so a few are made and then mixed at random.
+"""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from scipy.optimize import minimize
+
+from biomezoo.data.errors import InputError
+from biomezoo.inference.kernel import Kernel, full_precision
+from biomezoo.inference.resources import map_on_cores
+from biomezoo.models.orthus import kernel
+from biomezoo.models.shared.collapsed import collapsed_gradient, collapsed_log_density
+from biomezoo.models.shared.latent_counts import centred, log_likelihood
+
+_DEVIATIONS, _LANCZOS_STEPS = 64, 50
+_MOST_ITERATIONS = 20_000
+_LARGEST_GRADIENT = 1e-3  # Per rough posterior sd.
+
+
+class Approximation(NamedTuple):
+    exact: kernel.Data
+    mode: Array
+    deviations: Array
+
+
+class _NoInfo(NamedTuple):
+    independent: Array
+
+
+def approximate(data: kernel.Data) -> Approximation:
+    scales = 1 / np.sqrt(data.cells.counts + 0.7)
+    with full_precision():
+        placed = jax.device_put(data)
+
+        def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
+            value, gradient = _loss(scales * flat.reshape(scales.shape), placed)
+            return float(value), (scales * np.asarray(gradient)).ravel()
+
+        options = {"gtol": _LARGEST_GRADIENT, "ftol": 0, "maxiter": _MOST_ITERATIONS, "maxcor": 5}
+        found = minimize(loss, np.zeros(scales.size), jac=True, method="L-BFGS-B", options=options)
+    if not np.abs(found.jac).max() < 100 * _LARGEST_GRADIENT:
+        raise InputError("Laplace's method found no mode for these data. Use the exact method.")
+    mode = scales * found.x.reshape(scales.shape)
+
+    def deviation(number: int) -> np.ndarray:
+        noise = np.random.default_rng(number).standard_normal(mode.shape, np.float32)
+        with full_precision():
+            return np.asarray(_deviation(noise, mode, placed))
+
+    deviations = [deviation(0), *map_on_cores(deviation, range(1, _DEVIATIONS))]
+    return Approximation(data, mode, np.array(deviations))  # type: ignore[arg-type]
+
+
+@jax.jit
+@jax.value_and_grad
+def _loss(offset: Array, data: kernel.Data) -> Array:
+    return -log_likelihood(offset, data.cells) - collapsed_log_density(offset, data.collapsed)
+
+
+@jax.jit
+def _deviation(noise: Array, mode: Array, data: kernel.Data) -> Array:
+    """H^(−½) noise, for the Hessian H scaled to about a unit diagonal, then scaled back."""
+    mode, rates, prior = jax.tree.map(
+        lambda x: x.astype(noise.dtype), (mode, data.cells.rates, data.collapsed)
+    )
+    _, prior_change = jax.linearize(lambda offset: collapsed_gradient(offset, prior), mode)
+    expected = rates * jnp.exp(mode)
+    scales = lax.rsqrt(expected + 0.7)
+
+    def extend(carry: tuple, _: None) -> tuple:
+        previous, current, link = carry
+        direction = scales * current
+        image = scales * (expected * direction - prior_change(direction)) - link * previous
+        diagonal = jnp.sum(image * current)
+        image -= diagonal * current
+        link = jnp.sqrt(jnp.sum(image**2)) + 1e-20
+        return (current, image / link, link), (current, diagonal, link)
+
+    length = jnp.linalg.norm(noise)
+    start = jnp.zeros_like(noise), noise / length, jnp.zeros((), noise.dtype)
+    _, (basis, diagonal, links) = lax.scan(extend, start, length=min(_LANCZOS_STEPS, noise.size))
+    values, vectors = jnp.linalg.eigh(
+        jnp.diag(diagonal) + jnp.diag(links[:-1], 1) + jnp.diag(links[:-1], -1)
+    )
+    weights = length * vectors @ (vectors[0] * lax.rsqrt(jnp.abs(values)))
+    return scales * jnp.sum(weights[:, None, None] * basis, axis=0)
+
+
+def _record(key: Array, _: Any, data: Approximation) -> dict[str, Array]:
+    mixing_key, key = jax.random.split(key)
+    weights = jax.random.normal(mixing_key, (len(data.deviations), 1, 1), jnp.float32)
+    offset = data.mode + jnp.sum(weights * data.deviations, axis=0) / jnp.linalg.norm(
+        weights.ravel()
+    )
+    return kernel.record_at(key, data.exact.cells.anchor + centred(offset), data.exact)
+
+
+KERNEL = Kernel(
+    lambda key, data: jnp.zeros(()),
+    lambda key, state, data: (state, _NoInfo(jnp.ones((), bool))),
+    _record,
+    thinned=kernel.KERNEL.thinned,
+)

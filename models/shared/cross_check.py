@@ -1,0 +1,86 @@
+"""Running a regression's numpyro program itself: by NUTS in the kernel's place, or forwards."""
+
+from collections.abc import Callable
+from functools import cache, partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from numpyro import handlers
+
+from biomezoo.inference.kernel import Program, full_precision
+from biomezoo.models.shared.conjugate import Problem, to_clr
+from biomezoo.models.shared.latent_counts import prepare_cells, start_latents
+
+
+@cache
+def for_nuts(program: Callable[..., None]) -> Program:
+    return Program(program, _start, _record, thinned=frozenset({"clr"}))
+
+
+def prior_responses(
+    program: Callable[..., None], problem: Problem, draws: int, seed: int
+) -> np.ndarray:
+    """Draws × samples × responses, with the taxa in CLR."""
+    # The counts stay observed, which spares drawing them; nothing else depends on them.
+    unobserved = problem._replace(gaussian=None, missing=None)
+    with full_precision():
+        keys = jax.random.split(jax.random.key(seed), draws)
+        return np.asarray(_forwards(program, keys, unobserved))
+
+
+@partial(jax.jit, static_argnums=0)
+def _forwards(program: Callable[..., None], keys: Array, problem: Problem) -> Array:
+    taxa = problem.counts.shape[1]
+
+    def draw(key: Array) -> Array:
+        sites = handlers.trace(handlers.seed(program, key)).get_trace(problem, taxa)
+        parts = [sites[name]["value"] for name in ("log_ratios", "gaussian") if name in sites]
+        return to_clr(jnp.hstack(parts).T, taxa).T
+
+    return jax.lax.map(draw, keys)
+
+
+def _start(key: Array, problem: Problem) -> dict[str, Array]:
+    latent_key, coefficient_key, factor_key = jax.random.split(key, 3)
+    cells = prepare_cells(problem.counts, problem.design)
+    clr = start_latents(latent_key, cells).clr(cells)
+    mean, _, scale, _ = problem.prior
+    samples, terms = problem.design.shape
+    sites = {
+        "covariance": scale,
+        "whitened_coefficients": 0.1
+        * jax.random.normal(coefficient_key, mean.shape)
+        * jnp.sqrt(jnp.diag(scale)),
+        "log_ratios": (clr[:-1] - clr[-1]).T,
+    }
+    if len(mean) > terms:
+        sites["factors"] = jax.random.normal(factor_key, (len(mean) // terms - 1, samples))
+    if problem.term_freedom is not None:
+        sites["whitened_term_covariance"] = jnp.eye(len(mean))
+    if problem.membership is not None:
+        sites["group_scale"] = jnp.ones(())
+        sites["whitened_subject_effects"] = jnp.zeros((len(problem.membership), len(scale)))
+    if problem.missing is not None:
+        sites["imputed"] = jnp.nanmean(problem.gaussian, axis=0)[problem.missing[1]]
+    return sites
+
+
+def _record(sites: dict[str, Array], problem: Problem) -> dict[str, Array]:
+    taxa, terms = problem.counts.shape[1], problem.design.shape[1]
+
+    def in_clr(rows: Array) -> Array:
+        return to_clr(rows.T, taxa).T
+
+    coefficients = in_clr(sites["coefficients"])
+    kept = {name: sites[name] for name in ("group_scale", "imputed") if name in sites}
+    if len(coefficients) > terms:
+        kept["loadings"] = coefficients[terms:].reshape(-1, terms, coefficients.shape[1])
+    if "subject_effects" in sites:
+        kept["subject_effects"] = in_clr(sites["subject_effects"])
+    return kept | {
+        "coefficients": coefficients[:terms],
+        "covariance": in_clr(to_clr(sites["covariance"], taxa)),
+        "clr": in_clr(sites["log_ratios"]).astype(jnp.float32),
+    }

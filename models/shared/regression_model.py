@@ -1,0 +1,209 @@
+"""What pibble, orthus and MiCoRe have in common before they are fitted."""
+
+from abc import abstractmethod
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from biomezoo.data.community import Community, CommunityOptions, assemble
+from biomezoo.data.errors import require_known
+from biomezoo.data.tables import TableLike
+from biomezoo.inference.convergence import Monitored
+from biomezoo.inference.fit import Fit
+from biomezoo.inference.inputs import Inputs
+from biomezoo.inference.kernel import Draws, Program
+from biomezoo.inference.model import Model
+from biomezoo.inference.resources import require_memory
+from biomezoo.inference.summary import by_quantity
+from biomezoo.models.shared.conjugate import ConjugatePrior, Problem
+from biomezoo.models.shared.covariance import (
+    CovariancePosterior,
+    InverseWishartCovariance,
+    StoredCovariance,
+)
+from biomezoo.models.shared.predictive_checks import check_table
+from biomezoo.models.shared.responses import Responses
+from biomezoo.models.shared.stored_community import community_from, community_inputs
+from biomezoo.plots.predictions import check_plot
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_MONITORED_TAXA = 50
+_MONITORED_FEATURES = 10
+_BYTES_PER_RESPONSE_PAIR = 120  # Dense priors and their roots, and a table row for half the pairs.
+_PRIOR_DIMS = ConjugatePrior(("term", "response"), ("term", "root"), ("response", "response_b"), ())
+
+
+class RegressionModel[F: Fit](Model[F]):
+    program_name: ClassVar[str]
+    """Imported only when needed, because the kernels do without numpyro."""
+    dims: ClassVar[dict[str, tuple[str, ...]]] = {
+        "coefficients": ("term", "feature"),
+        "covariance": ("feature", "feature_b"),
+        "clr": ("sample_id", "taxon"),
+        "group_scale": (),
+        "subject_effects": ("subject", "feature"),
+        "imputed": ("gap",),
+    }
+
+    @abstractmethod
+    def _prepare(self) -> None:
+        """Set the kernel and its data, from `problem`."""
+
+    def _assemble(
+        self, counts: TableLike, gaussian: TableLike, options: CommunityOptions
+    ) -> Community:
+        for name in options:
+            require_known(
+                name, [*CommunityOptions.__annotations__, "prior"], f"an option of {self.name}"
+            )
+        community = assemble(counts, gaussian, **options)
+        taxa, features = community.counts.shape[1], community.gaussian.shape[1]
+        require_memory(
+            _BYTES_PER_RESPONSE_PAIR * (taxa + features) ** 2,
+            f"A fit of {taxa:,} taxa and {features:,} Gaussian features",
+            "Merge rare taxa with min_prevalence (--min-prevalence), or keep fewer features.",
+        )
+        return community
+
+    def _set(self, community: Community, prior: ConjugatePrior, scalars: dict[str, float]) -> None:
+        """`scalars` are the fields of `Problem` that only some models have."""
+        self.community, self.prior, self.scalars, self.notes = (
+            community,
+            prior,
+            scalars,
+            community.notes,
+        )
+        tables, subjects = (
+            (community.counts, community.gaussian, community.design.matrix),
+            community.subjects,
+        )
+        counts, gaussian, design = (np.ascontiguousarray(table, float) for table in tables)
+        gaps = np.nonzero(np.isnan(gaussian))
+        self.problem = Problem(
+            design,
+            counts.sum(axis=1).astype(np.int64),
+            prior,
+            counts.astype(np.int64),
+            gaussian,
+            membership=None if subjects is None else pd.get_dummies(subjects).to_numpy(float).T,
+            missing=gaps if len(gaps[0]) else None,
+            **{name: np.float64(value) for name, value in scalars.items()},
+        )
+        samples, taxa, features = map(
+            list, (community.counts.index, community.counts, community.gaussian)
+        )
+        self.coords = {
+            "sample_id": samples,
+            "term": list(community.design.matrix.columns),
+            "taxon": taxa,
+            "feature": taxa + features,
+            "feature_b": taxa + features,
+            "subject": [] if subjects is None else list(subjects.cat.categories),
+            "gap": [f"{samples[i]}, {features[j]}" for i, j in zip(*gaps, strict=True)],
+        }
+        self._prepare()
+
+    def describe(self) -> str:
+        (samples, taxa), subjects = self.community.counts.shape, self.community.subjects
+        features = self.community.gaussian.shape[1]
+        return (
+            f"{samples:,} samples"
+            + ("" if subjects is None else f" of {subjects.nunique():,} subjects ({subjects.name})")
+            + f", {taxa:,} taxa, "
+            + (f"{features:,} Gaussian features, " if features else "")
+            + str(self.community.design)
+        )
+
+    def prior_predictive_check(self, *, draws: int = 200, seed: int = 0) -> pd.DataFrame:
+        """As a fit's `predictive_check`, for tables drawn from the prior."""
+        from biomezoo.models.shared.cross_check import prior_responses
+
+        responses = prior_responses(resolve_name(self.program_name), self.problem, draws, seed)
+        return check_table(self.community, responses, np.random.default_rng(seed))
+
+    def plot_prior_predictive_check(self, **table: Any) -> "Figure":
+        return check_plot(self.prior_predictive_check(**table))
+
+    def program(self) -> tuple[Program, Any]:
+        from biomezoo.models.shared.cross_check import for_nuts
+
+        return for_nuts(resolve_name(self.program_name)), self.problem
+
+    def covariance(self, draws: Draws, seed: int, responses: Responses) -> CovariancePosterior:
+        """The posterior of Σ in the coordinates of `responses`."""
+        if "covariance" in draws:
+            return StoredCovariance(responses.of(responses.of(draws["covariance"]), axis=-2))
+        scatter_root = draws["scatter_root"]
+        return InverseWishartCovariance(
+            prior_root=responses.of(np.asarray(self.data.prior_root), axis=0),
+            varying_root=responses.of(scatter_root, axis=-2),
+            fixed_root=getattr(self.data, "gaussian_root", scatter_root[0, 0, :0]),
+            coefficient_noise=responses.of(draws["coefficient_noise"]),
+            degrees_of_freedom=float(self.prior.degrees_of_freedom) + len(self.problem.design),
+            seed=seed,
+        )
+
+    def monitor(self, draws: Draws, seed: int) -> list[Monitored]:
+        terms, names = self.coords["term"], self.coords["feature"]
+        groups = {
+            "coefficients": [f"coefficient[{term}, {name}]" for term in terms for name in names],
+            "group_scale": ["group_scale"],
+            "imputed": [f"imputed[{gap}]" for gap in self.coords["gap"]],
+        }
+        recorded = [
+            Monitored(labels, by_quantity(draws[x])) for x, labels in groups.items() if x in draws
+        ]
+        return recorded + self._monitor_covariances(draws, seed)
+
+    def _monitor_covariances(self, draws: Draws, seed: int) -> list[Monitored]:
+        responses = Responses.in_clr(self.community)
+        return monitored_covariances(
+            self.covariance(draws, seed, responses), responses, _MONITORED_TAXA
+        )
+
+    def inputs(self) -> Inputs:
+        prior = dict(
+            zip(self.prior._fields, zip(_PRIOR_DIMS, self.prior, strict=True), strict=True)
+        )
+        scalars = {name: ((), value) for name, value in self.scalars.items()}
+        return community_inputs(self.community).including(
+            {"prior_parameters": xr.Dataset(prior | scalars)}
+        )
+
+    @classmethod
+    def from_inputs(cls, inputs: Inputs) -> Self:
+        stored = {str(name): x.to_numpy() for name, x in inputs.groups["prior_parameters"].items()}
+        prior = ConjugatePrior(*map(stored.pop, ConjugatePrior._fields))
+        model = cls.__new__(cls)
+        model._set(community_from(inputs), prior, {name: float(x) for name, x in stored.items()})
+        return model
+
+
+def monitored_covariances(
+    covariance: CovariancePosterior, responses: Responses, most_taxa: int, where: str = ""
+) -> list[Monitored]:
+    """Every variance, and the covariances among an even spread of responses."""
+    names, taxa = responses.names, responses.taxa
+    chosen = np.concatenate(
+        [_spread(taxa, most_taxa), taxa + _spread(len(names) - taxa, _MONITORED_FEATURES)]
+    )
+    first, second = (chosen[side] for side in np.triu_indices(len(chosen), 1))
+    return [
+        Monitored([f"variance[{name}]{where}" for name in names], covariance.variances()),
+        Monitored(
+            [
+                f"covariance[{names[a]}, {names[b]}]{where}"
+                for a, b in zip(first, second, strict=True)
+            ],
+            covariance.entries(first, second, correlation=False)[:],
+        ),
+    ]
+
+
+def _spread(available: int, wanted: int) -> np.ndarray:
+    return np.linspace(0, available - 1, min(available, wanted)).round().astype(int)

@@ -1,0 +1,238 @@
+"""Subjects, missing measurements, Laplace's method, and what follows a regression's fit."""
+
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import biomezoo as bz
+from biomezoo.data.coordinates import proportions
+from biomezoo.models.orthus.between_tables import features_given_counts
+from biomezoo.models.shared.prediction import Parameters, Rows
+from helpers.agreement import assert_tables_agree
+
+TREATED, CONTROL = {"group": "treated"}, {"group": "control"}
+
+
+@pytest.fixture(scope="module")
+def repeated():
+    study = bz.sim.orthus(24, 4, 2, zeros=0.05, visits=3, seed=2)
+    gaussian = study.inputs["gaussian"].copy()
+    gaussian.iloc[[1, 5, 9], 0] = gaussian.iloc[5, 1] = np.nan
+    return study.inputs | study.options | {"gaussian": gaussian}
+
+
+@pytest.fixture(scope="module")
+def repeated_fit(repeated):
+    return bz.Orthus(**repeated).fit(seed=1, draws=1000)
+
+
+def wide(table, column="feature", value="mean"):
+    return table.pivot(index="sample_id", columns=column, values=value)
+
+
+def test_subjects_and_gaps_match_nuts(repeated_fit):
+    nuts = repeated_fit.model.fit(sampler="nuts", draws=700)
+    assert repeated_fit.converged
+    for name in ("coefficients", "variances", "cross_correlations", "imputed", "subject_variation"):
+        assert_tables_agree(getattr(repeated_fit, name)(), getattr(nuts, name)())
+
+
+def test_subjects_and_gaps_ignore_order_and_units(repeated, repeated_fit):
+    changed = {
+        "counts": repeated["counts"].iloc[::-1, ::-1],
+        "gaussian": repeated["gaussian"] * 1e6,
+    }
+    other = bz.Orthus(**repeated | changed).fit(seed=2, draws=1000)
+    assert_tables_agree(repeated_fit.imputed(), other.imputed(), scale=1e-6)
+    for name in ("cross_correlations", "subject_variation"):
+        assert_tables_agree(getattr(repeated_fit, name)(), getattr(other, name)())
+
+
+def test_a_fit_with_subjects_and_gaps_is_saved_whole(repeated_fit, tmp_path):
+    repeated_fit.save(tmp_path / "fit.nc")
+    loaded = bz.load(tmp_path / "fit.nc")
+    assert loaded.model.inputs().digest() == repeated_fit.model.inputs().digest()
+    for name in ("imputed", "subject_effects", "cross_covariances", "predictive_check"):
+        pd.testing.assert_frame_equal(getattr(loaded, name)(), getattr(repeated_fit, name)())
+
+
+def test_a_known_subject_is_predicted_with_its_effect(repeated, repeated_fit):
+    new = {"group": "control", "age": 40, "subject": ["subject_1", "stranger"]}
+    means = wide(repeated_fit.predict(new, draws=4000))
+    effect = (
+        repeated_fit.subject_effects().query("subject == 'subject_1'").set_index("feature")["mean"]
+    )
+    np.testing.assert_allclose((means.iloc[0] - means.iloc[1])[effect.index], effect, atol=1e-5)
+    within, ratio = repeated_fit.covariance_draws().to_numpy(), repeated_fit.draws["group_scale"]
+    expected = np.einsum("cdjj,cd->j", within, 1 + ratio**2) / ratio.size
+    sds = (
+        repeated_fit.predict(new, noise=x, draws=4000).query("sample_id == '1'")["sd"]
+        for x in (True, False)
+    )
+    np.testing.assert_allclose(next(sds) ** 2 - next(sds) ** 2, expected, rtol=0.15)
+    assert (
+        repeated_fit.r_squared(with_subjects=True)["mean"][0]
+        > repeated_fit.r_squared()["mean"][0] + 0.02
+    )
+
+
+def test_predictions_and_contrasts_follow_from_the_coefficients(orthus_fit):
+    new = pd.DataFrame({"age": [30, 60], "group": ["control", "treated"]}, ["a", "b"])
+    expected = np.array([[1, 0, 30], [1, 1, 60]]) @ orthus_fit.draws["coefficients"]
+    for coordinates, values in (
+        ("clr", expected[..., :5]),
+        ("proportions", proportions(expected[..., :5])),
+    ):
+        found = wide(orthus_fit.predict(new, coordinates, draws=4000)).filter(like="taxon")
+        np.testing.assert_allclose(found, values.mean(axis=(0, 1)), atol=1e-9)
+    counts = wide(orthus_fit.predict(new, "counts", depth=500)).filter(like="taxon")
+    np.testing.assert_allclose(counts.sum(axis=1), 500)
+    contrast, effects = (
+        orthus_fit.contrast(TREATED, CONTROL, "ilr", fdr=0.1),
+        orthus_fit.coefficients("ilr"),
+    )
+    np.testing.assert_allclose(
+        contrast["upper"], effects.query("term == 'group[T.treated]'")["upper"]
+    )
+    assert contrast["selected"].any()
+
+
+def test_r_squared_is_near_that_of_least_squares(study, orthus_fit):
+    design, gaussian = orthus_fit.model.problem.design, study.inputs["gaussian"]
+    plain = 1 - np.linalg.lstsq(design, gaussian)[1] / (len(design) * gaussian.var(ddof=0))
+    np.testing.assert_allclose(
+        orthus_fit.r_squared().set_index("feature")["mean"][plain.index], plain, atol=0.15
+    )
+
+
+def test_predictive_checks_pass_a_good_fit_and_fail_a_bad_prior(study, orthus_fit):
+    checks = orthus_fit.predictive_check()
+    zeros = checks.query("statistic == 'share of zeros'")
+    np.testing.assert_allclose(zeros["observed"], (study.inputs["counts"] == 0).mean())
+    assert checks["p_value"].min() > 0.01
+    assert orthus_fit.model.prior_predictive_check()["p_value"].min() > 0.01
+    narrow = {"coefficient_mean": 0, "coefficient_covariance": 1e-6, "covariance_scale": 0.01}
+    model = bz.Orthus(**study.inputs, **study.options, prior=narrow)
+    assert (model.prior_predictive_check()["p_value"] == 0).mean() > 0.7
+    model.plot_prior_predictive_check().savefig(io.BytesIO(), format="png")
+
+
+def test_taxa_are_predicted_by_their_regression_on_the_seen_features(study, orthus_fit):
+    gaussian, metadata = study.inputs["gaussian"][:2].copy(), study.inputs["metadata"]
+    gaussian.iloc[:, 0] += 3
+    gaussian.iloc[1, 1] = np.nan
+    found = wide(orthus_fit.predict_taxa(gaussian, metadata, draws=4000), "taxon")
+    covariance = orthus_fit.covariance_draws().to_numpy()
+    for row, seen in enumerate(([5, 6], [5])):
+        mean = orthus_fit.model.problem.design[row] @ orthus_fit.draws["coefficients"]
+        gaps = gaussian.iloc[row].dropna().to_numpy() - mean[..., seen]
+        shift = covariance[..., :5, seen] @ np.linalg.solve(
+            covariance[..., seen, :][..., seen], gaps[..., None]
+        )
+        assert np.abs(shift.mean(axis=(0, 1))).max() > 0.3
+        np.testing.assert_allclose(
+            found.iloc[row], (mean[..., :5] + shift[..., 0]).mean(axis=(0, 1)), atol=0.1
+        )
+
+
+def test_features_given_counts_match_importance_sampling():
+    generator = np.random.default_rng(0)
+    root = np.array([[1, 0, 0], [0, 1, 0], [-1, -1, 0], [1.5, -0.5, 0.4]])
+    draw = Parameters(
+        np.array([[0.5, 0, -0.5, 7]]), root, np.zeros((0, 1, 4)), np.zeros((0, 4)), 0.5
+    )
+    counts, rows = (
+        np.array([[9, 0, 1], [0, 0, 0], [2, 30, 5]]),
+        Rows(pd.RangeIndex(3), np.ones((3, 1)), np.arange(3)),
+    )
+    found = features_given_counts([draw] * 3000, rows, counts, generator)[..., 0]
+    free = draw.coefficients + 1.25**0.5 * generator.normal(size=(200_000, 3)) @ root.T
+    weights = proportions(counts @ np.log(proportions(free[:, :3])).T)
+    mean = weights @ free[:, 3]
+    sd = np.sqrt(weights @ free[:, 3] ** 2 - mean**2)
+    np.testing.assert_allclose((found.mean(axis=0) - mean) / sd, 0, atol=0.08)
+    np.testing.assert_allclose(found.std(axis=0), sd, rtol=0.06)
+
+
+def test_canonical_correlations_tell_related_tables_from_shuffled_ones(study):
+    counts = study.inputs["counts"]
+    noise = np.random.default_rng(0).normal(size=(24, 2))
+    tied = noise * [0.2, 1] + np.log(
+        (counts[["taxon_1"]] + 0.5).to_numpy() / (counts[["taxon_3"]] + 0.5).to_numpy()
+    ) * [1, 0]
+    related, unrelated = (
+        bz.Orthus(**study.inputs | study.options | {"gaussian": x}).fit() for x in (tied, noise)
+    )
+    found, by_chance = (x.canonical_correlations().iloc[0] for x in (related, unrelated))
+    assert found["lower"] > found["chance"]
+    assert by_chance["lower"] < by_chance["chance"] < by_chance["upper"]
+    loadings = related.canonical_loadings(1).set_index("feature")["mean"]
+    assert abs(loadings["gaussian_0"]) > 2 * abs(loadings["gaussian_1"])
+    assert loadings["taxon_1"] * loadings["taxon_3"] < 0
+    graph = related.to_networkx()
+    assert graph.number_of_edges() > 0
+    assert all("gaussian_0" in edge for edge in graph.edges)
+    related.plot.network().savefig(io.BytesIO(), format="png")
+    predicted = wide(related.predict_gaussian(counts.T, study.inputs["metadata"], draws=200))
+    assert np.corrcoef(predicted["gaussian_0"], tied[:, 0])[0, 1] > 0.9
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda fit: fit.predict({"group": "placebo", "age": 3}), "'placebo' is not a level"),
+        (lambda fit: fit.predict({"group": "treated"}), "has no column 'age'"),
+        (lambda fit: fit.predict({"group": "treated", "age": "old"}), "'old' is not a number"),
+        (lambda fit: fit.contrast({"arm": 1}, CONTROL), "'arm' is not a column"),
+        (lambda fit: fit.contrast({"group": "placebo"}, CONTROL), "'placebo' is not a level"),
+        (lambda fit: fit.contrast(CONTROL, CONTROL), "are the same"),
+        (lambda fit: fit.predict_taxa(fit.model.community.gaussian), "need metadata"),
+        (
+            lambda fit: fit.predict_gaussian(fit.model.community.counts.iloc[:, 1:]),
+            "lacks the taxon",
+        ),
+        (lambda fit: fit.subject_effects(), "no subjects"),
+    ],
+)
+def test_bad_new_samples_are_refused(orthus_fit, call, message):
+    with pytest.raises(bz.InputError, match=message):
+        call(orthus_fit)
+
+
+def test_bad_groups_and_gaps_are_refused(repeated):
+    metadata, gaussian = repeated["metadata"], repeated["gaussian"]
+    for changed, message in (
+        ({"group": "patient"}, "no column 'patient', which group uses"),
+        ({"group": "group"}, "both the group and in the formula"),
+        ({"metadata": metadata.assign(subject=range(24))}, "24 subjects for 24 samples"),
+        ({"gaussian": gaussian.assign(metabolite_1=np.nan)}, "or none"),
+        ({"gaussian": gaussian.astype(object).fillna("<LOD")}, "'<LOD' is not a number"),
+    ):
+        with pytest.raises(bz.InputError, match=message):
+            bz.Orthus(**repeated | changed)
+    with pytest.raises(bz.InputError, match="allows no group="):
+        bz.Orthus(**repeated).fit(method="laplace")
+
+
+def test_laplace_is_close_for_deep_counts_and_says_what_it_is(study, tmp_path):
+    model = bz.Orthus(**study.inputs | study.options | {"counts": 3 * study.inputs["counts"] + 8})
+    exact, rough = model.fit(draws=1000), model.fit(method="laplace", draws=1000)
+    for name in ("coefficients", "cross_correlations"):
+        assert_tables_agree(getattr(exact, name)(), getattr(rough, name)().drop(columns="warning"))
+    ratios = rough.compositions("clr")["sd"] / exact.compositions("clr")["sd"]
+    assert ratios.mean() == pytest.approx(1, abs=0.05)
+
+    rough.save(tmp_path / "fit.nc")
+    loaded = bz.load(tmp_path / "fit.nc")
+    bz.write_report(loaded, tmp_path / "report.html")
+    tables = [x.table for x in (*loaded.results(), *loaded.checks())] + [loaded.predict()]
+    assert all((table["warning"] == "approximate").all() for table in tables)
+    texts = (
+        repr(loaded),
+        loaded.plot.coefficients().get_suptitle(),
+        (tmp_path / "report.html").read_text(),
+    )
+    assert all("APPROXIMATE" in text for text in (*texts, loaded.to_arviz().attrs["convergence"]))
+    assert loaded.overview()["approximate"]
