@@ -82,8 +82,8 @@ def micore(shared: str) -> None:
         )
         ratios = both["sd"] / both["sd_theirs"]
         print(
-            f"{name}: {len(both)} of {len(theirs)} rows, z RMS {np.sqrt(np.mean(z**2)):.2f}, largest "
-            f"{z.abs().max():.2f}; ratio of sds {ratios.min():.2f} to {ratios.max():.2f}"
+            f"{name}: {len(both)} of {len(theirs)} rows, z RMS {np.sqrt(np.mean(z**2)):.2f}, "
+            f"largest {z.abs().max():.2f}; ratio of sds {ratios.min():.2f} to {ratios.max():.2f}"
         )
 
 
@@ -102,8 +102,9 @@ def laplace(shared: str) -> None:
             ours["sd"] / truth["sd"],
         )
         print(
-            f"{name}: means correlate {ours['mean'].corr(truth['mean']):.3f}, error in sds {errors.median():.2f} "
-            f"(at most {errors.max():.1f}), ratio of sds {ratios.median():.2f} (at least {ratios.min():.2f})"
+            f"{name}: means correlate {ours['mean'].corr(truth['mean']):.3f}, "
+            f"error in sds {errors.median():.2f} (at most {errors.max():.1f}), "
+            f"ratio of sds {ratios.median():.2f} (at least {ratios.min():.2f})"
         )
 
 

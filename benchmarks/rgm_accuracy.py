@@ -22,7 +22,11 @@ sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from helpers.graphs import all_graphs, log_evidences
 
 EVEN_PRIOR = {"sparsity_sd": 1e-6, "precision_rate": 1}
-REPLICATES = 8
+REPLICATES = 6
+SCENARIOS = {
+    "barely related": {"sparsity": -1.5},
+    "related": {"sparsity": -2.2, "relatedness": 0.8},
+}
 
 
 def constant() -> None:
@@ -62,16 +66,14 @@ def prior_density(nodes: int, density: float) -> float:
 
 
 def counts() -> None:
-    for location_sd in (0.3, 0.6):
-        scores = pd.DataFrame(score(location_sd, seed) for seed in range(REPLICATES))
-        print(f"location_sd {location_sd}", scores.agg(["mean", "min", "max"]).T.round(3), sep="\n")
+    for name in SCENARIOS:
+        scores = pd.DataFrame(score(name, seed) for seed in range(REPLICATES))
+        print(name, scores.agg(["mean", "min", "max"]).T.round(3), sep="\n")
         print("Joint AUC is higher in", (scores["auc"] > scores["separate_auc"]).sum(), flush=True)
 
 
-def score(location_sd: float, seed: int) -> pd.Series:
-    study = bz.sim.rgm(
-        zeros=0.6, sparsity=-1.5, sparsity_sd=0.3, location_sd=location_sd, seed=seed
-    )
+def score(scenario: str, seed: int) -> pd.Series:
+    study = bz.sim.rgm(zeros=0.6, sparsity_sd=0.3, **SCENARIOS[scenario], seed=seed)
 
     def fitted(samples: pd.Index, **options: object) -> pd.Series:
         inputs = study.inputs | {"counts": study.inputs["counts"].loc[samples]}

@@ -16,6 +16,7 @@ GREY = "#8c8c8c"
 LABEL_POINTS = 8
 _INCHES_PER_CHARACTER = 0.065
 _LONGEST_LABEL = 48
+_PAIR = " – "
 
 
 def new_figure(width: float, height: float, *, warning: str) -> "Figure":
@@ -37,7 +38,7 @@ def warning_of(table: pd.DataFrame) -> str:
 def with_pair_names(table: pd.DataFrame, kind: str = "node") -> pd.DataFrame:
     """Adds `pair`, which names both ends."""
     first, second = (table[readable(table, f"{kind}_{end}")] for end in "ab")
-    return table.assign(pair=first + " – " + second)
+    return table.assign(pair=first + _PAIR + second)
 
 
 def readable(table: pd.DataFrame, column: str) -> str:
@@ -48,10 +49,11 @@ def readable(table: pd.DataFrame, column: str) -> str:
 
 def plain(name: object) -> str:
     """A name that matplotlib will not read as mathematics, shortened in the middle if long."""
-    text = str(name)
-    if len(text) > _LONGEST_LABEL:
-        text = f"{text[: _LONGEST_LABEL - 15]}…{text[-14:]}"
-    return text.replace("$", r"\$")
+    return _PAIR.join(map(_shortened, str(name).split(_PAIR, 1))).replace("$", r"\$")
+
+
+def _shortened(text: str) -> str:
+    return f"{text[: _LONGEST_LABEL - 15]}…{text[-14:]}" if len(text) > _LONGEST_LABEL else text
 
 
 def label_inches(labels: list[str]) -> float:

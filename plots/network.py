@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _PANELS_PER_ROW = 4
+_MOST_NAMED_IN_A_GRID = 45
 _KEY = "Width shows size;\nsolid orange is positive and dashed blue negative."
 
 
@@ -63,19 +64,7 @@ def network_plot(
         edgecolors="k",
         zorder=3,
     )
-    for node, label, angle in zip(order, labels, places["angle"], strict=True):
-        left = np.cos(angle) < 0
-        axes.text(
-            (radius + 0.15) * np.cos(angle),
-            (radius + 0.15) * np.sin(angle),
-            label,
-            rotation=np.degrees(angle) + 180 * left,
-            rotation_mode="anchor",
-            ha="right" if left else "left",
-            va="center",
-            fontstyle="italic" if node in italic else "normal",
-            fontsize=style.LABEL_POINTS,
-        )
+    _name_nodes(axes, places, labels, radius + 0.15, italic)
     figure.colorbar(dots, label=node_label, shrink=0.4, aspect=15)
     figure.supxlabel(
         f"{len(shown)} of {len(selected)} selected edges, clearest first. {_KEY}",
@@ -86,17 +75,7 @@ def network_plot(
 
 def edge_network(edges: pd.DataFrame, top: int, italic: Container[str] = ()) -> "Figure":
     """The same from a table of edges alone. Nodes are shaded by their selected edges."""
-    ends = pd.concat(
-        pd.DataFrame(
-            {
-                "node": edges[end],
-                "label": edges[style.readable(edges, end)],
-                "degree": edges["selected"],
-            }
-        )
-        for end in ("node_a", "node_b")
-    )
-    nodes = ends.groupby(["node", "label"], as_index=False).sum().assign(selected=False)
+    nodes = _nodes_of(edges)
     return network_plot(
         nodes, edges, top=top, shade="degree", node_label="Selected edges", italic=italic
     )
@@ -113,20 +92,49 @@ def network_grid(edges: pd.DataFrame, *, panel: str) -> "Figure":
     names = edges[panel].unique()
     columns = min(len(names), _PANELS_PER_ROW)
     rows = math.ceil(len(names) / columns)
+    labels = _nodes_of(edges).set_index("node")["label"][places.index].map(style.plain).tolist()
+    are_named = len(labels) <= _MOST_NAMED_IN_A_GRID
+    reach = 1.1 + are_named * style.label_inches(labels)
     figure = style.new_figure(
-        max(2.6 * columns, 6), 0.6 + 2.7 * rows, warning=style.warning_of(edges)
+        max(2.4 * reach * columns, 6),
+        0.6 + (0.4 + 2.2 * reach) * rows,
+        warning=style.warning_of(edges),
     )
     grid = figure.subplots(rows, columns, squeeze=False)
     for axes in grid.flat:
-        axes.set(xlim=(-1.05, 1.05), ylim=(-1.05, 1.05), aspect="equal")
+        axes.set(xlim=(-reach, reach), ylim=(-reach, reach), aspect="equal")
         axes.set_axis_off()
     for axes, name in zip(grid.flat, names, strict=False):
         own = selected[selected[panel] == name]
         _draw_edges(axes, own, places, 2 * selected["mean"].abs().max(), thinnest=0.15)
         axes.scatter(places["x"], places["y"], 5, "black", zorder=3)
+        if are_named:
+            _name_nodes(axes, places, labels, 1.08)
         axes.set_title(f"{style.plain(name)}\n{len(own):,} edges", fontsize=9)
     figure.supxlabel(f"Selected edges. {_KEY}", fontsize=9)
     return figure
+
+
+def _name_nodes(
+    axes: "Axes",
+    places: pd.DataFrame,
+    labels: list[str],
+    radius: float,
+    italic: Container[str] = (),
+) -> None:
+    for (node, angle), label in zip(places["angle"].items(), labels, strict=True):
+        left = np.cos(angle) < 0
+        axes.text(
+            radius * np.cos(angle),
+            radius * np.sin(angle),
+            label,
+            rotation=np.degrees(angle) + 180 * left,
+            rotation_mode="anchor",
+            ha="right" if left else "left",
+            va="center",
+            fontstyle="italic" if node in italic else "normal",
+            fontsize=style.LABEL_POINTS,
+        )
 
 
 def _on_a_circle(order: list[str], radius: float) -> pd.DataFrame:
@@ -152,3 +160,17 @@ def _draw_edges(
                 list(ends), colors=colour, linestyles=dashes, linewidths=widths, alpha=0.75
             )
         )
+
+
+def _nodes_of(edges: pd.DataFrame) -> pd.DataFrame:
+    ends = pd.concat(
+        pd.DataFrame(
+            {
+                "node": edges[end],
+                "label": edges[style.readable(edges, end)],
+                "degree": edges["selected"],
+            }
+        )
+        for end in ("node_a", "node_b")
+    )
+    return ends.groupby(["node", "label"], as_index=False).sum().assign(selected=False)

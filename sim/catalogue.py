@@ -58,6 +58,7 @@ SIMULATORS = (
             Option("sparsity", float, "The mean probit of an edge."),
             Option("sparsity_sd", float, "Its sd between environments."),
             Option("location_sd", float, "The sd of the environments' latent locations."),
+            Option("relatedness", float, "Their distance from the origin: how much graphs share."),
             Option("effect", float, "The effect of the edge covariate."),
         ),
     ),

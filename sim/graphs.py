@@ -24,6 +24,7 @@ def rgm(
     sparsity: float = -2.0,
     sparsity_sd: float = 1.0,
     location_sd: float = 0.3,
+    relatedness: float = 0.0,
     effect: float = 2.5,
     seed: int = 0,
 ) -> Simulation:
@@ -34,6 +35,7 @@ def rgm(
         zeros: Draw counts with about this share of zeros. By default the data are Gaussian.
         sparsity: The mean of α, whose sd between environments is `sparsity_sd`.
         location_sd: The larger it is, the more environments share or avoid each other's edges.
+        relatedness: The locations' distance from the origin. At 0.8 graphs share most edges.
         effect: That of the edge covariate `w`, which is uniform between -½ and ½.
     """
     if min(environments, samples, taxa - 1) < 1 or min(sparsity_sd, location_sd) < 0:
@@ -48,7 +50,7 @@ def rgm(
     network = Network(
         generator.normal(sparsity, sparsity_sd, environments),  # type: ignore[arg-type]
         np.array([effect]),  # type: ignore[arg-type]
-        generator.normal(0, location_sd, (environments, 2)),  # type: ignore[arg-type]
+        generator.normal([relatedness, 0], location_sd, (environments, 2)),  # type: ignore[arg-type]
     )
     with full_precision():
         key = jax.random.key(generator.integers(2**62))

@@ -73,7 +73,7 @@ def orthus(
         responses += generator.normal(size=(samples, root.shape[1]))[subject] @ root.T
         options["group"], columns["subject"] = (
             "subject",
-            numbered("subject_", subject[-1] + 1)[subject],
+            numbered("subject_", int(subject[-1]) + 1)[subject],
         )
 
     inputs = {

@@ -74,7 +74,7 @@ def _deviation(noise: Array, mode: Array, data: kernel.Data) -> Array:
     expected = rates * jnp.exp(mode)
     scales = lax.rsqrt(expected + 0.7)
 
-    def extend(carry: tuple, _: None) -> tuple:
+    def extend(carry: tuple, _: None) -> tuple[tuple, tuple[Array, Array, Array]]:
         previous, current, link = carry
         direction = scales * current
         image = scales * (expected * direction - prior_change(direction)) - link * previous

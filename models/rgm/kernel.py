@@ -18,7 +18,7 @@ from biomezoo.models.rgm.copula import Intervals, Scores, start_scores, update_d
 from biomezoo.models.rgm.latent_network import LINKS, EdgeCovariates, Network, edge_log_odds
 from biomezoo.models.rgm.network_update import update_network
 from biomezoo.models.rgm.node_update import DEGREES_OF_FREEDOM, Graph, Target, sweep
-from biomezoo.models.rgm.prior import RATE_RATE, RATE_SHAPE, Prior
+from biomezoo.models.rgm.prior import RATE_MEAN, Prior
 from biomezoo.models.rgm.schedule import Schedule, schedule_for
 
 _TARGET_ACCEPTANCE = 0.8
@@ -155,13 +155,15 @@ def step(link: str, key: Array, state: State, data: Data) -> tuple[State, Info]:
 def draw_rates(key: Array, precision: Array, prior: Prior) -> Array:
     if prior.precision_rate is not None:
         return jnp.full(len(precision), prior.precision_rate)
-    shape, rate = rate_conditional(precision)
+    shape, rate = rate_conditional(precision, prior)
     return jax.random.gamma(key, shape) / rate
 
 
-def rate_conditional(precision: Array) -> tuple[Array, Array]:
-    degrees = jnp.sum(precision != 0, axis=1) - 1
-    return RATE_SHAPE + (DEGREES_OF_FREEDOM + degrees) / 2, RATE_RATE + jnp.diagonal(precision) / 2
+def rate_conditional(precision: Array, prior: Prior) -> tuple[Array, Array]:
+    shape, degrees = prior.precision_rate_shape, jnp.sum(precision != 0, axis=1) - 1
+    return shape + (DEGREES_OF_FREEDOM + degrees) / 2, shape / RATE_MEAN + jnp.diagonal(
+        precision
+    ) / 2
 
 
 def _update_environment(

@@ -110,7 +110,8 @@ def _posterior_mean(counts: Array, design: Array, prior: Prior) -> tuple[Array, 
 
     turns = jax.random.split(jax.random.key(0), _WARMUP + _DRAWS), jnp.arange(_WARMUP + _DRAWS)
     first = blackjax.hmc.init(jnp.zeros(sds.size), whitened), jnp.float64(0.3)
-    shifts, acceptances = lax.scan(transition, first, turns)[1]
+    path: tuple[Array, Array] = lax.scan(transition, first, turns)[1]
+    shifts, acceptances = path
     mean = mode + whiten @ shifts[_WARMUP:].mean(axis=0)
     return mean.reshape(sds.shape), acceptances[_WARMUP:].mean()
 

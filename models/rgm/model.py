@@ -34,7 +34,7 @@ _BYTES_PER_EDGE = 4 * 4 * 250  # Four chains of the fewest draws that a fit keep
 
 # Rounds per draw, and warm-up draws. Latent scores slow the chain, and draws are large.
 _GAUSSIAN_PACE, _COUNT_PACE = (3, 50), (12, 100)
-_MOST_ROUNDS_IF_MANY = 21_600
+_MOST_ROUNDS_IF_MANY = 18_000
 
 
 class RGM(Model[RGMFit]):
@@ -73,6 +73,10 @@ class RGM(Model[RGMFit]):
         **options: Unpack[EnvironmentOptions],
     ) -> None:
         require_known(link, KERNELS, "a link")
+        for name in options:
+            require_known(
+                name, [*EnvironmentOptions.__annotations__, "link", "prior"], "an option of rgm"
+            )
         resolved = resolve_prior(prior)
         study = assemble_environments(counts, **options)
         graphs, nodes = study.environment.nunique(), study.table.shape[1]

@@ -21,11 +21,11 @@ class Prior(NamedTuple):
     """For the loading of the library sizes' errors. Zero takes the sizes to be exact."""
     precision_rate: Any = None
     """The G-Wishart's diagonal scale, if it is fixed. By default each is learned."""
+    precision_rate_shape: Any = 0.1
+    """Of their gamma prior. Standardised data say nothing of scale; more would favour edges."""
 
 
-# If Ω ~ GWishart(3, I), a variable's inverse variance is about χ² with 3 degrees of freedom, and
-# standardising the variable multiplies its rate by that.
-RATE_SHAPE, RATE_RATE = 1.5, 0.5
+RATE_MEAN = 3.0  # That of a variable's inverse variance under GWishart(3, I).
 LOCATION_SHAPE, LOCATION_SCALE = 1.0, 0.1  # An inverse gamma for the locations' variance.
 
 

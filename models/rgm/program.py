@@ -6,7 +6,7 @@ For environments k, edges e with covariates w_e, taxa j and samples i with covar
     τ² ~ InverseGamma(1, 0.1), unless it is fixed       location_variance
     c_k ~ Normal(0, τ² I) in the plane                  locations
     P(e ∈ G_k | other graphs) = link⁻¹(α_k + w_e′β + Σ_{l≠k} c_k′c_l 1[e ∈ G_l])      graphs
-    D_kj ~ Gamma(3/2, rate 1/2), unless it is fixed     rates
+    D_kj ~ Gamma(shape, mean 3), unless it is fixed     rates
     Ω_k ~ GWishart(G_k, 3, diag(D_k))                   precisions
     z_i ~ Normal(0, Ω_k⁻¹) in i's environment           scores: the data, if they are Gaussian
     η_j, γ_j ~ Normal(0, sd)                            marginal_coefficients
@@ -30,7 +30,7 @@ from jax import Array
 from biomezoo.models.rgm.g_wishart import GWishart
 from biomezoo.models.rgm.latent_network import EdgeCovariates, Network, RelatedGraphs
 from biomezoo.models.rgm.marginals import coefficient_sds
-from biomezoo.models.rgm.prior import LOCATION_SCALE, LOCATION_SHAPE, RATE_RATE, RATE_SHAPE, Prior
+from biomezoo.models.rgm.prior import LOCATION_SCALE, LOCATION_SHAPE, RATE_MEAN, Prior
 from biomezoo.models.rgm.weibull import regression
 
 
@@ -63,7 +63,9 @@ def rgm(problem: Problem, observed: Array | None = None) -> None:
     )
     graphs = numpyro.sample("graphs", RelatedGraphs(link, network, covariates))
     if prior.precision_rate is None:
-        learned = dist.Gamma(RATE_SHAPE, RATE_RATE).expand((environments, nodes))
+        learned = dist.Gamma(
+            prior.precision_rate_shape, prior.precision_rate_shape / RATE_MEAN
+        ).expand((environments, nodes))
         rates = numpyro.sample("rates", learned.to_event())
     else:
         rates = jnp.full((environments, nodes), prior.precision_rate)

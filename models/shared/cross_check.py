@@ -74,7 +74,9 @@ def _record(sites: dict[str, Array], problem: Problem) -> dict[str, Array]:
         return to_clr(rows.T, taxa).T
 
     coefficients = in_clr(sites["coefficients"])
-    kept = {name: sites[name] for name in ("group_scale", "imputed") if name in sites}
+    kept: dict[str, Array] = {
+        name: sites[name] for name in ("group_scale", "imputed") if name in sites
+    }
     if len(coefficients) > terms:
         kept["loadings"] = coefficients[terms:].reshape(-1, terms, coefficients.shape[1])
     if "subject_effects" in sites:

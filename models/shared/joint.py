@@ -65,7 +65,7 @@ class Joint(NamedTuple):
     taxon_whitening: Array
     exponent: Array
     membership: Array | None
-    group_scale: Array | None
+    group_scale: Any
     missing: Missing | None
     term_freedom: Array | None
 

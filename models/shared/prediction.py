@@ -1,7 +1,7 @@
 """Responses at chosen covariates, one joint draw of the parameters at a time."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,7 @@ from biomezoo.data.errors import InputError, require_known
 from biomezoo.data.formula import Design, factor_column
 from biomezoo.data.tables import TableLike, as_metadata
 
-type Profile = Mapping[str, object]
+type Profile = Mapping[str, Any]
 """Values for some of the formula's columns."""
 
 
@@ -111,7 +111,7 @@ def profile_row(design: Design, profile: Profile | None) -> np.ndarray:
     return design.at(changed).to_numpy().mean(axis=0)
 
 
-def _broadcast(columns: Mapping[str, object]) -> dict[str, np.ndarray]:
+def _broadcast(columns: Mapping[str, Any]) -> dict[str, np.ndarray]:
     try:
         return dict(
             zip(columns, np.broadcast_arrays(*map(np.asarray, columns.values())), strict=True)

@@ -53,7 +53,7 @@ class RegressionPlots(FitPlots):
         return check_plot(self.fit.predictive_check(**table))
 
     def r_squared(self, *, top: int | None = 30, **table: Any) -> "Figure":
-        rows = self.fit.r_squared(**table).assign(term="R²", selected=True)
+        rows = self.fit.r_squared(**table).assign(term="R²")
         return interval_plot(
             rows,
             row=readable(rows, "feature"),

@@ -16,13 +16,15 @@ STORED = Path(__file__).parents[1] / "stored"
 
 
 @pytest.mark.filterwarnings("ignore::biomezoo.ConvergenceWarning")
-@pytest.mark.parametrize("table", sorted(STORED.glob("*/*.csv")), ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "table", sorted(STORED.glob("*/*.csv")), ids=lambda path: f"{path.parent.name}-{path.stem}"
+)
 def test_a_stored_fit_opens_and_its_checkpoint_resumes(table, tmp_path):
     model, method = table.stem.split("_", 1)
     fit = bz.load(table.with_name(f"{model}.nc"))
     expected = pd.read_csv(table)
     pd.testing.assert_frame_equal(getattr(fit, method)()[list(expected)], expected, rtol=1e-4)
-    assert tuple(sorted(result.name for result in fit.results())) == tuple(sorted(fit.table_names))
+    assert {result.name for result in fit.results()} == set(fit.table_names)
 
     checkpoint = shutil.copy(table.with_name(f"{model}.npz"), tmp_path)
     longer = fit.model.fit(chains=2, warmup=20, draws=30, checkpoint=checkpoint, resume=True)

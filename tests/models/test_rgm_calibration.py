@@ -4,6 +4,7 @@ import jax
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 import biomezoo as bz
 from biomezoo.inference.kernel import full_precision
@@ -24,7 +25,10 @@ NODES, ENVIRONMENT = 6, np.repeat([0, 1], 60)
 def test_truths_from_the_prior_are_covered(zeros):
     first, second = np.triu_indices(NODES, 1)
     no_covariates = EdgeCovariates.of(np.zeros((0, len(first))))
-    problem = Problem("logit", NODES, ENVIRONMENT, no_covariates, resolve_prior(PRIOR))
+    # The data are standardised, so any rates give the same truths.
+    problem = Problem(
+        "logit", NODES, ENVIRONMENT, no_covariates, resolve_prior(PRIOR | {"precision_rate": 1})
+    )
     draw = jax.jit(lambda key: draw_sites(key, rgm, problem))
     generator, quantiles, edges = np.random.default_rng(0), [], []
     metadata = pd.DataFrame({"site": ENVIRONMENT})
@@ -38,6 +42,9 @@ def test_truths_from_the_prior_are_covered(zeros):
         if zeros is None:
             data = {"gaussian": scores}
         else:
+            loadings = generator.normal(0, problem.prior.depth_sd, 2)[ENVIRONMENT, None]
+            scores += loadings * generator.normal(size=loadings.shape)
+            scores /= np.hypot(1, loadings)
             counts, sizes = weibull_counts(generator, scores.reshape(2, -1, NODES), zeros)
             data = {"counts": counts.reshape(-1, NODES), "size_factors": "size"}
             metadata["size"] = sizes.ravel()
@@ -52,12 +59,18 @@ def test_truths_from_the_prior_are_covered(zeros):
         quantiles.append(
             (below * seen + generator.random(seen.shape) * np.where(seen, tied, 1)).ravel()
         )
-        edges.append(np.c_[fit.edges()["probability"], truth.ravel() != 0][seen.ravel()])
+        edges.append(
+            np.c_[fit.edges()["probability"], truth.ravel() != 0, [seed] * truth.size][seen.ravel()]
+        )
 
-    probability, present = np.vstack(edges).T
+    probability, present, data_set = np.vstack(edges).T
     bins = np.digitize(probability, [0.1, 0.3, 0.6, 0.9])
     stated, actual = (np.bincount(bins, x) / np.bincount(bins) for x in (probability, present))
     calibration = Calibration(np.array(quantiles))
-    print(f"\nzeros {zeros}: {calibration}", stated.round(3), actual.round(3), sep="\n")
-    np.testing.assert_allclose(stated, actual, atol=0.06)
+    # A data set's edges share its sparsity, so the data sets are the replicates.
+    excess = np.zeros((200, len(stated)))
+    np.add.at(excess, (data_set.astype(int), bins), probability - present)
+    p_values = stats.ttest_1samp(excess, 0).pvalue
+    print(f"\nzeros {zeros}: {calibration}", *np.round([stated, actual, p_values], 4), sep="\n")
+    assert len(p_values) * p_values.min() > 0.001
     calibration.assert_calibrated()

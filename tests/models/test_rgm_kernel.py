@@ -28,7 +28,9 @@ pytestmark = pytest.mark.usefixtures("float64")
 NODES, SAMPLES = 3, 4
 ENVIRONMENT = np.repeat([0, 1, 2], SAMPLES)
 COVARIATES = np.array([[-1.0, 0.3, 1.2]])
-PRIOR = resolve_prior({"sparsity_sd": 1, "edge_effect_sd": 0.8, "depth_sd": 0.6})
+PRIOR = resolve_prior(
+    {"sparsity_sd": 1, "edge_effect_sd": 0.8, "depth_sd": 0.6, "precision_rate_shape": 1.5}
+)
 PROBLEM = Problem("logit", NODES, ENVIRONMENT, EdgeCovariates.of(COVARIATES), PRIOR)
 DESIGN = np.c_[np.ones(len(ENVIRONMENT)), np.linspace(-1, 1, len(ENVIRONMENT))]
 MARGINALS = np.array([[[-0.5, 0.5], [-0.3, 0]], [[0.3, 0], [0, 0.2]], [[2, -1], [-0.5, 0]]])
@@ -59,7 +61,9 @@ def network_of(sites):
 
 
 def test_rate_conditional_matches_the_program():
-    shape, rate = jax.vmap(kernel.rate_conditional)(prior_draws()[0]["precisions"])
+    shape, rate = jax.vmap(partial(kernel.rate_conditional, prior=PRIOR))(
+        prior_draws()[0]["precisions"]
+    )
     assert_same_up_to_a_constant(
         lambda rates: stats.gamma.logpdf(rates, shape, scale=1 / rate).sum(),
         lambda rates: joint_with(rates=rates),

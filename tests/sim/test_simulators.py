@@ -73,3 +73,28 @@ def test_auc_counts_pairs(items):
     np.testing.assert_allclose(
         bz.sim.auc(*zip(*items, strict=True)), np.mean(wins) if wins else np.nan
     )
+
+
+def test_rgm_data_follow_their_true_graphs():
+    study = bz.sim.rgm(environments=2, samples=20_000, taxa=4, sparsity=0, seed=1)
+    values, truth = study.inputs["gaussian"][:20_000], study.truth["edges"]["truth"][:6]
+    precision = np.linalg.inv(values.cov())
+    scales = np.diag(precision) ** -0.5
+    np.testing.assert_allclose(values.var(), 1, atol=0.05)
+    np.testing.assert_allclose(
+        -(precision * scales * scales[:, None])[np.triu_indices(4, 1)], truth, atol=0.03
+    )
+    assert 0 < np.count_nonzero(truth) < 6
+    counts = bz.sim.rgm(environments=2, samples=2000, taxa=4, zeros=0.6).inputs["counts"]
+    assert (counts == 0).mean(axis=None) == pytest.approx(0.6, abs=0.02)
+
+
+def test_micore_correlations_change_as_stated():
+    study = bz.sim.micore(60_000, 4, zeros=0.001, affected=0.5)
+    logs, x = np.log(study.inputs["counts"] + 0.5), study.inputs["metadata"]["x"]
+    clr = logs.sub(logs.mean(axis=1), axis=0)
+    low, high = (clr[(x - end).abs() < 0.2].corr() for end in x.quantile([0.1, 0.9]))
+    truth = study.truth["correlation_changes"]["truth"]
+    np.testing.assert_allclose((high - low).stack(), truth, atol=0.06)
+    assert truth.abs().max() > 0.4
+    assert not bz.sim.micore(change=0).truth["correlation_changes"]["truth"].any()
