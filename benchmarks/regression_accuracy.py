@@ -97,10 +97,8 @@ def laplace(shared: str) -> None:
     exact, rough = model.fit(draws=1000), model.fit(method="laplace")
     for name in ("coefficients", "variances", "correlations"):
         ours, truth = getattr(rough, name)(), getattr(exact, name)()
-        errors, ratios = (
-            ((ours["mean"] - truth["mean"]) / truth["sd"]).abs(),
-            ours["sd"] / truth["sd"],
-        )
+        errors = ((ours["mean"] - truth["mean"]) / truth["sd"]).abs()
+        ratios = ours["sd"] / truth["sd"]
         print(
             f"{name}: means correlate {ours['mean'].corr(truth['mean']):.3f}, "
             f"error in sds {errors.median():.2f} (at most {errors.max():.1f}), "

@@ -7,8 +7,8 @@ from typing import TypedDict
 import pandas as pd
 
 from biomezoo.data.align import orient, orient_counts, rows_for, with_ids_of
-from biomezoo.data.errors import InputError, listing, require_known
-from biomezoo.data.filtering import OTHER, merge_rare_taxa, merging_note
+from biomezoo.data.errors import InputError, listing
+from biomezoo.data.filtering import merge_rare_taxa, merging_note
 from biomezoo.data.formula import Design, build_design, factor_column
 from biomezoo.data.tables import (
     TableLike,
@@ -93,46 +93,11 @@ def assemble(
     return Community(table, measured, design, labels, tuple(notes), subjects)
 
 
-def new_counts(community: Community, counts: TableLike) -> pd.DataFrame:
-    """Counts of new samples, for the fitted taxa. Any others join the fit's merged taxon."""
-    taxa = community.counts.columns
-    table = _with_columns(as_counts(counts), taxa)
-    other = next((name for name in taxa if name.lower() == OTHER), None)
-    if other is not None:
-        table = table.assign(
-            **{other: table.drop(columns=taxa.drop(other), errors="ignore").sum(axis=1)}
-        )
-    if len(unknown := table.columns.difference(taxa)) and other is None:
-        raise InputError(f"{source_of(table)}: the fit has no taxon {listing(unknown)}. Remove it.")
-    if len(absent := taxa.difference(table.columns)):
-        raise InputError(
-            f"{source_of(table)}: lacks the taxon {listing(absent)}. Add it, as zeros if unseen."
-        )
-    return table[taxa]
-
-
-def new_measurements(community: Community, gaussian: TableLike) -> pd.DataFrame:
-    """Measurements of new samples. A fitted feature that they lack counts as missing."""
-    features = community.gaussian.columns
-    table = _with_columns(as_measurements(gaussian, "gaussian", gaps=True), features)
-    for name in table.columns.difference(features):
-        require_known(name, features, f"a feature of the fit (in {source_of(table)})")
-    return table.reindex(columns=features)
-
-
-def _with_columns(table: pd.DataFrame, names: pd.Index) -> pd.DataFrame:
-    if not has_ids(table) and table.shape[1] == len(names):
-        return table.set_axis(names, axis=1)
-    return orient(table.T, names).T
-
-
 def _subjects(covariates: pd.DataFrame | None, group: str, design: Design) -> pd.Series:
     if covariates is None:
         raise InputError(f"group names the column {group!r}, so the fit needs metadata.")
-    subjects, where = (
-        factor_column(covariates, group, "group"),
-        f"{source_of(covariates)}, column {group!r}",
-    )
+    subjects = factor_column(covariates, group, "group")
+    where = f"{source_of(covariates)}, column {group!r}"
     if group in design.covariates:
         raise InputError(f"{where}: is both the group and in the formula. Remove it from one.")
     if not 1 < subjects.nunique() < len(subjects):

@@ -177,10 +177,8 @@ def _environments(
     table: pd.DataFrame, covariates: pd.DataFrame | None, column: str | None
 ) -> pd.Series:
     if covariates is None or column is None:
-        groups, where = (
-            pd.Series(pd.Categorical(["all"] * len(table), ["all"]), table.index),
-            source_of(table),
-        )
+        groups = pd.Series(pd.Categorical(["all"] * len(table), ["all"]), table.index)
+        where = source_of(table)
     else:
         groups = factor_column(covariates, column, "environment")
         where = f"{source_of(covariates)}, column {column!r}"

@@ -65,16 +65,12 @@ def orthus(
     root = np.hstack([loadings, np.diag(generator.uniform(0.6, 1.5, size))])
     responses = np.c_[np.ones(samples), treated, age] @ coefficients
     responses += generator.normal(size=(samples, root.shape[1])) @ root.T
-    options, columns = (
-        {"formula": "~ group + age"},
-        {"group": np.where(treated, "treated", "control"), "age": age},
-    )
+    options = {"formula": "~ group + age"}
+    columns = {"group": np.where(treated, "treated", "control"), "age": age}
     if visits > 1:
         responses += generator.normal(size=(samples, root.shape[1]))[subject] @ root.T
-        options["group"], columns["subject"] = (
-            "subject",
-            numbered("subject_", int(subject[-1]) + 1)[subject],
-        )
+        options["group"] = "subject"
+        columns["subject"] = numbered("subject_", int(subject[-1]) + 1)[subject]
 
     inputs = {
         "counts": pd.DataFrame(sequence(generator, responses[:, :taxa], zeros), ids, taxon_ids),

@@ -43,10 +43,8 @@ class MiCoRePlots(RegressionPlots):
         self, taxon_a: str, taxon_b: str, covariate: str | None = None
     ) -> "Figure":
         """Two taxa's correlation against a covariate."""
-        curve, community = (
-            self.fit.correlation_curve(taxon_a, taxon_b, covariate),
-            self.fit.model.community,
-        )
+        curve = self.fit.correlation_curve(taxon_a, taxon_b, covariate)
+        community = self.fit.model.community
         names = (community.labels.get(taxon, taxon) for taxon in (taxon_a, taxon_b))
         observed = community.design.covariates[curve["covariate"][0]]
         return curve_plot(curve, observed, title=tuple(names), axis_label="CLR correlation")

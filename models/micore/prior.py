@@ -5,11 +5,9 @@ from biomezoo.data.prior_file import PriorLike, read_prior
 from biomezoo.models.shared import regression_prior
 from biomezoo.models.shared.conjugate import ConjugatePrior
 
-_FIXED, _SCALE, _FREEDOM = (
-    "coefficient_covariance",
-    "coefficient_scale",
-    "coefficient_degrees_of_freedom",
-)
+_FIXED = "coefficient_covariance"
+_SCALE = "coefficient_scale"
+_FREEDOM = "coefficient_degrees_of_freedom"
 
 
 def resolve_prior(

@@ -11,10 +11,8 @@ from biomezoo.models.shared.covariance import InverseWishartCovariance
 def canonical(root: np.ndarray, taxa: int, components: int) -> tuple[np.ndarray, np.ndarray]:
     """For one covariance: the correlations, and each response's with its own table's variates."""
     unit = root / np.linalg.norm(root, axis=1, keepdims=True)
-    of_taxa, of_features = (
-        np.linalg.qr(to_alr(root[:taxa], taxa).T)[0],
-        np.linalg.qr(unit[taxa:].T)[0],
-    )
+    of_taxa = np.linalg.qr(to_alr(root[:taxa], taxa).T)[0]
+    of_features = np.linalg.qr(unit[taxa:].T)[0]
     left, correlations, right = np.linalg.svd(of_taxa.T @ of_features, full_matrices=False)
     loadings = np.hstack([(unit[:taxa] @ of_taxa @ left).T, right @ (unit[taxa:] @ of_features).T])
     return correlations[:components], loadings[:components]

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from biomezoo.data.align import rows_for
-from biomezoo.data.community import new_counts, new_measurements
 from biomezoo.data.coordinates import Coordinates
 from biomezoo.data.errors import InputError
+from biomezoo.data.new_samples import new_counts, new_measurements
 from biomezoo.data.tables import TableLike, as_metadata
 from biomezoo.inference.fit import Result
 from biomezoo.inference.selection import DEFAULT_FDR
@@ -148,10 +148,8 @@ class OrthusFit(RegressionFit):
         """Taxa and features, joined by their selected correlations."""
         import networkx as nx
 
-        community, edges = (
-            self.model.community,
-            self.cross_correlations(fdr=fdr, delta=delta).query("selected"),
-        )
+        community = self.model.community
+        edges = self.cross_correlations(fdr=fdr, delta=delta).query("selected")
         graph = nx.Graph(fdr=fdr, **{"warning": self.warning} if self.warning else {})
         for kind, table in (("taxon", community.counts), ("feature", community.gaussian)):
             graph.add_nodes_from(

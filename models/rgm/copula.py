@@ -63,10 +63,8 @@ def update_depths(
     nodes = is_used[:, :, 0]  # A block's first place always holds a sample.
     weights = jnp.sum(precisions, axis=2)[environment] * nodes
     pulls = jnp.sum(weights[:, :, None].astype(scores.values.dtype) * scores.values, axis=1)
-    stiffness, loadings = (
-        weights.sum(axis=1, keepdims=True),
-        scores.depth_loadings[environment, None],
-    )
+    stiffness = weights.sum(axis=1, keepdims=True)
+    loadings = scores.depth_loadings[environment, None]
     precision = 1 + loadings**2 * stiffness
     errors = (
         loadings * pulls + jnp.sqrt(precision) * jax.random.normal(error_key, pulls.shape)

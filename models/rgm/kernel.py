@@ -38,7 +38,7 @@ class Data(NamedTuple):
     covariates: EdgeCovariates
     prior: Prior
     rounds: Any
-    """Turns of the whole sampler per draw."""
+    """Per draw. In a round, each environment takes the turns that its schedule gives it."""
 
 
 class State(NamedTuple):
@@ -161,9 +161,8 @@ def draw_rates(key: Array, precision: Array, prior: Prior) -> Array:
 
 def rate_conditional(precision: Array, prior: Prior) -> tuple[Array, Array]:
     shape, degrees = prior.precision_rate_shape, jnp.sum(precision != 0, axis=1) - 1
-    return shape + (DEGREES_OF_FREEDOM + degrees) / 2, shape / RATE_MEAN + jnp.diagonal(
-        precision
-    ) / 2
+    rate = shape / RATE_MEAN + jnp.diagonal(precision) / 2
+    return shape + (DEGREES_OF_FREEDOM + degrees) / 2, rate
 
 
 def _update_environment(
@@ -171,10 +170,8 @@ def _update_environment(
 ) -> _Work:
     state, (rate_key, sweep_key, unseen_key, network_key) = work.state, jax.random.split(key, 4)
     graph = Graph(at(state.precisions, own), at(work.covariances, own))
-    rates, is_informed = (
-        draw_rates(rate_key, graph.precision, data.prior),
-        at(data.is_informed, own),
-    )
+    rates = draw_rates(rate_key, graph.precision, data.prior)
+    is_informed = at(data.is_informed, own)
     log_odds = edge_log_odds(link, state.network, data.covariates, state.graphs, own)
     scaling = jnp.log(rates) / 2
     target = Target(
@@ -192,11 +189,8 @@ def _update_environment(
         return jnp.where(by_edge(is_informed), edges, unseen)
 
     edges = by_edge(graph.precision) != 0
-    graphs = put(
-        state.graphs,
-        own,
-        lax.cond(at(data.has_unseen, own), with_unseen, lambda: edges).astype(float),
-    )
+    drawn = lax.cond(at(data.has_unseen, own), with_unseen, lambda: edges)
+    graphs = put(state.graphs, own, drawn.astype(float))
     network, acceptance = update_network(
         network_key, link, state.network, own, graphs, data.covariates, data.prior, state.step_size
     )
@@ -227,16 +221,14 @@ def record(_: Array, state: State, data: Data) -> dict[str, Array]:
     scales = lax.rsqrt(jnp.diagonal(state.precisions, axis1=1, axis2=2))
     matrices = -state.precisions * scales[:, :, None] * scales[:, None, :]
     partial_correlations = matrices.reshape(len(scales), -1)[:, data.edge_places]
-    depths = {} if state.scores is None else {"depth_effect": jnp.abs(state.scores.depth_loadings)}
-    return (
-        state.network._asdict()
-        | depths
-        | {
-            "partial_correlations": partial_correlations.astype(jnp.float32),
-            "chance_totals": state.chance_totals.astype(jnp.float32),
-            "draws_summed": state.draws_summed,
-        }
-    )
+    kept = state.network._asdict()
+    if state.scores is not None:
+        kept["depth_effect"] = jnp.abs(state.scores.depth_loadings)
+    return kept | {
+        "partial_correlations": partial_correlations.astype(jnp.float32),
+        "chance_totals": state.chance_totals.astype(jnp.float32),
+        "draws_summed": state.draws_summed,
+    }
 
 
 KERNELS = {

@@ -7,7 +7,6 @@ from typing import Any, ClassVar, Self, Unpack
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy.linalg import orth
 
 from biomezoo.data.environments import EnvironmentOptions, EnvironmentStudy, assemble_environments
 from biomezoo.data.errors import InputError, listing, require_known
@@ -20,6 +19,7 @@ from biomezoo.inference.model import Model
 from biomezoo.inference.resources import require_memory
 from biomezoo.inference.stored_tables import design_from, design_inputs, to_array, to_frame
 from biomezoo.inference.summary import by_quantity
+from biomezoo.models.rgm.adjustment import gaussian_scatters, whitened_design
 from biomezoo.models.rgm.draws import edge_chances, similarity_draws
 from biomezoo.models.rgm.kernel import KERNELS, Data, prepare
 from biomezoo.models.rgm.latent_network import is_exact
@@ -27,11 +27,8 @@ from biomezoo.models.rgm.marginals import Marginals, fit_marginals, score_interv
 from biomezoo.models.rgm.prior import Prior, resolve_prior
 from biomezoo.models.rgm.results import RGMFit
 
-_NO_VARIATION = 1e-9
 _MANY_EDGES = 20_000
 _BYTES_PER_EDGE = 4 * 4 * 250  # Four chains of the fewest draws that a fit keeps.
-
-
 # Rounds per draw, and warm-up draws. Latent scores slow the chain, and draws are large.
 _GAUSSIAN_PACE, _COUNT_PACE = (3, 50), (12, 100)
 _MOST_ROUNDS_IF_MANY = 18_000
@@ -86,6 +83,8 @@ class RGM(Model[RGMFit]):
             "Keep fewer taxa (min_prevalence).",
         )
         self._set(study, link, resolved)
+        if study.sizes is None:
+            _ = self.data  # Quick for Gaussian data, and it can refuse them.
 
     def _set(self, study: EnvironmentStudy, link: str, prior: Prior) -> None:
         self.study, self.link, self.prior, self.kernel = study, link, prior, KERNELS[link]
@@ -102,7 +101,7 @@ class RGM(Model[RGMFit]):
         if len(environments) * len(self.ends[0]) > _MANY_EDGES:
             self.kernel = replace(self.kernel, kept_draws=self.kernel.kept_draws // 2)
             self.default_max_draws = _MOST_ROUNDS_IF_MANY // self._rounds
-        self.design = _whitened_design(study)
+        self.design = whitened_design(study)
         self.varies = study.table.groupby(self.environment).nunique().to_numpy() > 1
         self.is_informed = self.varies[:, self.ends[0]] & self.varies[:, self.ends[1]]
         if len(flat := environments[~self.is_informed.any(axis=1)]):
@@ -141,34 +140,13 @@ class RGM(Model[RGMFit]):
         values = self.study.edge_covariates.to_numpy(float)
         covariates = ((values - self.covariate_centres) / self.covariate_units).T
         if self.study.sizes is None:
-            scatters, samples = self._gaussian_scatters()
+            scatters, samples = gaussian_scatters(self.study, self.design, self.varies)
             bounds = None
         else:
             scatters = np.zeros((*self.varies.shape, self.varies.shape[1]))
             samples = np.bincount(self.environment)
             bounds = *self.score_intervals(), self.environment
         return prepare(scatters, samples, self.varies, bounds, covariates, self.prior, self._rounds)
-
-    def _gaussian_scatters(self) -> tuple[np.ndarray, np.ndarray]:
-        """Of the standardised residuals, with the degrees of freedom that they have left."""
-        table, design = self.study.table, self.design / np.sqrt(len(self.design))
-        centred = (table - table.groupby(self.environment).transform("mean")).to_numpy()
-        residuals = centred - design @ (design.T @ centred)
-        samples = np.bincount(self.environment, 1 - np.sum(design**2, axis=1))
-        scatters = []
-        for own, (name, varies) in enumerate(
-            zip(self.coords["environment"], self.varies, strict=True)
-        ):
-            rows = self.environment == own
-            lengths, before = (np.linalg.norm(x[rows], axis=0) for x in (residuals, centred))
-            if len(spent := table.columns[varies & (lengths <= _NO_VARIATION * before)]):
-                raise InputError(
-                    f"The formula's covariates fit {listing(spent)} exactly in {name!r}. Remove "
-                    "that column or some covariates."
-                )
-            unit = residuals[rows] / np.where(varies, lengths, 1)
-            scatters.append(samples[own] * unit.T @ unit)
-        return np.array(scatters), samples
 
     def describe(self) -> str:
         study, coords = self.study, self.coords
@@ -263,17 +241,3 @@ class RGM(Model[RGMFit]):
         if settings["marginals"]:
             model.marginals = Marginals(*map(np.array, settings["marginals"]))
         return model
-
-
-def _whitened_design(study: EnvironmentStudy) -> np.ndarray:
-    """An intercept, then orthogonal columns of unit variance that span the other covariates."""
-    indicators = pd.get_dummies(study.environment).to_numpy(float)
-    columns = [indicators, study.design.matrix.to_numpy()]
-    if study.sizes is not None:
-        columns.append(indicators * np.log(study.sizes.to_numpy(float))[:, None])
-    stacked = np.hstack(columns)
-    centred = stacked - stacked.mean(axis=0)
-    lengths = np.linalg.norm(centred, axis=0)
-    varies = lengths > _NO_VARIATION * np.linalg.norm(stacked, axis=0)
-    basis = orth(centred[:, varies] / lengths[varies], _NO_VARIATION)
-    return np.c_[np.ones(len(basis)), np.sqrt(len(basis)) * basis]

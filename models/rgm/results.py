@@ -88,10 +88,8 @@ class RGMFit(Fit):
         if isinstance(statistic, str):
             require_known(statistic, STATISTICS, "a network statistic")
         measure = STATISTICS[statistic] if isinstance(statistic, str) else statistic
-        sampled, nodes = (
-            self.draws["partial_correlations"],
-            self.model.study.table.columns.to_numpy(object),
-        )
+        sampled = self.draws["partial_correlations"]
+        nodes = self.model.study.table.columns.to_numpy(object)
         chains, length = sampled.shape[:2]
         sampled = sampled[:, :: max(length // max(draws // chains, 8), 1)]
         pairs, values = nodes[np.array(self.model.ends)], np.empty(sampled.shape[:3])

@@ -99,14 +99,10 @@ def prepare(problem: Problem) -> Data:
     xp, taxa = design.__array_namespace__(), problem.counts.shape[1]
     samples, terms = design.shape
     orthonormal, triangle = xp.linalg.qr(design / samples**0.5)
-    rows, to_basis = (
-        orthonormal.T * samples**0.5,
-        xp.kron(xp.eye(len(prior.coefficient_mean) // terms), triangle),
-    )
-    cells, mean = (
-        prepare_cells(problem.counts, design),
-        to_clr((to_basis @ prior.coefficient_mean).T, taxa),
-    )
+    rows = orthonormal.T * samples**0.5
+    to_basis = xp.kron(xp.eye(len(prior.coefficient_mean) // terms), triangle)
+    cells = prepare_cells(problem.counts, design)
+    mean = to_clr((to_basis @ prior.coefficient_mean).T, taxa)
     expected, root = mean[:, :terms] @ rows, xp.linalg.cholesky(prior.covariance_scale)
     responses = xp.concat([cells.anchor, problem.gaussian.T])
     whitening, missing = xp.linalg.solve(root, to_alr(xp.eye(len(responses)), taxa)), None
@@ -180,11 +176,9 @@ def _record(own: OwnTerms, key: Array, state: LatentState, data: Data) -> Values
     """Draw all coefficients, and keep what a draw of the covariance needs."""
     joint, (values,), clr = data.joint, state.position.others, state.clr(data.cells)
     added, root, _ = own.expand(values, joint)
-    design, responses, kept = (
-        jnp.vstack([joint.design, added]),
-        data.responses.at[: len(clr)].set(clr),
-        {},
-    )
+    design = jnp.vstack([joint.design, added])
+    responses = data.responses.at[: len(clr)].set(clr)
+    kept = {}
     if (missing := joint.missing) is not None:
         fillings = missing.units[:, None] * _fillings(values, missing, clr.shape[1])
         responses = responses.at[missing.features].add(fillings)

@@ -128,11 +128,8 @@ class ParameterTables(Fit):
         should not be combined with one another.
         """
         tree = super().to_arviz()
-        variances = {
-            "variance": np.moveaxis(
-                self._covariance(self._responses("clr", None)).variances(), 0, -1
-            )
-        }
+        posterior = self._covariance(self._responses("clr", None))
+        variances = {"variance": np.moveaxis(posterior.variances(), 0, -1)}
         tree["marginal_posterior"] = draws_dataset(self, variances, {"variance": ("feature",)})
         if covariance and "covariance" not in self.draws:
             tree["posterior"]["covariance"] = self.covariance_draws()

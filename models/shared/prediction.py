@@ -82,10 +82,8 @@ class Parameters(NamedTuple):
     def explained(self, design: np.ndarray, taxa: int, *, with_subjects: bool) -> np.ndarray:
         """R² of all taxa together, then of each response."""
         residual = np.sum(self.root**2, axis=1)
-        subjects, fitted = (
-            self.group_scale**2 * residual,
-            np.var(design @ self.coefficients, axis=0),
-        )
+        subjects = self.group_scale**2 * residual
+        fitted = np.var(design @ self.coefficients, axis=0)
         total = (
             fitted
             + subjects

@@ -25,10 +25,8 @@ def check_table(
         return np.concatenate(list(_statistics(made_up, measured).values()))
 
     statistics = _statistics(counts, gaussian)
-    observed, draws = (
-        np.concatenate(list(statistics.values())),
-        np.array(list(map(replicate, responses))),
-    )
+    observed = np.concatenate(list(statistics.values()))
+    draws = np.array(list(map(replicate, responses)))
     names = [*community.counts.columns] * 3 + [_ALL_TAXA] * 2 + [*community.gaussian.columns] * 2
     table = pd.DataFrame(
         {

@@ -11,9 +11,10 @@ from biomezoo.data.coordinates import Coordinates, proportions
 from biomezoo.data.errors import InputError
 from biomezoo.data.tables import TableLike
 from biomezoo.inference.fit import Result
+from biomezoo.inference.resources import require_memory
 from biomezoo.inference.selection import DEFAULT_FDR, check_delta
 from biomezoo.inference.settings import FEWEST_DRAWS
-from biomezoo.inference.summary import by_quantity, labelled
+from biomezoo.inference.summary import Delta, by_quantity, labelled
 from biomezoo.models.shared import logratio_tables as tables
 from biomezoo.models.shared.parameter_tables import ParameterTables, is_named
 from biomezoo.models.shared.prediction import Parameters, Profile, Rows, profile_row
@@ -57,20 +58,14 @@ class RegressionFit(ParameterTables):
         values, responses = self._converted(
             rows @ self.draws["coefficients"], coordinates, reference
         )
-        draws, keys = (
-            by_quantity(values[:, :, 0] - values[:, :, 1]),
-            responses.keys("feature", np.arange(len(responses.names))),
-        )
+        draws = by_quantity(values[:, :, 0] - values[:, :, 1])
+        keys = responses.keys("feature", np.arange(len(responses.names)))
+        least: Delta | None = None if delta is None else lambda sd, rows: delta
         if fdr is not None and delta is None:
             if is_named(coordinates, "proportions"):
                 raise InputError("In proportions, fdr= needs your own smallest effect, delta=.")
-            one_step = pd.DataFrame({"contrast": [0.0, 1.0]})
-            return self.finished_table(
-                labelled(keys, draws, self._default_delta(one_step, responses)), fdr
-            )
-        return self.finished_table(
-            labelled(keys, draws, None if delta is None else lambda sd, rows: delta), fdr
-        )
+            least = self._default_delta(pd.DataFrame({"contrast": [0.0, 1.0]}), responses)
+        return self.finished_table(labelled(keys, draws, least), fdr)
 
     def predict(
         self,
@@ -96,16 +91,19 @@ class RegressionFit(ParameterTables):
         as_counts = is_named(coordinates, "counts")
         if depth is not None and not (as_counts and depth >= 1):
             raise InputError("depth is a number of reads, and applies to coordinates='counts'.")
+        require_memory(
+            24.0 * draws * len(rows.ids) * len(self.model.coords["feature"]),
+            "This prediction",
+            "Predict fewer samples at a time, or lower draws.",
+        )
         if noise or as_counts:
             values = np.array([x.simulate(rows, generator) for x in self._joint_draws(draws)])
         else:
             values = np.array([x.means(rows) for x in self._joint_draws(draws, roots=False)])
         if not as_counts:
             return self._samples(values[None], rows.ids, coordinates, reference, "feature")
-        responses, reads = (
-            self._responses("clr", reference),
-            depth or np.median(self.model.problem.depths),
-        )
+        responses = self._responses("clr", reference)
+        reads = depth or np.median(self.model.problem.depths)
         taxa = slice(responses.taxa)
         values[..., taxa] = generator.multinomial(int(reads), proportions(values[..., taxa]))
         return self.finished_table(

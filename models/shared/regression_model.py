@@ -72,16 +72,12 @@ class RegressionModel[F: Fit](Model[F]):
 
     def _set(self, community: Community, prior: ConjugatePrior, scalars: dict[str, float]) -> None:
         """`scalars` are the fields of `Problem` that only some models have."""
-        self.community, self.prior, self.scalars, self.notes = (
-            community,
-            prior,
-            scalars,
-            community.notes,
-        )
-        tables, subjects = (
-            (community.counts, community.gaussian, community.design.matrix),
-            community.subjects,
-        )
+        self.community = community
+        self.prior = prior
+        self.scalars = scalars
+        self.notes = community.notes
+        tables = (community.counts, community.gaussian, community.design.matrix)
+        subjects = community.subjects
         counts, gaussian, design = (np.ascontiguousarray(table, float) for table in tables)
         gaps = np.nonzero(np.isnan(gaussian))
         self.problem = Problem(

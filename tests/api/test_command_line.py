@@ -197,3 +197,26 @@ def test_a_terminal_shows_a_progress_bar(fit_orthus, tmp_path):
     os.close(screen)
     os.close(terminal)
     assert "━" in shown
+
+
+def test_rgm_writes_its_tables_and_graphs(run, tmp_path):
+    size = (
+        "--environments=2",
+        "--samples=20",
+        "--taxa=4",
+        "--zeros=0.3",
+        "--sparsity=0.5",
+        "--seed=5",
+    )
+    _, printed = run("simulate", "rgm", *size, "--out", tmp_path)
+    command = shlex.split(printed.splitlines()[-1])[1:]
+    assert run(*command, "--no-report")[0] == 0
+    edges = pd.read_csv(tmp_path / "fit/edges.csv")
+    assert list(edges)[:4] == ["environment", "node_a", "node_b", "probability"]
+    assert {"networks.graphml", "marginals.csv", "environments.csv"} < set(
+        contents(tmp_path / "fit")
+    )
+    with (tmp_path / "edge_covariates.csv").open("a") as file:
+        file.write("taxon1,taxon9,0.1\n")
+    status, printed = run(*command, "--overwrite")
+    assert (status, "names 'taxon9'" in printed) == (2, True)

@@ -33,10 +33,8 @@ def with_subjects(problem):
 
 def with_loadings(problem, rank):
     generator, size = np.random.default_rng(1), 2 * (rank + 1)
-    mean, root = (
-        generator.normal(0, 0.6, (size, TAXA - 1)),
-        0.5 * np.eye(size) + generator.normal(0, 0.15, (size, size)),
-    )
+    mean = generator.normal(0, 0.6, (size, TAXA - 1))
+    root = 0.5 * np.eye(size) + generator.normal(0, 0.15, (size, size))
     return problem._replace(
         prior=problem.prior._replace(coefficient_mean=mean, coefficient_root=root)
     )
@@ -88,10 +86,8 @@ def test_the_collapsed_density_is_the_programs_marginal(case):
     first, *others = (draw(jax.random.key(seed)) for seed in range(4))
     complete = first.get("gaussian", np.zeros((len(problem.design), 0)))
     observed = problem._replace(counts=np.asarray(first["counts"]), gaussian=np.asarray(complete))
-    data, own = (
-        joint.prepare(observed),
-        micore_kernel.OWN_TERMS if program is micore else joint.OwnTerms(),
-    )
+    data = joint.prepare(observed)
+    own = micore_kernel.OWN_TERMS if program is micore else joint.OwnTerms()
     density = jax.jit(lambda sites: joint_log_density(program, (observed, TAXA), sites))
     candidates = [
         {name: x for name, x in sites.items() if name not in ("counts", "gaussian")}
@@ -99,10 +95,8 @@ def test_the_collapsed_density_is_the_programs_marginal(case):
     ]
 
     def collapsed(sites):
-        offset, values = (
-            offset_of(sites["log_ratios"], 1.3, data),
-            values_of(jax.random.key(0), sites, data),
-        )
+        offset = offset_of(sites["log_ratios"], 1.3, data)
+        values = values_of(jax.random.key(0), sites, data)
         jacobian = values.get("log_group_scale", 0)
         if "bartlett" in values:  # From the logs of T's diagonal and its other entries to (T T′)⁻¹.
             logs = np.diag(values["bartlett"])

@@ -8,6 +8,7 @@ import pytest
 
 import biomezoo as bz
 from biomezoo.data.coordinates import proportions
+from biomezoo.data.new_samples import new_counts
 from biomezoo.models.orthus.between_tables import features_given_counts
 from biomezoo.models.shared.prediction import Parameters, Rows
 from helpers.agreement import assert_tables_agree
@@ -89,10 +90,8 @@ def test_predictions_and_contrasts_follow_from_the_coefficients(orthus_fit):
         np.testing.assert_allclose(found, values.mean(axis=(0, 1)), atol=1e-9)
     counts = wide(orthus_fit.predict(new, "counts", depth=500)).filter(like="taxon")
     np.testing.assert_allclose(counts.sum(axis=1), 500)
-    contrast, effects = (
-        orthus_fit.contrast(TREATED, CONTROL, "ilr", fdr=0.1),
-        orthus_fit.coefficients("ilr"),
-    )
+    contrast = orthus_fit.contrast(TREATED, CONTROL, "ilr", fdr=0.1)
+    effects = orthus_fit.coefficients("ilr")
     np.testing.assert_allclose(
         contrast["upper"], effects.query("term == 'group[T.treated]'")["upper"]
     )
@@ -143,10 +142,8 @@ def test_features_given_counts_match_importance_sampling():
     draw = Parameters(
         np.array([[0.5, 0, -0.5, 7]]), root, np.zeros((0, 1, 4)), np.zeros((0, 4)), 0.5
     )
-    counts, rows = (
-        np.array([[9, 0, 1], [0, 0, 0], [2, 30, 5]]),
-        Rows(pd.RangeIndex(3), np.ones((3, 1)), np.arange(3)),
-    )
+    counts = np.array([[9, 0, 1], [0, 0, 0], [2, 30, 5]])
+    rows = Rows(pd.RangeIndex(3), np.ones((3, 1)), np.arange(3))
     found = features_given_counts([draw] * 3000, rows, counts, generator)[..., 0]
     free = draw.coefficients + 1.25**0.5 * generator.normal(size=(200_000, 3)) @ root.T
     weights = proportions(counts @ np.log(proportions(free[:, :3])).T)
@@ -236,3 +233,13 @@ def test_laplace_is_close_for_deep_counts_and_says_what_it_is(study, tmp_path):
     )
     assert all("APPROXIMATE" in text for text in (*texts, loaded.to_arviz().attrs["convergence"]))
     assert loaded.overview()["approximate"]
+
+
+def test_new_samples_need_no_metadata_without_a_formula_and_may_have_unseen_taxa(study):
+    counts, gaussian = study.inputs["counts"], study.inputs["gaussian"]
+    fit = bz.Orthus(counts.rename(columns={"taxon_5": "other"}), gaussian).fit(method="laplace")
+    np.testing.assert_array_equal(
+        new_counts(fit.model.community, counts.assign(novel=2))["other"], counts["taxon_5"] + 2
+    )
+    assert len(fit.predict_taxa(gaussian[:3], draws=8)) == 3 * 5
+    assert len(fit.predict(pd.DataFrame({"unused": [1, 2]}), draws=8)) == 2 * 7

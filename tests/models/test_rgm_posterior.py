@@ -56,10 +56,8 @@ def test_edge_probabilities_match_enumeration_on_three_nodes():
     )
 
     # The 8 × 8 pairs of graphs, with the latent network integrated out over draws from its prior.
-    sparsity, locations = (
-        generator.normal(0, sd, (2, 40_000)),
-        generator.normal(0, sd, (2, 40_000, 2)),
-    )
+    sparsity = generator.normal(0, sd, (2, 40_000))
+    locations = generator.normal(0, sd, (2, 40_000, 2))
     terms = np.stack([*sparsity, np.vecdot(*locations)])
     constants = 3 * logsumexp([0 * terms[0], terms[0], terms[1], terms.sum(axis=0)], axis=0)
     edges = all_graphs(3)[0].astype(float)
@@ -198,3 +196,18 @@ def test_a_schedule_visits_every_node_as_often_as_it_says(spread):
     np.testing.assert_array_equal(np.bincount(order[:sweeps].ravel()), visits)
     assert visits.min() >= 1
     assert visits[inflations.argmax()] == visits.max()
+
+
+def test_exactly_dependent_columns_and_misspelt_options_are_refused():
+    values = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 4)), columns=list("abcd"))
+    for changed, message in (
+        ({"gaussian": values.assign(d=-2 * values["a"])}, "'a', 'd' determine each other"),
+        ({"gaussian": values.sub(values.mean(axis=1), axis=0).round(4)}, "centred log-ratios"),
+        ({"enviroment": "site"}, "Did you mean 'environment'"),
+        ({"prior": {"location_sd": 0}}, "must be positive"),
+    ):
+        with pytest.raises(bz.InputError, match=message):
+            bz.RGM(**{"gaussian": values} | changed)
+    assert bz.RGM(gaussian=np.random.default_rng(0).normal(size=(8, 20))).data.samples[
+        0
+    ] == pytest.approx(7)

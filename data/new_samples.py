@@ -1,0 +1,42 @@
+"""Tables of new samples, with the columns of a fitted community."""
+
+import pandas as pd
+
+from biomezoo.data.align import orient
+from biomezoo.data.community import Community
+from biomezoo.data.errors import InputError, listing, require_known
+from biomezoo.data.filtering import OTHER
+from biomezoo.data.tables import TableLike, as_counts, as_measurements, has_ids, source_of
+
+
+def new_counts(community: Community, counts: TableLike) -> pd.DataFrame:
+    """Counts of new samples, for the fitted taxa. Any others join the fit's merged taxon."""
+    taxa = community.counts.columns
+    table = _with_columns(as_counts(counts), taxa)
+    other = next((name for name in taxa if name.lower() == OTHER), None)
+    if other is not None:
+        table = table.assign(
+            **{other: table.drop(columns=taxa.drop(other), errors="ignore").sum(axis=1)}
+        )
+    if len(unknown := table.columns.difference(taxa)) and other is None:
+        raise InputError(f"{source_of(table)}: the fit has no taxon {listing(unknown)}. Remove it.")
+    if len(absent := taxa.difference(table.columns)):
+        raise InputError(
+            f"{source_of(table)}: lacks the taxon {listing(absent)}. Add it, as zeros if unseen."
+        )
+    return table[taxa]
+
+
+def new_measurements(community: Community, gaussian: TableLike) -> pd.DataFrame:
+    """Measurements of new samples. A fitted feature that they lack counts as missing."""
+    features = community.gaussian.columns
+    table = _with_columns(as_measurements(gaussian, "gaussian", gaps=True), features)
+    for name in table.columns.difference(features):
+        require_known(name, features, f"a feature of the fit (in {source_of(table)})")
+    return table.reindex(columns=features)
+
+
+def _with_columns(table: pd.DataFrame, names: pd.Index) -> pd.DataFrame:
+    if not has_ids(table) and table.shape[1] == len(names):
+        return table.set_axis(names, axis=1)
+    return orient(table.T, names).T
