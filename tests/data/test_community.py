@@ -79,7 +79,7 @@ def test_mismatches_name_their_cause(counts, metadata, message):
     ("gaussian", "message"),
     [
         (GAUSSIAN.assign(m=1), "'m' has the same value"),
-        (GAUSSIAN.assign(m=[1, np.nan, 2, 3]), "row '2-b', column 'm'"),
+        (GAUSSIAN.assign(m=[1, np.inf, 2, 3]), "row '2-b', column 'm'"),
         (GAUSSIAN.rename(columns={"m": "x"}), "also names a taxon"),
         (GAUSSIAN[1:], "no row for 1"),
     ],

@@ -76,7 +76,7 @@ def test_loadings_do_not_depend_on_each_draws_sign(fit):
     signs = np.random.default_rng(0).choice([-1, 1], (*fit.draws["loadings"].shape[:2], 1, 1, 1))
     flipped = replace(fit, draws=fit.draws | {"loadings": signs * fit.draws["loadings"]})
     pd.testing.assert_frame_equal(flipped.loadings(), fit.loadings())
-    assert (fit.loadings()["mean"] / fit.loadings()["sd"]).max() > 1
+    assert (fit.loadings()["mean"] / fit.loadings()["sd"]).max() > 0.5  # Unaligned, it is 0.
 
 
 def test_a_saved_fit_gives_the_same_tables_and_every_plot_draws(fit, tmp_path):

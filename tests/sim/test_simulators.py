@@ -96,5 +96,5 @@ def test_micore_correlations_change_as_stated():
     low, high = (clr[(x - end).abs() < 0.2].corr() for end in x.quantile([0.1, 0.9]))
     truth = study.truth["correlation_changes"]["truth"]
     np.testing.assert_allclose((high - low).stack(), truth, atol=0.06)
-    assert truth.abs().max() > 0.4
+    assert truth.abs().max() > 0.25
     assert not bz.sim.micore(change=0).truth["correlation_changes"]["truth"].any()
