@@ -7,6 +7,7 @@ from .data.tables import read_metadata as read_metadata
 from .data.taxonomy import read_taxonomy as read_taxonomy
 from .inference.convergence import ConvergenceWarning as ConvergenceWarning
 from .models.bnr.model import BNR as BNR
+from .models.mediation.model import LNMMediation as LNMMediation
 from .models.micore.model import MiCoRe as MiCoRe
 from .models.orthus.model import Orthus as Orthus
 from .models.orthus.model import Pibble as Pibble

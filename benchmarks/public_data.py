@@ -23,10 +23,19 @@ RGM = (
     "rgm --gaussian {0}/gaussian.csv --metadata {0}/metadata.csv --environment environment "
     "--edge-covariates {0}/edge_covariates.csv"
 )
+MINDFULNESS = (
+    "mediation --counts mindfulness/counts.csv --metadata mindfulness/metadata.csv "
+    "--treatment treatment --mediators sleep_disturbance,fatigue,cold_cereal,fruit "
+    "--replicates subject,timepoint --group subject --formula '~ C(timepoint)'"
+)
 JOBS = {
     "crohns": CROHNS,
     "crohns-laplace": f"{CROHNS} --method laplace",
     "amgut": "micore --counts amgut/counts.csv --metadata amgut/metadata.csv --formula '~ BMI'",
+    "mindfulness": MINDFULNESS,
+    "mindfulness-zero-inflation": f"{MINDFULNESS} --zero-inflation",
+    "mindfulness-factors": f"{MINDFULNESS} --factors 2",
+    "mindfulness-baseline": f"{MINDFULNESS} --baseline timepoint=1",
     "paired": "orthus --counts paired/counts.csv --gaussian paired/metabolites.csv "
     "--min-prevalence 0.1",
     "kashyap": "orthus --counts kashyap/counts.csv --gaussian kashyap/metabolites.csv",

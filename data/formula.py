@@ -69,18 +69,20 @@ def build_design(
         index=samples,
     )
     matrix, _ = _materialise(parsed.formula, covariates, source_of(metadata))
-    _check_full_rank(matrix)
+    check_full_rank(matrix)
     return Design(formula, matrix, covariates)
 
 
-def factor_column(metadata: pd.DataFrame, name: str, user: str) -> pd.Series:
+def factor_column(
+    metadata: pd.DataFrame, name: str, user: str, first: object | None = None
+) -> pd.Series:
     """A column that groups the samples. `user` is the option that names it."""
     values, where = _complete_column(metadata, name, user)
     if alike := lookalikes(values.astype(str).unique()):
         raise InputError(
             f"{where}: {listing(alike)} look like one group. Spell them alike, or apart."
         )
-    return _factor(values, None, where)
+    return _factor(values, first, where)
 
 
 def numeric_column(metadata: pd.DataFrame, name: str, user: str = _FORMULA) -> pd.Series:
@@ -118,7 +120,7 @@ def _like(metadata: pd.DataFrame, known: pd.Series) -> pd.Series:
     if not isinstance(known.dtype, pd.CategoricalDtype):
         return numeric_column(metadata, str(known.name))
     values, where = _complete_column(metadata, str(known.name))
-    levels = values.astype(object).map(_level_name)
+    levels = values.astype(object).map(level_name)
     for level in levels.unique():
         require_known(level, known.cat.categories, f"a level that the fit has seen ({where})")
     return levels.astype(known.dtype)
@@ -170,16 +172,16 @@ def _complete_column(
 
 def _factor(values: pd.Series, reference: object | None, where: str) -> pd.Series:
     coded = values.astype("category").cat.remove_unused_categories()
-    coded = coded.cat.rename_categories(_level_name)
+    coded = coded.cat.rename_categories(level_name)
     levels = list(coded.cat.categories)
     if reference is not None:
-        first = _level_name(reference)
+        first = level_name(reference)
         require_known(first, levels, f"a level of {where}")
         levels = [first, *(level for level in levels if level != first)]
     return coded.cat.reorder_categories(levels, ordered=False)
 
 
-def _level_name(level: object) -> str:
+def level_name(level: object) -> str:
     return str(int(level)) if isinstance(level, float) and level.is_integer() else str(level)
 
 
@@ -218,7 +220,7 @@ def _check_spelling(values: pd.Series, where: str) -> None:
         )
 
 
-def _check_full_rank(matrix: pd.DataFrame) -> None:
+def check_full_rank(matrix: pd.DataFrame) -> None:
     samples, terms = matrix.shape
     if terms > samples:
         raise InputError(

@@ -59,6 +59,11 @@ class Convergence:
         return f"NOT CONVERGED: {'; '.join(self.problems)}."
 
 
+def spread(available: int, wanted: int) -> np.ndarray:
+    """Evenly spaced places, for monitoring a subset."""
+    return np.linspace(0, available - 1, min(available, wanted)).round().astype(int)
+
+
 def diagnostic_table(groups: Iterable[Monitored]) -> pd.DataFrame:
     """One row per judged quantity: `r_hat` and `ess`, or `probability` and its `error`."""
     columns = ["r_hat", "ess", "probability", "error"]

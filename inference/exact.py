@@ -3,6 +3,7 @@
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.scipy.linalg import solve_triangular
 
 
 def wishart_root(key: Array, degrees_of_freedom: Array, size: int) -> Array:
@@ -30,6 +31,17 @@ def uniform_pair(key: Array, shape: tuple[int, ...]) -> tuple[Array, Array]:
     return (first.astype(jnp.float32) + 0.5) / 2**23, (second.astype(jnp.float32) + 0.5) / 2**23
 
 
+def normal_from_precision(key: Array, precision: Array, pull: Array) -> Array:
+    """A draw from N(precision⁻¹ pull, precision⁻¹), for each of any leading axes."""
+    if pull.shape[-1] == 1:  # Spares a call to LAPACK for each.
+        precision = precision[..., 0]
+        return (pull + jnp.sqrt(precision) * jax.random.normal(key, pull.shape)) / precision
+    root = cholesky(precision)
+    whitened = solve_triangular(root, pull[..., None], lower=True)
+    noisy = whitened + jax.random.normal(key, whitened.shape)
+    return solve_triangular(root, noisy, lower=True, trans=1)[..., 0]
+
+
 def cholesky(symmetric: Array) -> Array:
     """The lower factor, from the upper triangle, which is already in LAPACK's order."""
-    return jax.lax.linalg.cholesky(symmetric.T, symmetrize_input=False)
+    return jax.lax.linalg.cholesky(symmetric.mT, symmetrize_input=False)

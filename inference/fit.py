@@ -47,6 +47,19 @@ class Result:
         return self.table.loc[strongest_first(self.table)[:rows]]
 
 
+@dataclass(frozen=True)
+class Explorer:
+    """What the report shows of the taxon that a reader picks."""
+
+    effects: pd.DataFrame
+    """A summary table with `taxon`, and each effect's `name`."""
+    values: pd.DataFrame
+    """Samples by taxa."""
+    is_zero: pd.DataFrame
+    groups: pd.Series
+    covariates: pd.DataFrame
+
+
 @dataclass(frozen=True, repr=False, eq=False)
 class Fit:
     table_names: ClassVar[tuple[str, ...]] = ()
@@ -93,6 +106,10 @@ class Fit:
     def checks(self) -> list[Result]:
         """Further results that only the report holds, because they take longer."""
         return []
+
+    def explorer(self, results: list[Result]) -> Explorer | None:
+        """The report's view of single taxa, from this fit's `results`."""
+        return None
 
     def write_other_file(self, path: PathLike, fdr: float) -> None:
         """Write the one of `other_files` that `path` names."""

@@ -18,11 +18,14 @@ from biomezoo.inference.tuning import Tuning
 _GRADIENTS_PER_STEP = 2
 _MOST_STEPS = 128
 _STEP_JITTER = 0.15
+_STIFFNESS_POWER = 2
 _DIVERGENT_ENERGY = 1000
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
 class HMCInfo(NamedTuple):
+    """With independent blocks, all but `n_steps` have a value for each."""
+
     acceptance_rate: Array
     n_steps: Array
     """Gradient evaluations."""
@@ -42,28 +45,40 @@ def hmc_step(
 
     `log_density(position, data)` must compute in its arguments' precision. `count` numbers the
     transitions; it jitters the length alike in all chains, so that vmapped ones end together.
+
+    If `tuning` has a vector of step sizes, the first axis of every array in the position numbers
+    independent blocks, and the density has a term for each. Each block is then accepted or
+    rejected alone, which allows much longer steps.
     """
     momentum_key, jitter_key, accept_key = jax.random.split(key, 3)
     jitter = 1 + _STEP_JITTER * jax.random.uniform(jitter_key, minval=-1)
     length = tuning.length * (0.5 + count * _GOLDEN_RATIO % 1)
-    steps = jnp.minimum(jnp.ceil(length / tuning.step_size), _MOST_STEPS).astype(jnp.int32)
-    step_size = (tuning.step_size * jitter).astype(jnp.float32)
+    blocks, step_size = jnp.shape(tuning.step_size), tuning.step_size
+    wanted = length / step_size
+    if blocks:
+        # Stiff blocks count most, since all take the same number of steps.
+        wanted = jnp.mean(wanted**_STIFFNESS_POWER) ** (1 / _STIFFNESS_POWER)
+    steps = jnp.minimum(jnp.ceil(wanted), _MOST_STEPS).astype(jnp.int32)
+    step_size = (step_size * jitter).astype(jnp.float32)
     scales = _cast(tuning.scales, jnp.float32)
+    if blocks:  # A block's step size is a factor of its metric.
+        scales = jax.tree.map(lambda x: x * _per_block(step_size, x), scales)
+        step_size = jnp.float32(1)
     exact = jax.jit(log_density)  # Traced once per precision, however often it is called.
     single_data = _cast(data, jnp.float32)
 
     def single(position: Any) -> Array:
-        return exact(position, single_data)
+        return exact(position, single_data).sum()
 
     def kinetic_energy(momentum: Any) -> Array:
-        velocities = jax.tree.map(jnp.multiply, momentum, scales)
-        return jax.tree.reduce(jnp.add, jax.tree.map(lambda v: jnp.sum(v**2) / 2, velocities))
+        squares = jax.tree.map(lambda p, s: ((p * s) ** 2).reshape(*blocks, -1), momentum, scales)
+        return sum(x.sum(axis=-1) for x in jax.tree.leaves(squares)) / 2
 
     def energy(point: tuple[Any, Any, Any]) -> Array:
         position, momentum = _cast(point[:2], jnp.float64)
         return kinetic_energy(momentum) - exact(position, data)
 
-    integrate = mclachlan(single, kinetic_energy)
+    integrate = mclachlan(single, lambda momentum: kinetic_energy(momentum).sum())
 
     def leap(_: Array, point: tuple[Any, Any, Any]) -> tuple[Any, Any, Any]:
         # The density is left out of the loop's state, so that it is never computed.
@@ -76,14 +91,20 @@ def hmc_step(
     error = energy(end) - energy(start)
     error = jnp.where(jnp.isfinite(error), error, jnp.inf)
     acceptance = jnp.exp(-jnp.maximum(error, 0))
-    accepted = jax.random.uniform(accept_key) < acceptance
+    accepted = jax.random.uniform(accept_key, blocks) < acceptance
     position, gradient = jax.tree.map(
-        lambda new, old: jnp.where(accepted, new, old), (end[0], end[2]), (position, start[2])
+        lambda new, old: jnp.where(_per_block(accepted, new), new, old),
+        (end[0], end[2]),
+        (position, start[2]),
     )
     info = HMCInfo(
         acceptance, _GRADIENTS_PER_STEP * steps, tuning.step_size, error > _DIVERGENT_ENERGY
     )
     return position, gradient, info
+
+
+def _per_block(values: Array, like: Array) -> Array:
+    return jnp.expand_dims(values, range(values.ndim, like.ndim))
 
 
 def _draw_momentum(key: Array, scales: Any) -> Any:

@@ -13,6 +13,7 @@ _TARGET_ACCEPTANCE = 0.8
 _WINDOW_ENDS = (0.1, 0.25, 0.45, 0.8)  # Shares of warm-up. The first window is burn-in.
 _DRAWS_BEHIND_OLD_SCALE = 3
 _LENGTH_PER_WIDTH = 2.5
+_BLOCK_LENGTH_PER_WIDTH = 4  # Blocks take longer steps, and the widest of them mixes slowest.
 
 
 class Moments(NamedTuple):
@@ -87,7 +88,8 @@ def _close_window(tuning: Tuning, renew: Array) -> Tuning:
     )
     # A trajectory must cross the widest coordinates; high powers pick those out.
     width = jnp.sqrt(jnp.sum(spreads**3) / jnp.sum(spreads**2))
-    length = _LENGTH_PER_WIDTH * jnp.fmax(width, 1)
+    per_width = _BLOCK_LENGTH_PER_WIDTH if tuning.step_size.ndim else _LENGTH_PER_WIDTH
+    length = per_width * jnp.fmax(width, 1)
     fresh = start_tuning(scales, 0)
     return fresh._replace(
         step_size=tuning.step_size, length=jnp.where(renew, length, tuning.length)

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from biomezoo.data.errors import InputError, require_known
-from biomezoo.models import bnr, micore, orthus, rgm
+from biomezoo.models import bnr, mediation, micore, orthus, rgm
 from biomezoo.models.entry import Entry, Option
 
 if TYPE_CHECKING:
@@ -12,7 +12,15 @@ if TYPE_CHECKING:
     from biomezoo.inference.model import Model
 
 MODELS = {
-    entry.name: entry for entry in (orthus.PIBBLE, orthus.ORTHUS, micore.MICORE, bnr.BNR, rgm.RGM)
+    entry.name: entry
+    for entry in (
+        orthus.PIBBLE,
+        orthus.ORTHUS,
+        micore.MICORE,
+        bnr.BNR,
+        rgm.RGM,
+        mediation.MEDIATION,
+    )
 }
 
 

@@ -4,9 +4,10 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from biomezoo.plots.figure import BLUE, new_figure, plain, warning_of
+from biomezoo.plots.figure import BLUE, new_figure, panel_grid, plain, warning_of
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 
@@ -23,10 +24,7 @@ def curve_plot(
         axes.set_xticks(places, list(map(plain, curve["value"])))
         axes.set_xlim(-0.5, len(curve) - 0.5)
     else:
-        axes.fill_between(
-            curve["value"], curve["lower"], curve["upper"], color=BLUE, alpha=0.2, linewidth=0
-        )
-        axes.plot(curve["value"], curve["mean"], color=BLUE)
+        _draw_band(axes, curve["value"], curve)
         axes.plot(
             observed, [0.02] * len(observed), "|k", alpha=0.4, transform=axes.get_xaxis_transform()
         )
@@ -35,3 +33,23 @@ def curve_plot(
     axes.set_title(" and\n".join(map(plain, title)), fontsize=9)
     axes.spines[["top", "right"]].set_visible(False)
     return figure
+
+
+def band_grid(
+    table: pd.DataFrame, *, along: str, panels: list[str], x_label: str, y_label: str
+) -> "Figure":
+    """A mean and its interval along a column, in a panel per value of the columns `panels`."""
+    parts = list(table.groupby(panels, sort=False))
+    figure, grid = panel_grid(len(parts), (3.1, 2.5), warning=warning_of(table))
+    for axes, (names, part) in zip(grid, parts, strict=True):
+        _draw_band(axes, part[along], part)
+        axes.axhline(0, color="black", linewidth=0.6)
+        axes.set_title("\n".join(map(plain, names)), fontsize=9)
+    figure.supxlabel(x_label, fontsize=9)
+    figure.supylabel(y_label, fontsize=9)
+    return figure
+
+
+def _draw_band(axes: "Axes", places: pd.Series, curve: pd.DataFrame) -> None:
+    axes.fill_between(places, curve["lower"], curve["upper"], color=BLUE, alpha=0.2, linewidth=0)
+    axes.plot(places, curve["mean"], color=BLUE)

@@ -1,10 +1,12 @@
 """What all figures share: colours, safe text, and the mark of a fit with a warning."""
 
+import math
 from typing import TYPE_CHECKING
 
 import pandas as pd
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
@@ -32,6 +34,24 @@ def new_figure(width: float, height: float, *, warning: str) -> "Figure":
             f"{warning.upper()}: do not rely on this figure", color=VERMILION, weight="bold"
         )
     return figure
+
+
+def panel_grid(
+    panels: int, inches: tuple[float, float], *, warning: str = "", per_row: int = 3, **shared: bool
+) -> "tuple[Figure, list[Axes]]":
+    """A figure with this many panels, each of about this width and height."""
+    columns = min(panels, per_row)
+    rows = math.ceil(panels / columns)
+    figure = new_figure(
+        max(5.5, 0.6 + inches[0] * columns), 0.6 + inches[1] * rows, warning=warning
+    )
+    grid = list(figure.subplots(rows, columns, squeeze=False, **shared).flat)  # type: ignore[call-overload]
+    for axes in grid:
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.tick_params(labelsize=LABEL_POINTS)
+    for axes in grid[panels:]:
+        axes.set_visible(False)
+    return figure, grid[:panels]
 
 
 def warning_of(table: pd.DataFrame) -> str:

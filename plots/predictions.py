@@ -1,12 +1,11 @@
 """Observations against their predictive intervals."""
 
-import math
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from biomezoo.plots.figure import BLUE, VERMILION, new_figure, plain, warning_of
+from biomezoo.plots.figure import BLUE, VERMILION, new_figure, panel_grid, plain, warning_of
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -30,10 +29,8 @@ def check_plot(checks: pd.DataFrame) -> "Figure":
     panels = [
         (name, part) for name, part in checks.groupby("statistic", sort=False) if len(part) > 1
     ]
-    rows = math.ceil(len(panels) / 3)
-    figure = new_figure(10, 0.4 + 3.2 * rows, warning=warning_of(checks))
-    grid = figure.subplots(rows, 3, squeeze=False)
-    for axes, (name, part) in zip(grid.flat, panels, strict=False):
+    figure, grid = panel_grid(len(panels), (3.1, 3.1), warning=warning_of(checks))
+    for axes, (name, part) in zip(grid, panels, strict=True):
         is_inside = part["observed"].between(part["lower"], part["upper"])
         colours = list(np.where(is_inside, BLUE, VERMILION))
         axes.vlines(part["observed"], part["lower"], part["upper"], colors=colours, alpha=0.4)
@@ -41,9 +38,6 @@ def check_plot(checks: pd.DataFrame) -> "Figure":
         axes.axline((part["observed"].mean(),) * 2, slope=1, color="black", linewidth=0.6)
         axes.set_title(f"{name}: {(~is_inside).sum()} of {len(part)} outside", fontsize=9)
         axes.set(xlabel="Observed", ylabel="Replicated")
-        axes.spines[["top", "right"]].set_visible(False)
-    for axes in grid.flat[len(panels) :]:
-        axes.set_visible(False)
     figure.supxlabel(
         "A point per taxon or feature, with its 95% interval. Orange: the data lie outside it.",
         fontsize=9,

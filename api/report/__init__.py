@@ -4,13 +4,15 @@ import base64
 import io
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from biomezoo.data.files import PathLike, write_text
 from biomezoo.inference import convergence
-from biomezoo.inference.fit import Fit, Result
+from biomezoo.inference.fit import Explorer, Fit, Result, strongest_first
 from biomezoo.inference.selection import DEFAULT_FDR
+from biomezoo.plots.figure import COLOURS, readable
 from biomezoo.plots.traces import FitPlots
 
 if TYPE_CHECKING:
@@ -46,14 +48,39 @@ def render_report(fit: Fit, results: list[Result], fdr: float) -> str:
     environment = Environment(
         loader=PackageLoader(__name__, "."), autoescape=True, undefined=StrictUndefined
     )
+    explorer = fit.explorer(results)
     return environment.get_template("report.html").render(
         fit=fit,
         overview=fit.overview(),
         rule=convergence,
         fdr=fdr,
         sections=[_section(result) for result in (*results, *fit.checks())],
+        explorer=None if explorer is None else _explorer_data(explorer),
         trace=_image(FitPlots(fit).trace()),
     )
+
+
+def _explorer_data(explorer: Explorer) -> dict[str, Any]:
+    effects = explorer.effects
+    by_taxon = effects.groupby("taxon")
+    names = by_taxon[readable(effects, "taxon")].first()
+    shown = ["name", "mean", "lower", "upper", "selected"]
+    return {
+        "samples": list(explorer.values.index),
+        "grouping": explorer.groups.name,
+        "groups": explorer.groups.tolist(),
+        "covariates": [(name, values.tolist()) for name, values in explorer.covariates.items()],
+        "colours": COLOURS,
+        "taxa": [
+            {
+                "label": names[taxon],
+                "effects": by_taxon.get_group(taxon)[shown].to_dict("records"),
+                "values": explorer.values[taxon].round(2).tolist(),
+                "zeros": np.flatnonzero(explorer.is_zero[taxon]).tolist(),
+            }
+            for taxon in effects.loc[strongest_first(effects), "taxon"].unique()
+        ],
+    }
 
 
 def _section(result: Result) -> dict[str, Any]:

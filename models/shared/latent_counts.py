@@ -80,8 +80,8 @@ def prepare_cells(counts: Any, design: Any) -> Cells:
     )
 
 
-def log_likelihood(offset: Array, cells: Cells) -> Array:
-    return jnp.sum(cells.counts * offset - cells.rates * jnp.exp(offset))
+def log_likelihood(offset: Array, cells: Cells, axis: int | None = None) -> Array:
+    return jnp.sum(cells.counts * offset - cells.rates * jnp.exp(offset), axis)
 
 
 def start_latents(
@@ -117,7 +117,12 @@ def update_latents(
     log_prior: Callable[..., Array],
     prior: Any,
 ) -> tuple[LatentState, HMCInfo]:
-    """One HMC transition. `log_prior(offset, prior, *others)` must ignore each sample's level."""
+    """One HMC transition, under `log_prior(offset, prior, *others)`.
+
+    That must ignore each sample's level, or subtract a level of its own with a flat prior. If the
+    state has a step size per taxon, taxa move independently and it must give a term for each.
+    """
+    axis = 1 if state.tuning.step_size.ndim else None
     working_key, hmc_key = jax.random.split(key)
     scales = state.tuning.scales
     stretch_sd = jnp.minimum(_WORKING_PRIOR_WIDTH * scales.log_stretch, _WIDEST_LOG_STRETCH)
@@ -130,10 +135,10 @@ def update_latents(
         offset = _folded(position, cells)
         working = jnp.hstack([position.log_stretch, position.shift]) / working_sd
         return (
-            log_likelihood(offset, cells)
+            log_likelihood(offset, cells, axis)
             + log_prior(offset, prior, *position.others)
-            + _log_jacobian(position.log_stretch, undetected_per_taxon)
-            - jnp.sum(working**2) / 2
+            + jnp.sum(_log_jacobian(position.log_stretch, undetected_per_taxon), axis)
+            - jnp.sum(working**2, axis) / 2
         )
 
     data = cells, prior, working_sd, cells.undetected.sum(axis=1, keepdims=True)
@@ -172,4 +177,4 @@ def _unfolded(position: Position, cells: Cells) -> Position:
 
 
 def _log_jacobian(log_stretch: Array, undetected_per_taxon: Array) -> Array:
-    return jnp.sum(undetected_per_taxon * log_stretch)
+    return undetected_per_taxon * log_stretch

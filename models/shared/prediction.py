@@ -31,11 +31,7 @@ class Rows(NamedTuple):
             matrix = community.design.matrix
             subjects = np.arange(len(matrix)) if known is None else known.cat.codes.to_numpy(int)
             return cls(matrix.index, matrix.to_numpy(), subjects)
-        if isinstance(metadata, Mapping):
-            metadata = pd.DataFrame(
-                {name: np.atleast_1d(x) for name, x in _broadcast(metadata).items()}
-            )
-        table = as_metadata(metadata) if len(getattr(metadata, "columns", [0])) else metadata
+        table = as_new_metadata(metadata)
         subjects = np.arange(len(table))
         if known is not None and known.name in table:
             given = factor_column(table, str(known.name), "group").astype(str)
@@ -92,6 +88,14 @@ class Parameters(NamedTuple):
         )
         part = fitted + with_subjects * subjects
         return np.r_[part[:taxa].sum() / total[:taxa].sum(), part / total]
+
+
+def as_new_metadata(metadata: TableLike | Mapping[str, Any]) -> pd.DataFrame:
+    """A table, which may have no columns, or a dict of values and lists of them."""
+    if isinstance(metadata, Mapping):
+        columns = _broadcast(metadata)
+        metadata = pd.DataFrame({name: np.atleast_1d(x) for name, x in columns.items()})
+    return as_metadata(metadata) if len(getattr(metadata, "columns", [0])) else metadata
 
 
 def profile_row(design: Design, profile: Profile | None) -> np.ndarray:

@@ -63,18 +63,22 @@ class RegressionPlots(FitPlots):
         )
 
 
+def check_result(checks: pd.DataFrame) -> Result:
+    return Result(
+        "predictive_check",
+        "Does the model reproduce the data?",
+        "Statistics of the data beside those of studies replicated from the fit. About one in "
+        "twenty falls outside its interval by chance.",
+        checks,
+        ("statistic", readable(checks, "feature")),
+        (check_plot,),
+    )
+
+
 def check_results(fit: "RegressionFit") -> list[Result]:
-    checks, explained = fit.predictive_check(draws=100), fit.r_squared(draws=100)
+    explained = fit.r_squared(draws=100)
     return [
-        Result(
-            "predictive_check",
-            "Does the model reproduce the data?",
-            "Statistics of the data beside those of studies replicated from the fit. About one in "
-            "twenty falls outside its interval by chance.",
-            checks,
-            ("statistic", readable(checks, "feature")),
-            (check_plot,),
-        ),
+        check_result(fit.predictive_check(draws=100)),
         Result(
             "r_squared",
             "Variance explained",

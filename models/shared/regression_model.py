@@ -11,7 +11,7 @@ import xarray as xr
 from biomezoo.data.community import Community, CommunityOptions, assemble
 from biomezoo.data.errors import require_known
 from biomezoo.data.tables import TableLike
-from biomezoo.inference.convergence import Monitored
+from biomezoo.inference.convergence import Monitored, spread
 from biomezoo.inference.fit import Fit
 from biomezoo.inference.inputs import Inputs
 from biomezoo.inference.kernel import Draws, Program
@@ -186,7 +186,7 @@ def monitored_covariances(
     """Every variance, and the covariances among an even spread of responses."""
     names, taxa = responses.names, responses.taxa
     chosen = np.concatenate(
-        [_spread(taxa, most_taxa), taxa + _spread(len(names) - taxa, _MONITORED_FEATURES)]
+        [spread(taxa, most_taxa), taxa + spread(len(names) - taxa, _MONITORED_FEATURES)]
     )
     first, second = (chosen[side] for side in np.triu_indices(len(chosen), 1))
     return [
@@ -199,7 +199,3 @@ def monitored_covariances(
             covariance.entries(first, second, correlation=False)[:],
         ),
     ]
-
-
-def _spread(available: int, wanted: int) -> np.ndarray:
-    return np.linspace(0, available - 1, min(available, wanted)).round().astype(int)

@@ -33,7 +33,7 @@ def community_from(inputs: Inputs) -> Community:
     gaussian = to_frame(observed["gaussian"]) if "gaussian" in observed else counts.iloc[:, :0]
     notes = tuple(settings["notes"])
     subjects = None
-    if grouping := settings.get("variant"):
+    if "group" in (grouping := settings.get("variant", {})):
         coded = pd.Categorical.from_codes(grouping["codes"], grouping["levels"])
         subjects = pd.Series(coded, counts.index, name=grouping["group"])
     return Community(

@@ -1,0 +1,229 @@
+"""The input of a mediation analysis: a treatment, mediators and counts, and how rows relate."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Unpack
+
+import numpy as np
+import pandas as pd
+
+from biomezoo.data.align import rows_for
+from biomezoo.data.community import Community, CommunityOptions, assemble
+from biomezoo.data.errors import InputError, listing, require_known
+from biomezoo.data.formula import (
+    check_full_rank,
+    factor_column,
+    level_name,
+    numeric_column,
+)
+from biomezoo.data.formula_syntax import parse_formula
+from biomezoo.data.tables import TableLike, as_metadata, refuse_cells, source_of
+
+type Columns = str | Sequence[str]
+"""Column names, as a list or separated by commas."""
+
+ALL_MEDIATORS = "all"
+AFTER_BASELINE = "after baseline"
+_INDEPENDENT = "none"
+_MOST_ARMS = 10
+
+
+@dataclass(frozen=True)
+class MediationStudy:
+    """Series have one value per row of the counts. A specimen is a set of replicate rows."""
+
+    community: Community
+    """Its Gaussian table holds the mediators."""
+    treatment: pd.Series
+    """Its first category is the control."""
+    specimens: pd.Series | None
+    is_follow_up: pd.Series | None
+    """With a baseline: is the row from after it?"""
+
+    @cached_property
+    def first_rows(self) -> np.ndarray:
+        """The row that stands for each specimen."""
+        if self.specimens is None:
+            return np.arange(len(self.treatment))
+        return np.unique(self.specimens, return_index=True)[1]
+
+    @cached_property
+    def covariates(self) -> pd.DataFrame:
+        """The formula's terms, and one for the passing of time if they do not already hold it."""
+        matrix = self.community.design.matrix
+        if self.is_follow_up is None or _spans(matrix, self.is_follow_up):
+            return matrix
+        return matrix.assign(**{AFTER_BASELINE: self.is_follow_up.astype(float)})
+
+    @cached_property
+    def arms(self) -> pd.DataFrame:
+        """An indicator per level but the control. Nobody has been treated yet at baseline."""
+        arms = pd.get_dummies(self.treatment, drop_first=True, dtype=float)
+        arms = arms.rename(columns=lambda level: f"{self.treatment.name}[T.{level}]")
+        return arms if self.is_follow_up is None else arms.mul(self.is_follow_up, axis=0)
+
+    @cached_property
+    def terms(self) -> pd.DataFrame:
+        """Specimens by the covariates, the arms and the mediators."""
+        parts = [self.covariates, self.arms, self.community.gaussian]
+        return pd.concat(parts, axis=1).iloc[self.first_rows]
+
+
+def assemble_mediation(
+    counts: TableLike,
+    treatment: str,
+    mediators: Columns,
+    replicates: Columns | None,
+    baseline: str | Mapping[str, object] | None,
+    **options: Unpack[CommunityOptions],
+) -> MediationStudy:
+    if options.get("metadata") is None:
+        raise InputError("A mediation analysis needs metadata, with the treatment and mediators.")
+    given = as_metadata(options["metadata"])
+    names = _column_names(mediators, given)
+    _check_roles(treatment, names, options)
+    references = dict(options.get("reference_level") or {})
+    control = references.pop(treatment, None)
+    options |= {"metadata": given, "reference_level": references}
+    community = assemble(counts, **options)
+    metadata = rows_for(community.counts, given)
+    if not _spans(community.design.matrix, np.ones(len(metadata))):
+        raise InputError(f"The formula {community.design.formula!r} needs its intercept here.")
+
+    community = replace(community, gaussian=_mediators(metadata, names))
+    study = MediationStudy(
+        community,
+        _treatment(metadata, treatment, control),
+        None,
+        None if baseline is None else _follow_up(metadata, baseline, community.subjects),
+    )
+    if replicates is None:
+        _refuse_hidden_replicates(study, source_of(metadata))
+    elif replicates != _INDEPENDENT:
+        study = _with_specimens(study, metadata, _column_names(replicates, metadata))
+    study.terms.attrs = {"source": source_of(metadata)}
+    check_full_rank(study.terms)
+    return replace(study, community=replace(community, notes=(*community.notes, *_notes(study))))
+
+
+def _column_names(columns: Columns, metadata: pd.DataFrame) -> list[str]:
+    if not isinstance(columns, str):
+        return list(map(str, columns))
+    return [columns] if columns in metadata else [name.strip() for name in columns.split(",")]
+
+
+def _check_roles(treatment: str, mediators: list[str], options: CommunityOptions) -> None:
+    if not mediators or ALL_MEDIATORS in mediators:
+        raise InputError(f"mediators must name at least one column, and none {ALL_MEDIATORS!r}.")
+    roles = {
+        "the treatment": [treatment],
+        "a mediator": mediators,
+        "a covariate in the formula": parse_formula(options.get("formula") or "~ 1").columns,
+    }
+    seen = {options.get("group"): "the group"}
+    for role, names in roles.items():
+        for name in names:
+            if name in seen:
+                raise InputError(f"{name!r} is both {seen[name]} and {role}. Give it one role.")
+            seen[name] = role
+
+
+def _mediators(metadata: pd.DataFrame, names: list[str]) -> pd.DataFrame:
+    table = pd.DataFrame({name: numeric_column(metadata, name, "mediators") for name in names})
+    table.attrs = metadata.attrs
+    refuse_cells(table, ~np.isfinite(table.to_numpy()), "is not a finite number", "Correct it.")
+    return table
+
+
+def _treatment(metadata: pd.DataFrame, name: str, control: object | None) -> pd.Series:
+    treatment = factor_column(metadata, name, "treatment", control)
+    levels, where = treatment.cat.categories, f"{source_of(metadata)}, column {name!r}"
+    if len(levels) < 2:
+        raise InputError(
+            f"{where}: the treatment has only one level ({listing(levels)}) in these samples. It "
+            "needs a control and at least one other."
+        )
+    if len(levels) > _MOST_ARMS:
+        raise InputError(
+            f"{where}: has {len(levels)} values, and a treatment may have up to {_MOST_ARMS} "
+            "levels. Group a dose into levels."
+        )
+    return treatment
+
+
+def _follow_up(
+    metadata: pd.DataFrame, baseline: str | Mapping[str, object], subjects: pd.Series | None
+) -> pd.Series:
+    pairs = [baseline.split("=", 1)] if isinstance(baseline, str) else list(baseline.items())
+    if len(pairs) != 1 or len(pairs[0]) != 2:
+        raise InputError(f"baseline takes one COLUMN=LEVEL, such as 'visit=1', not {baseline!r}.")
+    name, level = str(pairs[0][0]), level_name(pairs[0][1])
+    visits = factor_column(metadata, name, "baseline")
+    where = f"{source_of(metadata)}, column {name!r}"
+    require_known(level, visits.cat.categories, f"a level that can be the baseline ({where})")
+    if subjects is None:
+        raise InputError("baseline needs group (--group), the column that names each subject.")
+    is_follow_up = (visits != level).rename(f"{name} = {level}")
+    if not (is_follow_up.groupby(subjects, observed=True).nunique() == 2).any():
+        raise InputError(f"{where}: no subject has samples both at {level!r} and after it.")
+    return is_follow_up
+
+
+def _with_specimens(
+    study: MediationStudy, metadata: pd.DataFrame, columns: list[str]
+) -> MediationStudy:
+    keys = pd.DataFrame({name: factor_column(metadata, name, "replicates") for name in columns})
+    specimens = keys.groupby(columns, observed=True, sort=False).ngroup().rename(", ".join(columns))
+    community = study.community
+    shared = [study.treatment, community.subjects, study.is_follow_up]
+    for table in (community.gaussian, community.design.covariates):
+        shared += [table[name] for name in table]
+    for values in shared:
+        if values is not None and (differs := values.groupby(specimens).nunique() > 1).any():
+            raise InputError(
+                f"{source_of(metadata)}: {listing(specimens.index[specimens == differs.idxmax()])} "
+                f"agree in {listing(columns)} but differ in {values.name!r}. replicates should "
+                "name the columns that identify one biological sample."
+            )
+    subjects = community.subjects
+    if subjects is not None and subjects.nunique() == specimens.nunique():
+        raise InputError(
+            f"{source_of(metadata)}: each {subjects.name} has one biological sample, so replicates "
+            "already allows for it. Leave out group."
+        )
+    return study if specimens.is_unique else replace(study, specimens=specimens)
+
+
+def _refuse_hidden_replicates(study: MediationStudy, source: str) -> None:
+    """Coarse scales repeat by chance too, so compare with columns that are shuffled apart."""
+    values = study.community.gaussian.assign(**{str(study.treatment.name): study.treatment})
+    generator = np.random.default_rng(0)
+    shuffled = pd.DataFrame(
+        {name: generator.permutation(x.sort_values()) for name, x in values.items()}
+    )
+    repeated, by_chance = (table.duplicated(keep=False).mean() for table in (values, shuffled))
+    if repeated > 0.5 and by_chance < repeated / 2:
+        raise InputError(
+            f"{source}: {repeated:.0%} of the rows repeat another's treatment and mediators, so "
+            "they look like replicates, which would make intervals too narrow. Name the columns "
+            "that identify a biological sample with --replicates COL,COL (replicates= in Python), "
+            f"or give {_INDEPENDENT!r} if every row is a sample of its own."
+        )
+
+
+def _notes(study: MediationStudy) -> list[str]:
+    if study.is_follow_up is None:
+        return []
+    notes = [f"Samples at the baseline ({study.is_follow_up.name}) count as not yet treated."]
+    has_none = study.is_follow_up.groupby(study.community.subjects, observed=True).all()
+    if has_none.any():
+        notes.append(
+            f"Subjects with no baseline, who are kept: {listing(has_none.index[has_none])}."
+        )
+    return notes
+
+
+def _spans(matrix: pd.DataFrame, column: pd.Series | np.ndarray) -> bool:
+    basis, values = np.linalg.qr(matrix.to_numpy())[0], np.asarray(column, float)
+    return np.allclose(basis @ (basis.T @ values), values, atol=1e-6)

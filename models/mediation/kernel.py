@@ -1,0 +1,159 @@
+"""The sampler: conjugate draws of both regressions, and a trajectory for what each taxon has."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from biomezoo.inference.hmc import HMCInfo
+from biomezoo.inference.kernel import Kernel
+from biomezoo.models.mediation import outcome as outcomes
+from biomezoo.models.mediation.mediator_updates import Sites, start_mediators, update_mediators
+from biomezoo.models.mediation.nested import Products
+from biomezoo.models.mediation.outcome import Outcome, Samples, Values
+from biomezoo.models.mediation.problem import recorded, scale_names
+from biomezoo.models.mediation.sample_updates import move_levels, update_samples
+from biomezoo.models.mediation.weight_updates import (
+    draw_prior_variances,
+    draw_weights,
+    update_slabs,
+)
+from biomezoo.models.shared.latent_counts import (
+    Cells,
+    LatentState,
+    start_latents,
+    tune_latents,
+    update_latents,
+)
+
+type Data = tuple[Cells, Outcome]
+
+
+class State(NamedTuple):
+    latents: LatentState
+    """Its other arguments are the values, and a step of the weights that is zero between uses."""
+    samples: Samples
+    weights: Array
+    slab_scores: Array
+    mediators: Sites
+    information: Array
+    """The data's precision for each weight, as it is now."""
+    tuned_information: Array
+    """As it was at the end of warm-up. It sets the weights' metric."""
+    acceptance: Array
+    """Each taxon's in the last trajectory, for tuning."""
+
+
+class _Fixed(NamedTuple):
+    """What stays as it is along a trajectory."""
+
+    outcome: Outcome
+    samples: Samples
+    weights: Array
+    variances: Array
+    strides: Array
+
+
+def init(key: Array, data: Data) -> State:
+    (cells, outcome), problem, shape = data, data[1].problem, data[1].problem.shape
+    latent_key, value_key, factor_key, mediator_key = jax.random.split(key, 4)
+    values, scales = outcomes.start_values(value_key, outcome)
+    learned = problem.sparse_terms + shape.factors
+    ones = jnp.ones((problem.covariates.shape[1] + learned, shape.free_taxa))
+    latents = start_latents(latent_key, cells, (values, 0 * ones.T), (scales, ones.T))
+    if shape.reference is None:  # A reference taxon would tie the others together.
+        step_sizes = jnp.full(shape.taxa, latents.tuning.step_size)
+        latents = latents._replace(tuning=latents.tuning._replace(step_size=step_sizes))
+    factors = jax.random.normal(factor_key, (len(problem.arms), shape.factors))
+    return State(
+        latents,
+        Samples(jnp.zeros(len(outcome.anchor)), factors),
+        ones,
+        jnp.zeros((learned, 2)),
+        start_mediators(mediator_key, problem),
+        *2 * [len(problem.arms) * ones],
+        acceptance=0 * latents.tuning.step_size,
+    )
+
+
+def step(key: Array, state: State, data: Data) -> tuple[State, HMCInfo]:
+    (cells, outcome), problem = data, data[1].problem
+    member_key, slab_key, weight_key, sample_key, *keys = jax.random.split(key, 7)
+    depth_key, latent_key, mediator_key = keys
+    position, samples = state.latents.position, state.samples
+    offset, values = position.offset, position.others[0]
+    products = regression_products(offset, values, samples, outcome)
+    variances = draw_prior_variances(member_key, state.weights, state.slab_scores, problem)
+    variances, slab_scores = update_slabs(slab_key, products, variances, state.slab_scores, problem)
+    weights = draw_weights(weight_key, products, variances)
+    samples = update_samples(sample_key, samples, offset, values, weights, outcome)
+    if problem.shape.reference is None:
+        weights, offset, samples = move_levels(
+            depth_key, weights, variances, offset, values, samples, cells, outcome
+        )
+
+    # The weights of a rare taxon can only follow its undetected cells by moving with them.
+    strides = (state.tuned_information + 1 / variances) ** -0.5
+    latents, info = update_latents(
+        latent_key,
+        state.latents._replace(position=position._replace(offset=offset)),
+        cells,
+        _log_prior,
+        _Fixed(outcome, samples, weights, variances, strides),
+    )
+    values, weight_step = latents.position.others
+    return State(
+        latents._replace(position=latents.position._replace(others=(values, 0 * weight_step))),
+        samples,
+        weights + strides * weight_step.T,
+        slab_scores,
+        update_mediators(mediator_key, state.mediators, problem),
+        jnp.diagonal(products[0]).T,
+        state.tuned_information,
+        info.acceptance_rate,
+    ), HMCInfo(
+        info.acceptance_rate.mean(), info.n_steps, info.step_size.mean(), info.diverging.any()
+    )
+
+
+def regression_products(
+    offset: Array, values: Values, samples: Samples, outcome: Outcome
+) -> Products:
+    means, _ = outcomes.specimen_means(offset, samples.level, outcome)
+    design = outcomes.design_of(samples, outcome.problem)
+    return outcomes.errors_of(values, outcome).products(design, means)
+
+
+def _log_prior(offset: Array, fixed: _Fixed, values: Values, weight_step: Array) -> Array:
+    weights, problem = fixed.weights + fixed.strides * weight_step.T, fixed.outcome.problem
+    fitted = outcomes.design_of(fixed.samples, problem) @ weights
+    density = outcomes.log_density(offset, values, fitted, fixed.samples.level, fixed.outcome)
+    density -= problem.shape.padded(jnp.sum(weights**2 / fixed.variances, axis=0)) / 2
+    return density if problem.shape.reference is None else density.sum()
+
+
+def record(_: Array, state: State, data: Data) -> Sites:
+    problem, values = data[1].problem, state.latents.position.others[0]
+    covariates = problem.covariates.shape[1]
+    sites = {
+        **state.mediators,
+        "covariate_weights": state.weights[:covariates],
+        "learned_weights": state.weights[covariates:],
+        "slab_scores": state.slab_scores,
+        **{name: jnp.exp(values[name]) for name in scale_names(problem)},
+        **{name: values[name] for name in ("carry_over_score", "absence_logit") if name in values},
+    }
+    return recorded(sites, problem)
+
+
+def tune(state: State, info: HMCInfo, iteration: Array, warmup: Array) -> State:
+    return state._replace(
+        latents=tune_latents(
+            state.latents, info._replace(acceptance_rate=state.acceptance), iteration, warmup
+        ),
+        tuned_information=0.8 * state.tuned_information + 0.2 * state.information,
+    )
+
+
+KERNEL = Kernel(init, step, record, tune)

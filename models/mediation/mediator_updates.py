@@ -1,0 +1,75 @@
+"""The mediators' regression. They are observed, so it needs nothing from the counts."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.scipy.linalg import solve_triangular
+
+from biomezoo.inference.exact import cholesky, normal_from_precision, wishart_root
+from biomezoo.models.mediation.nested import NestedErrors
+from biomezoo.models.mediation.problem import Problem, mediator_covariance_prior
+
+type Sites = dict[str, Array]
+
+
+def start_mediators(key: Array, problem: Problem) -> Sites:
+    size, terms = problem.shape.mediators, problem.covariates.shape[1] + problem.arms.shape[1]
+    share = jax.random.uniform(key, (size,), minval=0.1, maxval=0.9)
+    sites = {"mediator_weights": jnp.zeros((terms, size)), "mediator_covariance": jnp.diag(share)}
+    if problem.subject is not None:
+        sites["mediator_subject_covariance"] = jnp.diag(1 - share)
+    return sites
+
+
+def update_mediators(key: Array, sites: Sites, problem: Problem) -> Sites:
+    """The weights with the subjects' effects integrated out, those effects, then covariances."""
+    weight_key, subject_key, *covariance_keys = jax.random.split(key, 4)
+    design = jnp.hstack([problem.covariates, problem.arms])
+    whitening, colouring, errors = _decorrelated(sites, problem)
+    weights = normal_from_precision(weight_key, *weight_conditional(sites, problem))
+    drawn = {"mediator_weights": weights.reshape(sites["mediator_weights"].shape)}
+    residuals = problem.mediators - design @ drawn["mediator_weights"]
+    if problem.subject is not None:
+        scores = errors.draw_subject_scores(subject_key, residuals @ whitening)
+        effects = (errors.loading * scores) @ colouring
+        drawn["mediator_subject_covariance"] = _draw_covariance(
+            covariance_keys[0], effects, problem
+        )
+        residuals -= effects[problem.subject]
+    return drawn | {"mediator_covariance": _draw_covariance(covariance_keys[1], residuals, problem)}
+
+
+def weight_conditional(sites: Sites, problem: Problem) -> tuple[Array, Array]:
+    """The precision of the flattened weights, and it times their mean."""
+    whitening, _, errors = _decorrelated(sites, problem)
+    products = errors.products(
+        jnp.hstack([problem.covariates, problem.arms]), problem.mediators @ whitening
+    )
+    size = sites["mediator_weights"].size
+    precision = jnp.einsum("pqc,mc,nc->pmqn", products[0], whitening, whitening)
+    return (
+        precision.reshape(size, size) + jnp.eye(size) / problem.prior.mediator_weight_sd**2,
+        (products[1] @ whitening.T).ravel(),
+    )
+
+
+def covariance_conditional(errors: Array, problem: Problem) -> tuple[Array, Array]:
+    freedom, scale = mediator_covariance_prior(problem)
+    return freedom + len(errors), scale + errors.T @ errors
+
+
+def _draw_covariance(key: Array, errors: Array, problem: Problem) -> Array:
+    freedom, scale = covariance_conditional(errors, problem)
+    root = solve_triangular(wishart_root(key, freedom, len(scale)), cholesky(scale).T, lower=True)
+    return root.T @ root
+
+
+def _decorrelated(sites: Sites, problem: Problem) -> tuple[Array, Array, NestedErrors]:
+    """A map that makes the mediators independent at both levels, its inverse, and their errors."""
+    root, unit = cholesky(sites["mediator_covariance"]), jnp.ones_like(problem.mediators)
+    whitening = solve_triangular(root.T, jnp.eye(len(root)))
+    if problem.subject is None:
+        return whitening, root.T, NestedErrors(unit)
+    ratios, axes = jnp.linalg.eigh(whitening.T @ sites["mediator_subject_covariance"] @ whitening)
+    errors = NestedErrors(unit, jnp.sqrt(ratios)[None], problem.subject, problem.shape.subjects)
+    return whitening @ axes, (root @ axes).T, errors

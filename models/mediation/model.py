@@ -1,0 +1,257 @@
+"""The class that users construct."""
+
+from collections.abc import Mapping
+from numbers import Integral
+from typing import TYPE_CHECKING, Any, ClassVar, Self, Unpack
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy.linalg import solve_triangular
+
+from biomezoo.data.community import CommunityOptions
+from biomezoo.data.errors import InputError, require_known
+from biomezoo.data.mediation_study import Columns, MediationStudy, assemble_mediation
+from biomezoo.data.prior_file import PriorLike
+from biomezoo.data.tables import TableLike
+from biomezoo.inference.convergence import Monitored, spread
+from biomezoo.inference.inputs import Inputs
+from biomezoo.inference.kernel import Draws, Program
+from biomezoo.inference.model import Model
+from biomezoo.inference.summary import by_quantity
+from biomezoo.models.mediation.effects import effect_keys, linear_effects
+from biomezoo.models.mediation.kernel import KERNEL
+from biomezoo.models.mediation.outcome import prepare_outcome
+from biomezoo.models.mediation.prior import Prior, resolve_prior
+from biomezoo.models.mediation.problem import Problem, Shape, Units
+from biomezoo.models.mediation.results import MediationFit
+from biomezoo.models.mediation.taxon_parameters import shared_covariances, taxon_parameters
+from biomezoo.models.shared.stored_community import community_from, community_inputs
+from biomezoo.plots.predictions import check_plot
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_MONITORED_TAXA = 20
+
+
+class LNMMediation(Model[MediationFit]):
+    """Does a treatment change the microbiome directly, or through mediators?
+
+    Args:
+        counts: Read counts, samples by taxa.
+        treatment: A column of `metadata`. Its first level is the control, unless
+            `reference_level` names another.
+        mediators: Numeric columns of `metadata` that the treatment may change.
+        formula: Covariates of both the mediators and the taxa.
+        replicates: The columns that identify a biological sample, or "none".
+        group: The column of subjects, each of which gets an effect in both equations.
+        zero_inflation: Let each taxon be truly absent from some samples.
+        factors: The number of latent factors that taxa share.
+        baseline: The visit before treatment, as "visit=1" or {"visit": 1}. It needs `group`.
+        reference: A taxon whose log abundance is fixed at zero, as on the authors' slides.
+        prior: Settings that replace the defaults, as a mapping or a JSON or TOML file.
+
+    The other arguments are those of `Pibble`.
+    """
+
+    name = "mediation"
+    fit_class = MediationFit
+    kernel = KERNEL
+    default_warmup = 80
+    dims: ClassVar = {
+        "coefficients": ("term", "taxon"),
+        "mediator_coefficients": ("mediator_term", "mediator"),
+        "loadings": ("factor", "taxon"),
+        "residual_sd": ("free_taxon",),
+        "technical_sd": ("free_taxon",),
+        "subject_sd": ("free_taxon",),
+        "carry_over_score": ("free_taxon",),
+        "absence_logit": ("taxon",),
+    }
+
+    def __init__(
+        self,
+        counts: TableLike,
+        *,
+        treatment: str,
+        mediators: Columns,
+        replicates: Columns | None = None,
+        zero_inflation: bool = False,
+        factors: int = 0,
+        baseline: str | Mapping[str, object] | None = None,
+        reference: str | None = None,
+        prior: PriorLike = None,
+        **options: Unpack[CommunityOptions],
+    ) -> None:
+        for name in options:
+            known = [*CommunityOptions.__annotations__, *self.__init__.__annotations__]  # type: ignore[misc]
+            require_known(name, known, "an option of mediation")
+        study = assemble_mediation(counts, treatment, mediators, replicates, baseline, **options)
+        taxa = study.community.counts.columns
+        if not isinstance(factors, Integral) or not 0 <= factors <= len(taxa) - 2:
+            raise InputError(
+                f"factors must be a whole number from 0 to {len(taxa) - 2} here, not {factors!r}."
+            )
+        if reference is not None:
+            require_known(str(reference), taxa, "a taxon")
+        components = {
+            "factors": int(factors),
+            "zero_inflation": bool(zero_inflation),
+            "reference": None if reference is None else int(taxa.get_loc(str(reference))),
+        }
+        self._set(study, components, resolve_prior(prior))
+
+    def _set(self, study: MediationStudy, components: dict[str, Any], prior: Prior) -> None:
+        self.study, self.components, self.prior = study, components, prior
+        self.community, self.notes = study.community, study.community.notes
+        self.problem = _problem(study, components, prior)
+        self.data = prepare_outcome(self.problem)
+        taxa, mediators = list(self.community.counts), list(self.community.gaussian)
+        self.coords = {
+            "taxon": taxa,
+            "free_taxon": [x for i, x in enumerate(taxa) if i != components["reference"]],
+            "term": list(study.terms),
+            "mediator_term": list(study.terms)[: -len(mediators)],
+            "mediator": mediators,
+        }
+
+    def describe(self) -> str:
+        study, shape, subjects = self.study, self.problem.shape, self.community.subjects
+        control, *levels = study.treatment.cat.categories
+        sizes = [f"{len(study.first_rows):,} samples"]
+        if study.specimens is not None:
+            sizes.append(f"in {len(study.specimens):,} replicate rows")
+        if subjects is not None:
+            sizes.append(f"of {shape.subjects:,} subjects ({subjects.name})")
+        parts = [
+            " ".join(sizes),
+            f"{shape.taxa:,} taxa",
+            f"{study.treatment.name} {' and '.join(levels)} against the control {control}",
+            f"through {', '.join(self.coords['mediator'])}",
+            str(self.community.design),
+            shape.zero_inflation and "zero inflation",
+            shape.factors and f"{shape.factors} factors",
+            shape.reference is not None and f"relative to {self.coords['taxon'][shape.reference]}",
+        ]
+        return ", ".join(str(part) for part in parts if part)
+
+    def prior_predictive_check(self, *, draws: int = 200, seed: int = 0) -> pd.DataFrame:
+        """As a fit's `predictive_check`, for tables drawn from the prior."""
+        from biomezoo.models.mediation.cross_check import replicated_checks
+
+        return replicated_checks(self.community, self.problem, {}, draws, seed)
+
+    def plot_prior_predictive_check(self, **table: Any) -> "Figure":
+        return check_plot(self.prior_predictive_check(**table))
+
+    def program(self) -> tuple[Program, Any]:
+        if self.problem.shape.zero_inflation:
+            return super().program()
+        from biomezoo.models.mediation.cross_check import PROGRAM
+
+        return PROGRAM, self.problem
+
+    def monitor(self, draws: Draws, seed: int) -> list[Monitored]:
+        coords, keys = self.coords, effect_keys(self.study)
+        # Direct effects are coefficients, and one mediator's effect is that of all.
+        is_new = (keys["effect"] != "direct") & (
+            (keys["mediator"] == "all") | (len(coords["mediator"]) > 1)
+        )
+        effects = [f"{x.effect}[{x.treatment}, {x.mediator}]" for x in keys[is_new].itertuples()]
+
+        def group(rows: list[str], columns: list[str], values: np.ndarray) -> Monitored:
+            return Monitored([f"{a} on {b}" for a in rows for b in columns], by_quantity(values))
+
+        groups = [
+            group(coords["term"], coords["taxon"], draws["coefficients"]),
+            group(coords["mediator_term"], coords["mediator"], draws["mediator_coefficients"]),
+            group(effects, coords["taxon"], linear_effects(draws, self.study, "clr")[:, :, is_new]),
+        ]
+        for name, (taxa, values) in taxon_parameters(draws, self).items():
+            groups.append(Monitored([f"{name}[{taxon}]" for taxon in taxa], by_quantity(values)))
+        if "loadings" in draws:
+            taxa = coords["taxon"]
+            chosen = np.isin(range(len(taxa)), spread(len(taxa), _MONITORED_TAXA))
+            a, b = np.nonzero(np.eye(len(taxa)) + np.triu(np.outer(chosen, chosen)))
+            names = [f"shared_covariance[{taxa[i]}, {taxa[j]}]" for i, j in zip(a, b, strict=True)]
+            groups.append(Monitored(names, shared_covariances(draws, a, b)))
+        return groups
+
+    def inputs(self) -> Inputs:
+        study, inputs = self.study, community_inputs(self.community)
+        series = {
+            "treatment": study.treatment.cat.codes.rename(study.treatment.name),
+            "specimens": study.specimens,
+            "is_follow_up": study.is_follow_up,
+        }
+        rows = {
+            role: ("row", values.to_numpy(int), {"column": values.name})
+            for role, values in series.items()
+            if values is not None
+        }
+        variant = {
+            "treatment_levels": list(study.treatment.cat.categories),
+            "components": self.components,
+            "prior": {name: float(value) for name, value in self.prior._asdict().items()},
+        }
+        return inputs.including(
+            {"study": xr.Dataset(rows)}, variant=inputs.settings.get("variant", {}) | variant
+        )
+
+    @classmethod
+    def from_inputs(cls, inputs: Inputs) -> Self:
+        community, variant = community_from(inputs), inputs.settings["variant"]
+        rows = {
+            role: pd.Series(x.to_numpy(), community.counts.index, name=x.attrs["column"])
+            for role, x in inputs.groups["study"].items()
+        }
+        levels = pd.CategoricalDtype(variant["treatment_levels"])
+        study = MediationStudy(
+            community,
+            rows["treatment"].map(dict(enumerate(levels.categories))).astype(levels),
+            rows.get("specimens"),
+            rows["is_follow_up"].astype(bool) if "is_follow_up" in rows else None,
+        )
+        model = cls.__new__(cls)
+        prior = Prior(**{name: np.float64(value) for name, value in variant["prior"].items()})
+        model._set(study, variant["components"], prior)
+        return model
+
+
+def _problem(study: MediationStudy, components: dict[str, Any], prior: Prior) -> Problem:
+    community, first = study.community, study.first_rows
+    terms, subjects = study.terms.to_numpy(float), community.subjects
+    covariates, arms, mediators = np.split(
+        terms, np.cumsum([study.covariates.shape[1], study.arms.shape[1]]), axis=1
+    )
+    means, sds = mediators.mean(axis=0), mediators.std(axis=0)
+    standardised = (
+        _orthogonal_from_constant(covariates),
+        arms - arms.mean(axis=0),
+        (mediators - means) / sds,
+    )
+    basis, triangle = np.linalg.qr(terms)
+    counts = np.ascontiguousarray(community.counts, np.int64)
+    follow_up = study.is_follow_up
+    return Problem(
+        Shape(
+            counts.shape[1], len(means), 0 if subjects is None else subjects.nunique(), **components
+        ),
+        prior,
+        *standardised[:2],
+        depths=counts.sum(axis=1),
+        units=Units(solve_triangular(triangle, basis.T @ np.hstack(standardised)), means, sds),
+        specimen=None if study.specimens is None else study.specimens.to_numpy(np.int32),
+        subject=None if subjects is None else subjects.cat.codes.to_numpy(np.int32)[first],
+        is_follow_up=None if follow_up is None else follow_up.to_numpy(float)[first],
+        mediators=standardised[2],
+        counts=counts,
+    )
+
+
+def _orthogonal_from_constant(covariates: np.ndarray) -> np.ndarray:
+    """Columns of mean square 1 with the same span, which holds the constant that comes first."""
+    basis = np.linalg.qr(covariates)[0]
+    rest = basis @ np.linalg.svd(basis.sum(axis=0)[None])[2][1:].T
+    return np.c_[np.ones(len(basis)), rest * len(basis) ** 0.5]

@@ -1,0 +1,146 @@
+"""The density of the rows' log abundances, with specimens, subjects and absences integrated out.
+
+Given what the samples hold (their levels and factors), taxa are independent. Values are what each
+taxon has of its own: the logs of its sds, and any carry-over and chance of absence.
+"""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.flatten_util import ravel_pytree
+from jax.nn import log_sigmoid
+from jax.scipy.special import logit
+
+from biomezoo.models.mediation.nested import NestedErrors
+from biomezoo.models.mediation.problem import Problem, scale_names
+from biomezoo.models.shared.latent_counts import Cells, prepare_cells
+
+type Values = dict[str, Array]
+
+
+class Samples(NamedTuple):
+    level: Array
+    """Of each row's log abundances, with a flat prior. Zero beside a reference taxon."""
+    factors: Array
+    """Specimens × factors."""
+
+
+class Absences(NamedTuple):
+    rates: Array
+    """Rows × taxa: the Poisson means at offset zero, where a specimen has no read of a taxon."""
+    specimens_seen: Array
+
+
+class Outcome(NamedTuple):
+    problem: Problem
+    anchor: Array
+    """Rows × taxa."""
+    replicates: Array
+    """Each specimen's number of rows."""
+    absences: Absences | None
+
+
+def prepare_outcome(problem: Problem) -> tuple[Cells, Outcome]:
+    """From NumPy or JAX arrays."""
+    xp, counts = problem.mediators.__array_namespace__(), problem.counts
+    design = xp.concat([problem.covariates, problem.arms, problem.mediators], axis=1)
+    cells = prepare_cells(counts, problem.by_row(design))
+    specimen, absences = problem.by_row(np.arange(len(design))), None
+    if problem.shape.zero_inflation:
+        is_seen = xp.astype(specimen == np.arange(len(design))[:, None], float) @ counts > 0
+        may_be_absent = ~is_seen[specimen] & (cells.undetected.T > 0)
+        absences = Absences(cells.rates.T * may_be_absent, xp.astype(is_seen, float))
+        cells = cells._replace(rates=cells.rates * ~may_be_absent.T)
+    replicates = np.bincount(specimen)[:, None].astype(float)
+    return cells, Outcome(problem._replace(counts=None), cells.anchor.T, replicates, absences)
+
+
+def start_values(key: Array, outcome: Outcome) -> tuple[Values, Values]:
+    """Dispersed values, and their rough posterior sds."""
+    problem, shape = outcome.problem, outcome.problem.shape
+    rows, specimens = len(outcome.anchor), len(problem.arms)
+    log_sd = jnp.log(_relative(outcome.anchor, problem).std(axis=0) / 2 + 0.1)
+    free = jnp.zeros(shape.free_taxa)
+    # Centre, the spread of starts about it, and posterior sd.
+    guesses: dict[str, Any] = {"residual_sd": (log_sd, 0.5, 0.7 * specimens**-0.5)}
+    if problem.specimen is not None:
+        guesses["technical_sd"] = log_sd - 0.5, 0.5, 0.7 * (rows - specimens + 1) ** -0.5
+    if problem.subject is not None:
+        guesses["subject_sd"] = log_sd, 0.5, shape.subjects**-0.5
+    if problem.is_follow_up is not None:
+        guesses["carry_over_score"] = free, 0.5, 2 * (shape.subjects + 4) ** -0.5
+    if shape.zero_inflation:
+        centre = jnp.full(shape.taxa, logit(problem.prior.absence))
+        guesses["absence_logit"] = centre, 1.5, 3 * (specimens + 9) ** -0.5
+    centres = {name: guess[0] for name, guess in guesses.items()}
+    flat, unravel = ravel_pytree(centres)
+    noise = unravel(jax.random.uniform(key, flat.shape, minval=-1))
+    values = {name: centres[name] + guesses[name][1] * noise[name] for name in guesses}
+    return values, {name: jnp.full(x.shape, guesses[name][2], float) for name, x in values.items()}
+
+
+def design_of(samples: Samples, problem: Problem) -> Array:
+    return jnp.hstack([problem.covariates, problem.arms, problem.mediators, samples.factors])
+
+
+def specimen_means(offset: Array, level: Array, outcome: Outcome) -> tuple[Array, Array]:
+    """Of the log abundances, with each row's deviation from its specimen's mean."""
+    problem = outcome.problem
+    rows = _relative(outcome.anchor + offset.T, problem) - level[:, None]
+    if problem.specimen is None:
+        return rows, rows[:0]
+    means = problem.by_specimen(rows) / outcome.replicates
+    return means, rows - means.at[problem.specimen].get(mode="promise_in_bounds")
+
+
+def errors_of(values: Values, outcome: Outcome) -> NestedErrors:
+    """Those of the specimens' means about the regression."""
+    problem = outcome.problem
+    variance = jnp.exp(2 * values["residual_sd"]) * jnp.ones_like(outcome.replicates)
+    if problem.specimen is not None:
+        variance += jnp.exp(2 * values["technical_sd"]) / outcome.replicates
+    if problem.subject is None:
+        return NestedErrors(1 / variance)
+    loading = jnp.exp(values["subject_sd"])[None]
+    if problem.is_follow_up is not None:
+        change = problem.prior.carry_over_sd * values["carry_over_score"]
+        loading *= 1 + problem.is_follow_up[:, None] * change
+    return NestedErrors(1 / variance, loading, problem.subject, problem.shape.subjects)
+
+
+def log_density(
+    offset: Array, values: Values, fitted: Array, level: Array, outcome: Outcome
+) -> Array:
+    """By taxon: of the offsets and values, and of the zeros that absence could explain."""
+    problem, prior = outcome.problem, outcome.problem.prior
+    means, deviations = specimen_means(offset, level, outcome)
+    density = errors_of(values, outcome).log_density(means - fitted)
+    if problem.specimen is not None:
+        log_sd, freedom = values["technical_sd"], len(deviations) - len(means)
+        density -= jnp.sum(deviations**2, axis=0) * jnp.exp(-2 * log_sd) / 2 + freedom * log_sd
+    for name in scale_names(problem):
+        density -= ((values[name] - jnp.log(getattr(prior, name))) / prior.scale_spread) ** 2 / 2
+    density = problem.shape.padded(density - values.get("carry_over_score", 0) ** 2 / 2)
+    if outcome.absences is None:
+        return density
+    log_odds = values["absence_logit"]
+    density -= ((log_odds - logit(prior.absence)) / prior.share_spread) ** 2 / 2
+    present = len(means) * log_sigmoid(-log_odds)
+    return density + present + unseen_log_likelihood(offset, log_odds, outcome).sum(axis=0)
+
+
+def unseen_log_likelihood(offset: Array, log_odds: Array, outcome: Outcome) -> Array:
+    """Specimens × taxa. A taxon that was not seen is absent, or present and missed."""
+    assert outcome.absences is not None
+    rates, is_seen = outcome.absences
+    expected = outcome.problem.by_specimen(rates * jnp.exp(offset.T))
+    return (1 - is_seen) * jnp.log(jnp.exp(log_odds) + jnp.exp(-expected))
+
+
+def _relative(log_abundance: Array, problem: Problem) -> Array:
+    if (place := problem.shape.reference) is None:
+        return log_abundance
+    return jnp.delete(log_abundance, place, axis=1) - log_abundance[:, place, None]

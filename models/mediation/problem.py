@@ -1,0 +1,128 @@
+"""What the program and the kernel are both given, and the prior's parts that both need."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.scipy.special import logit
+
+from biomezoo.models.mediation.nested import group_sums
+from biomezoo.models.mediation.prior import Prior
+
+PARAMETERS = (
+    *("mediator_weights", "mediator_covariance", "mediator_subject_covariance"),
+    *("covariate_weights", "learned_weights", "slab_scores"),
+    *("residual_sd", "technical_sd", "subject_sd", "carry_over_score", "absence_logit"),
+)
+"""The program's sites that a fit keeps: those that are not per specimen or subject."""
+_EVERY_TAXON = 40.0  # As a logit.
+
+
+@jax.tree_util.register_static
+@dataclass(frozen=True)
+class Shape:
+    taxa: int
+    mediators: int
+    subjects: int = 0
+    factors: int = 0
+    zero_inflation: bool = False
+    reference: int | None = None
+
+    @property
+    def free_taxa(self) -> int:
+        return self.taxa - (self.reference is not None)
+
+    def padded(self, values: Any) -> Any:
+        """The last axis, with zero for a reference taxon. For NumPy or JAX arrays."""
+        if self.reference is None:
+            return values
+        xp, place = values.__array_namespace__(), self.reference
+        parts = [values[..., :place], xp.zeros_like(values[..., :1]), values[..., place:]]
+        return xp.concat(parts, axis=-1)
+
+
+class Units(NamedTuple):
+    """The way back to the user's own."""
+
+    terms: Any
+    """Turns the weights of standardised terms into coefficients."""
+    mediator_means: Any
+    mediator_sds: Any
+
+
+class Problem(NamedTuple):
+    """Rows of counts are replicates of specimens. Other arrays have a row per specimen."""
+
+    shape: Shape
+    prior: Prior
+    covariates: Any
+    """Orthogonal columns of mean square 1, the first of them constant."""
+    arms: Any
+    """Centred."""
+    depths: Any
+    units: Units
+    specimen: Any = None
+    """Each row's specimen, if there are replicates."""
+    subject: Any = None
+    is_follow_up: Any = None
+    mediators: Any = None
+    """Standardised. None to draw from the prior predictive."""
+    counts: Any = None
+
+    @property
+    def sparse_terms(self) -> int:
+        return self.arms.shape[1] + self.shape.mediators
+
+    def by_row(self, of_specimens: Any) -> Any:
+        return of_specimens if self.specimen is None else of_specimens[self.specimen]
+
+    def by_specimen(self, of_rows: Array) -> Array:
+        """Summed over replicates."""
+        if self.specimen is None:
+            return of_rows
+        return group_sums(of_rows, self.specimen, len(self.arms))
+
+
+def scale_names(problem: Problem) -> list[str]:
+    """The sds that each taxon has."""
+    levels = {"residual_sd": True, "technical_sd": problem.specimen, "subject_sd": problem.subject}
+    return [name for name, level in levels.items() if level is not None]
+
+
+def slab_of(scores: Array, problem: Problem) -> tuple[Array, Array]:
+    """For each sparse term and factor: the logit of the share of taxa in its slab, and its sd.
+
+    `scores` are standard normal under the prior, and shaped (..., terms and factors, 2).
+    """
+    prior, is_sparse = problem.prior, jnp.arange(scores.shape[-2]) < problem.sparse_terms
+    share = logit(prior.responding) + prior.share_spread * scores[..., 0]
+    median = jnp.where(is_sparse, prior.slab_sd, prior.loading_sd)
+    sd = jnp.hypot(prior.spike_sd, median * jnp.exp(prior.scale_spread * scores[..., 1]))
+    return jnp.where(is_sparse, share, _EVERY_TAXON), sd
+
+
+def covariate_sds(problem: Problem) -> Array:
+    is_intercept = jnp.arange(problem.covariates.shape[1])[:, None] == 0
+    return jnp.where(is_intercept, problem.prior.intercept_sd, problem.prior.covariate_sd)
+
+
+def mediator_covariance_prior(problem: Problem) -> tuple[Array, Array]:
+    """An inverse Wishart's degrees of freedom and scale."""
+    size, extra = problem.shape.mediators, problem.prior.mediator_freedom
+    return size + 1 + extra, extra * problem.prior.mediator_variance * jnp.eye(size)
+
+
+def recorded(sites: dict[str, Array], problem: Problem) -> dict[str, Array]:
+    """The parameters among `sites`, and the coefficients in CLR and the user's units."""
+    to_user, means, sds = problem.units
+    weights = problem.shape.padded(
+        jnp.vstack([sites["covariate_weights"], sites["learned_weights"]])
+    )
+    weights -= weights.mean(axis=1, keepdims=True)
+    of_mediators = (sites["mediator_weights"] * sds).at[0].add(means)
+    kept = {name: sites[name] for name in PARAMETERS if name in sites}
+    kept["coefficients"] = to_user @ weights[: len(to_user)]
+    kept["mediator_coefficients"] = to_user[: len(of_mediators), : len(of_mediators)] @ of_mediators
+    return kept | ({"loadings": weights[len(to_user) :]} if problem.shape.factors else {})

@@ -1,0 +1,113 @@
+"""The model, as a numpyro program."""
+
+import jax.numpy as jnp
+import numpyro
+import numpyro.distributions as dist
+from jax import Array
+from jax.scipy.special import logit
+
+from biomezoo.models.mediation.problem import (
+    Problem,
+    covariate_sds,
+    mediator_covariance_prior,
+    scale_names,
+    slab_of,
+)
+
+_ABSENT = -1e9  # A finite log of zero, so that no count times it is NaN.
+
+
+def mediation(problem: Problem) -> None:
+    """Treatment t acts on the counts Y directly and through mediators m, given covariates x.
+
+    For specimen i of subject s, its row j of counts, and taxon k:
+
+        m_i  = α′(x_i, t_i) + v_s + ε_i              ε_i ~ N(0, Σ),      v_s ~ N(0, Σ_v)
+        η_ik = β_k′(x_i, t_i, m_i) + L_k′θ_i + c_ik u_sk + e_ik
+                                                     e_ik ~ N(0, σ_k²),  u_sk ~ N(0, τ_k²)
+        Y_j  ~ Multinomial(depth_j, ∝ present_ik exp(η_ik + ω_k z_jk)),  θ_i, z_j ~ N(0, I)
+
+    c_ik is 1 at baseline or without one, and the carry-over ρ_k after it. present_ik is 0 with
+    probability π_k; a specimen with no taxon present has depth zero. The weights of t and m are
+    from a narrow spike or, for a learned share of the taxa, a slab of learned width.
+
+    α is `mediator_weights`, Σ `mediator_covariance`, β `covariate_weights` and the first rows of
+    `learned_weights`, L its last rows, θ `factors`, σ `residual_sd`, τ `subject_sd`,
+    ω `technical_sd`, ρ 1 + `carry_over_score` times its prior sd, and π `absence_logit`.
+    """
+    logits, has_reads = present_taxa(problem, log_abundances(problem, mediators(problem)))
+    deepest = max(problem.depths) if problem.counts is None else None  # Needed only to draw.
+    counts = dist.Multinomial(problem.depths * has_reads, logits=logits, total_count_max=deepest)
+    numpyro.sample("counts", counts.to_event(1), obs=problem.counts)
+
+
+def mediators(problem: Problem) -> Array:
+    design, size = jnp.hstack([problem.covariates, problem.arms]), problem.shape.mediators
+    sd, covariances = problem.prior.mediator_weight_sd, mediator_covariance_prior(problem)
+    mean = design @ _normals("mediator_weights", 0, sd, design.shape[1], size)
+    if problem.subject is not None:
+        between = numpyro.sample("mediator_subject_covariance", dist.InverseWishart(*covariances))
+        scores = _normals("mediator_subject_scores", 0, 1, problem.shape.subjects, size)
+        mean += (scores @ jnp.linalg.cholesky(between).T)[problem.subject]
+    within = numpyro.sample("mediator_covariance", dist.InverseWishart(*covariances))
+    observations = dist.MultivariateNormal(mean, within).to_event(1)
+    return numpyro.sample("mediators", observations, obs=problem.mediators)
+
+
+def log_abundances(problem: Problem, mediators: Array) -> Array:
+    """Rows × taxa, before any are found absent."""
+    shape, prior, taxa = problem.shape, problem.prior, problem.shape.free_taxa
+    specimens, terms = problem.covariates.shape
+    learned = [problem.arms, mediators]
+    if shape.factors:
+        learned.append(_normals("factors", 0, 1, specimens, shape.factors))
+    mean = problem.covariates @ _normals(
+        "covariate_weights", 0, covariate_sds(problem), terms, taxa
+    )
+    mean += jnp.hstack(learned) @ _spike_and_slab(problem)
+    spread = jnp.full(taxa, prior.scale_spread)
+    sds = {
+        name: numpyro.sample(
+            name, dist.LogNormal(jnp.log(getattr(prior, name)), spread).to_event(1)
+        )
+        for name in scale_names(problem)
+    }
+    if problem.subject is not None:
+        scores = _normals("subject_scores", 0, 1, shape.subjects, taxa)[problem.subject]
+        if problem.is_follow_up is not None:
+            change = prior.carry_over_sd * _normals("carry_over_score", 0, 1, taxa)
+            scores *= 1 + problem.is_follow_up[:, None] * change
+        mean += sds["subject_sd"] * scores
+    values = _normals("log_abundance", mean, sds["residual_sd"], specimens, taxa)
+    if problem.specimen is not None:
+        rows = len(problem.specimen)
+        values = _normals("measured", values[problem.specimen], sds["technical_sd"], rows, taxa)
+    return shape.padded(values)
+
+
+def present_taxa(problem: Problem, logits: Array) -> tuple[Array, Array | bool]:
+    """The log abundances without those of absent taxa, and whether each row has any left."""
+    shape, prior = problem.shape, problem.prior
+    if not shape.zero_inflation:
+        return logits, True
+    absence = _normals("absence_logit", logit(prior.absence), prior.share_spread, shape.taxa)
+    chances = dist.Bernoulli(logits=-absence).expand((len(problem.arms), shape.taxa))
+    present = problem.by_row(numpyro.sample("present", chances.to_event(2)))
+    return jnp.where(present, logits, _ABSENT), present.any(axis=1)
+
+
+def _spike_and_slab(problem: Problem) -> Array:
+    terms = problem.sparse_terms + problem.shape.factors
+    share, slab_sd = slab_of(_normals("slab_scores", 0, 1, terms, 2), problem)
+    is_slab = jnp.array([0.0, 1.0])
+    mixture = dist.MixtureSameFamily(
+        dist.Categorical(logits=is_slab * share[:, None, None]),
+        dist.Normal(0, jnp.where(is_slab, slab_sd[:, None, None], problem.prior.spike_sd)),
+    )
+    return numpyro.sample(
+        "learned_weights", mixture.expand((terms, problem.shape.free_taxa)).to_event(2)
+    )
+
+
+def _normals(name: str, mean: Array | float, sd: Array | float, *shape: int) -> Array:
+    return numpyro.sample(name, dist.Normal(mean, sd).expand(shape).to_event(len(shape)))
