@@ -15,4 +15,5 @@ from .models.registry import load as load
 from .models.registry import register as register
 from .models.rgm.model import RGM as RGM
 from .report import write_report as write_report
+from .sim.studies import study as study
 from .version import __version__ as __version__

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Unpack
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
@@ -68,6 +68,28 @@ class MediationStudy:
         """Specimens by the covariates, the arms and the mediators."""
         parts = [self.covariates, self.arms, self.community.gaussian]
         return pd.concat(parts, axis=1).iloc[self.first_rows]
+
+    def as_keywords(self) -> dict[str, Any]:
+        """The same rows and terms as a model's keywords, with no subjects or replicates."""
+        community, control = self.community, self.treatment.cat.categories[0]
+        given = (
+            self.treatment
+            if self.is_follow_up is None
+            else self.treatment.where(self.is_follow_up, control)
+        )
+        metadata = pd.concat([community.design.covariates, community.gaussian, given], axis=1)
+        formula = community.design.formula
+        if AFTER_BASELINE in self.covariates:
+            metadata[AFTER_BASELINE] = self.covariates[AFTER_BASELINE]
+            formula += f" + `{AFTER_BASELINE}`"
+        return {
+            "counts": community.counts,
+            "metadata": metadata,
+            "treatment": self.treatment.name,
+            "mediators": list(community.gaussian),
+            "formula": formula,
+            "replicates": _INDEPENDENT,
+        }
 
 
 def assemble_mediation(

@@ -8,10 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from biomezoo.data.errors import InputError, require_known
+from biomezoo.data.errors import InputError, choices
 from biomezoo.data.files import PathLike, read_text
 
 type PriorLike = Mapping[str, Any] | PathLike | None
+
+
+class UnknownSettingError(InputError):
+    """A fault of the prior alone, whatever the data."""
 
 
 @dataclass(frozen=True)
@@ -51,5 +55,8 @@ def read_prior(prior: PriorLike, names: Sequence[str]) -> PriorSettings:
         if not isinstance(values, dict):
             raise InputError(f"{source}: should map the prior's settings to their values.")
     for name in values:
-        require_known(name, names, f"a prior setting (in {source})")
+        if name not in names:
+            raise UnknownSettingError(
+                f"{name!r} is not a prior setting (in {source}). {choices(name, names)}"
+            )
     return PriorSettings(source, values)

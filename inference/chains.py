@@ -4,6 +4,7 @@ The key of a transition depends only on the seed, the chain and the iteration, s
 depend on where the work is cut into chunks.
 """
 
+import inspect
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
@@ -13,6 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from biomezoo.inference import lockstep
 from biomezoo.inference.kernel import Draws, Kernel, full_precision
 from biomezoo.inference.resources import map_on_cores
 
@@ -42,11 +44,12 @@ class Chains:
     def __init__(self, kernel: Kernel, data: Any, *, seed: int, chains: int, warmup: int) -> None:
         self._kernel, self._seed, self._warmup = kernel, seed, warmup
         self._is_compiled = False
-        devices = _devices(kernel)[:chains]
+        self._lockstep = lockstep.CURRENT.get()
+        devices = _devices(kernel)[: 1 if self._lockstep else chains]
         with full_precision():
             placed = [(device, jax.device_put(data, device)) for device in devices]
         self.device_kind = devices[0].device_kind
-        if len(devices) == 1 and devices[0].platform == "cpu":
+        if len(devices) == 1 and devices[0].platform == "cpu" and not self._lockstep:
             # A core gains nothing from vmap, and single chains balance the load best.
             placed *= chains
         shares = np.array_split(np.arange(chains), len(placed))
@@ -73,9 +76,11 @@ class Chains:
             for done in range(0, max(count, 1), _BUFFER_DRAWS):
                 size = min(_BUFFER_DRAWS, count - done)
                 span = np.array([first + done, size, self._warmup])
-                own, buffers = _advance(
-                    self._kernel, self._seed, batch.chains, own, batch.data, span
-                )
+                arguments = self._kernel, self._seed, batch.chains, own, batch.data, span
+                if self._lockstep:
+                    own, buffers = self._lockstep.call(_advance_together, *arguments)
+                else:
+                    own, buffers = _advance(*arguments)
                 records.append(jax.tree.map(partial(_filled, size), buffers))
         return Chunk(jax.device_get(own), *_joined(records, axis=1))
 
@@ -148,6 +153,11 @@ def _advance(
         return jax.lax.fori_loop(0, count, iterate, (state, buffers))
 
     return _over_chains(run_chain, chains, states)
+
+
+@_compiled
+def _advance_together(kernel: Kernel, *stacked: Any) -> Any:
+    return jax.vmap(partial(inspect.unwrap(_advance), kernel))(*stacked)
 
 
 def _zeros(shapes: Any, *leading: int) -> Any:

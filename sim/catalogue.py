@@ -1,6 +1,7 @@
-"""The simulators by name, for the command line."""
+"""The simulators by name, for the command line and for study plans."""
 
-from biomezoo.models.entry import Entry, Option
+from biomezoo.models.entry import COUNTS, TAXON_OPTIONS, Entry, Option
+from biomezoo.models.mediation import STUDY_OPTIONS
 
 _SAMPLES = Option("samples", int, "Number of samples.")
 _COUNT_OPTIONS = (
@@ -11,6 +12,14 @@ _COUNT_OPTIONS = (
     Option("affected", float, "Share of taxa that each covariate affects."),
     Option("visits", int, "Samples per subject."),
 )
+_TRIAL_OPTIONS = (
+    _SAMPLES,
+    Option("effect", float, "A factor on the direct effects."),
+    Option("slope", float, "A factor on the mediators' effects."),
+    Option("shift", float, "A factor on the treatment's effect on the mediators."),
+    Option("affected", float, "Share of taxa that respond."),
+)
+_MEDIATORS = Option("mediators", int, "Number of mediators.")
 
 SIMULATORS = (
     Entry("pibble", "Counts from a two-arm study.", "biomezoo.sim:pibble", _COUNT_OPTIONS),
@@ -61,5 +70,39 @@ SIMULATORS = (
             Option("relatedness", float, "Their distance from the origin: how much graphs share."),
             Option("effect", float, "The effect of the edge covariate."),
         ),
+    ),
+    Entry(
+        "mediation",
+        "A trial with mediators, drawn from the mediation model.",
+        "biomezoo.sim:mediation",
+        (
+            *_TRIAL_OPTIONS,
+            _COUNT_OPTIONS[1],
+            _MEDIATORS,
+            Option("depth", float, "Median reads per row."),
+            Option("noise", float, "The sd of log abundance between samples."),
+            Option("absence", float, "The chance that a taxon is truly absent."),
+            Option("factors", int, "Number of latent factors."),
+            Option("visits", int, "Samples per subject; the first is then a baseline."),
+            Option("replicates", int, "Rows per sample."),
+        ),
+    ),
+    Entry(
+        "tilting",
+        "That trial, on compositions resampled from a pilot table.",
+        "biomezoo.sim:tilting",
+        (COUNTS.needed(), *_TRIAL_OPTIONS, _MEDIATORS, *TAXON_OPTIONS[1:]),
+    ),
+    Entry(
+        "zinq",
+        "A trial like a pilot study, with its largest direct effects.",
+        "biomezoo.sim:zinq",
+        (*STUDY_OPTIONS, *_TRIAL_OPTIONS),
+    ),
+    Entry(
+        "graphical_zinq",
+        "The same, with effects through the mediators too.",
+        "biomezoo.sim:graphical_zinq",
+        (*STUDY_OPTIONS, *_TRIAL_OPTIONS),
     ),
 )

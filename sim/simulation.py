@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -14,10 +15,12 @@ class Simulation:
 
     inputs: dict[str, pd.DataFrame]
     """Tables by the model's keyword."""
-    options: dict[str, str]
+    options: dict[str, Any]
     """The model's other keywords, such as the formula."""
     truth: dict[str, pd.DataFrame]
     """By the name of a result table: that table's key columns, and `truth`."""
+    model: str | None = None
+    """The name of the model that it is for, if not the simulator's own."""
 
     def save(self, folder: PathLike) -> list[Path]:
         """Write each table as a CSV file that the command line reads."""

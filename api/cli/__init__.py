@@ -6,9 +6,8 @@ import logging
 import os
 import sys
 
-from platformdirs import user_cache_path
-
 from biomezoo.data.errors import InputError
+from biomezoo.inference.environment import process_defaults
 
 BAD_INPUT, NOT_CONVERGED, INTERRUPTED = 2, 3, 130
 
@@ -28,13 +27,7 @@ def main() -> None:
 
 def _tune_process() -> None:
     """Settings that suit a process of our own. The library itself changes none."""
-    defaults = {
-        "JAX_COMPILATION_CACHE_DIR": str(user_cache_path("biomezoo") / "jax"),
-        "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
-        "OPENBLAS_NUM_THREADS": "1",
-    }
-    for name, value in defaults.items():
-        os.environ.setdefault(name, value)
+    os.environ.update(process_defaults())
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A name must not crash a finished fit.
     logging.getLogger("bs4").setLevel(logging.ERROR)  # We report undecodable files ourselves.

@@ -7,7 +7,8 @@ from typing import Annotated, Any
 import typer
 
 import biomezoo
-from biomezoo.cli.flags import add_entry_command, flag_of
+from biomezoo.cli import NOT_CONVERGED
+from biomezoo.cli.flags import add_entry_command, words_of
 from biomezoo.data.errors import InputError
 from biomezoo.models.entry import Entry
 from biomezoo.models.registry import MODELS
@@ -102,8 +103,9 @@ def _simulate(
     simulation = entry.load()(**keywords, seed=seed)
     simulation.save(out)
     flags = {name: out / f"{name}.csv" for name in simulation.inputs} | simulation.options
-    words = [word for name, value in flags.items() for word in (flag_of(name), str(value))]
-    command = shlex.join(["biomezoo", "fit", entry.name, *words, "--out", str(out / "fit")])
+    words = [word for name, value in flags.items() for word in words_of(name, value)]
+    model = simulation.model or entry.name
+    command = shlex.join(["biomezoo", "fit", model, *words, "--out", str(out / "fit")])
     typer.echo(f"Wrote the study and its truth to {out}. To fit it:\n{command}")
 
 
@@ -142,6 +144,32 @@ def report(
         raise InputError(f"{target}: already exists. Pass --overwrite, or choose another --out.")
     biomezoo.write_report(biomezoo.load(path), target, fdr=fdr)
     typer.echo(f"Report: {target}")
+
+
+@app.command()
+def study(
+    plan: Annotated[Path, typer.Argument(help="The plan, in TOML.")],
+    out: Annotated[
+        Path | None, typer.Option(help="By default, a folder named after the plan.", metavar="DIR")
+    ] = None,
+    executor: Annotated[str, typer.Option(help="'local' or 'slurm'.")] = "local",
+    workers: Annotated[int | None, typer.Option(help="By default, one per core.")] = None,
+    small: Annotated[bool, typer.Option("--small", help="Use the plan's small setting.")] = False,
+    retry_failed: Annotated[
+        bool, typer.Option("--retry-failed", help="Run failed cells again.")
+    ] = False,
+) -> None:
+    """Score models on simulated data. Repeat the command to run only what is missing."""
+    folder = out or Path(plan.stem + ("-small" if small else "-study"))
+    result = biomezoo.study(
+        plan, folder, executor=executor, workers=workers, small=small, retry_failed=retry_failed
+    )
+    typer.echo(f"{result}\nTables and plots: {folder}")
+    troubled = result.cells[result.cells["status"] != "converged"]
+    for reason in troubled["reason"].unique()[:3]:
+        typer.echo(f"  {repr(reason)[1:-1]}", err=True)
+    if len(troubled):
+        raise typer.Exit(NOT_CONVERGED)
 
 
 def _refuse_to_replace(folder: Path, overwrite: bool) -> None:

@@ -32,6 +32,12 @@ def flag_of(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
+def words_of(name: str, value: Any) -> list[str]:
+    """A keyword as it is typed on the command line."""
+    values = [f"{k}={x}" for k, x in value.items()] if isinstance(value, dict) else [str(value)]
+    return [word for x in values for word in (flag_of(name), x)]
+
+
 def _parameter(option: Option) -> inspect.Parameter:
     kind = list[str] if option.type is dict else option.type
     flag = typer.Option(flag_of(option.name), help=option.help, metavar=option.metavar)

@@ -11,6 +11,7 @@ STUDY_OPTIONS = (
     *entry.FORMULA_OPTIONS,
     Option("replicates", str, "The columns that identify a biological sample.", "COL,COL|none"),
     entry.GROUP,
+    Option("baseline", str, "The visit before treatment. Needs --group.", "COL=LEVEL"),
     *entry.TAXON_OPTIONS,
 )
 
@@ -22,7 +23,6 @@ MEDIATION = entry.Entry(
         *STUDY_OPTIONS,
         Option("zero_inflation", bool, "Let each taxon be truly absent from some samples."),
         Option("factors", int, "The number of latent factors that taxa share.", "K"),
-        Option("baseline", str, "The visit before treatment. Needs --group.", "COL=LEVEL"),
         Option("reference", str, "Fix this taxon's log abundance at zero.", "TAXON"),
         entry.PRIOR,
     ),

@@ -4,6 +4,8 @@ Y(t, t′) is the outcome under treatment t with the mediators as under t′. Th
 Y(1, t′) − Y(0, t′), and the indirect one Y(t′, 1) − Y(t′, 0).
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
@@ -13,12 +15,12 @@ from biomezoo.inference.kernel import Draws
 SCALES = "clr", "proportion", "log_abundance"
 
 
-def effect_keys(study: MediationStudy) -> pd.DataFrame:
-    """The effects that each taxon has, in the order of their draws."""
-    control, *levels = study.treatment.cat.categories
-    indirect = [("indirect", name) for name in (ALL_MEDIATORS, *study.community.gaussian)]
+def effect_keys(levels: Sequence[str], mediators: Sequence[str]) -> pd.DataFrame:
+    """The effects that each taxon has, in the order of their draws. The control comes first."""
+    control, *arms = levels
+    indirect = [("indirect", name) for name in (ALL_MEDIATORS, *mediators)]
     kinds = [("direct", ALL_MEDIATORS), *indirect, ("total", ALL_MEDIATORS)]
-    rows = [(*kind, level, control) for level in levels for kind in kinds]
+    rows = [(*kind, level, control) for level in arms for kind in kinds]
     return pd.DataFrame(rows, columns=["effect", "mediator", "treatment", "control"])
 
 

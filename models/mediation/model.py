@@ -108,6 +108,7 @@ class LNMMediation(Model[MediationFit]):
         self.problem = _problem(study, components, prior)
         self.data = prepare_outcome(self.problem)
         taxa, mediators = list(self.community.counts), list(self.community.gaussian)
+        self.effect_keys = effect_keys(study.treatment.cat.categories, mediators)
         self.coords = {
             "taxon": taxa,
             "free_taxon": [x for i, x in enumerate(taxa) if i != components["reference"]],
@@ -153,7 +154,7 @@ class LNMMediation(Model[MediationFit]):
         return PROGRAM, self.problem
 
     def monitor(self, draws: Draws, seed: int) -> list[Monitored]:
-        coords, keys = self.coords, effect_keys(self.study)
+        coords, keys = self.coords, self.effect_keys
         # Direct effects are coefficients, and one mediator's effect is that of all.
         is_new = (keys["effect"] != "direct") & (
             (keys["mediator"] == "all") | (len(coords["mediator"]) > 1)

@@ -181,7 +181,7 @@ class MediationFit(Fit):
     ) -> pd.DataFrame:
         require_known(scale, effects.SCALES, "a scale")
         study, taxa = self.model.study, self._taxa.taxa
-        kinds, unit = effects.effect_keys(study), np.ones(taxa)
+        kinds, unit = self.model.effect_keys, np.ones(taxa)
         if scale == "proportion":
             draws = effects.effects_between(self._scenario_proportions, treated_weight)
             unit = self._scenario_proportions[:, :, 0, 0].mean(axis=(0, 1))

@@ -1,0 +1,84 @@
+"""What a study's worker does: simulate, fit and score some replicates of one setting."""
+
+import time
+import warnings
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+from itertools import batched
+from typing import Any
+
+from biomezoo.sim.cell_store import CONVERGED, UNCONVERGED, CellStore, Outcome, failure
+from biomezoo.sim.plan import Cell
+
+_GPU_BATCH = 16
+
+
+@dataclass(frozen=True)
+class Task:
+    cells: tuple[Cell, ...]
+    store: CellStore
+    batch: int | None
+
+    def __call__(self) -> dict[str, Outcome]:
+        from biomezoo.inference.convergence import ConvergenceWarning
+        from biomezoo.inference.lockstep import run_together
+
+        lanes, outcomes = self.batch or self._best_batch(), {}
+        for cells in batched(self.cells, lanes):
+            with (
+                ExitStack() as held,
+                warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
+            ):
+                for name in sorted(cell.name for cell in cells):
+                    held.enter_context(self.store.lock(name))
+                done = run_together([partial(self._outcome, cell) for cell in cells], lanes)
+            outcomes |= {cell.name: x for cell, x in zip(cells, done, strict=True)}
+        return outcomes
+
+    def checkpoint(self) -> Any:
+        """What submitit requeues. Finished cells and the fits' checkpoints are already on disk."""
+        from submitit.helpers import DelayedSubmission
+
+        return DelayedSubmission(self)
+
+    def _best_batch(self) -> int:
+        """A core gains nothing from vmap. Graphs differ in shape, and run on the CPU."""
+        import jax
+
+        return (
+            1
+            if jax.default_backend() == "cpu" or self.cells[0].model.entry.name == "rgm"
+            else _GPU_BATCH
+        )
+
+    def _outcome(self, cell: Cell) -> Outcome:
+        from biomezoo.sim.scores import score
+
+        if (earlier := self.store.read(cell.name)) is not None:
+            return earlier
+        self.store.mark(cell.name).touch()
+        started = time.perf_counter()
+        try:
+            simulation = cell.simulate()
+            fit = cell.build_model(simulation).fit(
+                **cell.model.sampling,
+                seed=cell.fit_seed,
+                checkpoint=self.store.checkpoint(cell.name),
+                resume=True,
+                progress=False,
+            )
+            scores = score(fit, simulation, cell.fdr).astype(object)
+            outcome = {
+                "status": CONVERGED if fit.converged else UNCONVERGED,
+                "reason": fit.verdict if fit.warning else "",
+                "seconds": time.perf_counter() - started,
+                "draws": fit.run.draws,
+                "scores": scores.where(scores.notna(), None).to_numpy().tolist(),
+            }
+            if fit.run.interrupted:
+                raise KeyboardInterrupt
+        except Exception as error:
+            outcome = failure(error, time.perf_counter() - started)
+        self.store.write(cell.name, outcome)
+        return outcome

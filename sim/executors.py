@@ -1,0 +1,86 @@
+"""Where a study's tasks run. Each way takes tasks and yields them with their futures when done."""
+
+import os
+import shlex
+import shutil
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor, as_completed
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from biomezoo.data.errors import InputError
+from biomezoo.inference.environment import process_defaults
+from biomezoo.inference.resources import usable_cores
+from biomezoo.sim.cell_worker import Task
+
+type Finished = Iterator[tuple[Task, Any]]
+type Runner = Callable[[list[Task]], Finished]
+
+_POLL_SECONDS = 2
+_MOST_TIMEOUTS = 20
+_SLURM_DEFAULTS = {"time": 60, "cpus_per_task": 4, "job_name": "biomezoo"}
+
+
+def default_workers() -> int:
+    """One per core, or just one if a GPU's plugin is installed: JAX reserves most of its memory."""
+    return 1 if find_spec("jax_plugins") else usable_cores()
+
+
+def on_executor(executor: Executor, tasks: list[Task]) -> Finished:
+    futures = {executor.submit(task): task for task in tasks}
+    try:
+        for future in as_completed(futures):
+            yield futures[future], future
+    finally:
+        for future in futures:
+            future.cancel()
+
+
+def on_processes(workers: int, tasks: list[Task]) -> Finished:
+    import loky
+
+    # Unlike the standard pool, it does not run the user's script again in each worker.
+    pool = loky.ProcessPoolExecutor(
+        min(workers, len(tasks)),
+        initializer=_end_with,
+        initargs=(os.getpid(),),
+        env=process_defaults(),
+    )
+    finished = False
+    try:
+        yield from on_executor(pool, tasks)
+        finished = True
+    finally:
+        pool.shutdown(kill_workers=not finished)
+
+
+def on_slurm(folder: Path, settings: dict[str, Any], tasks: list[Task]) -> Finished:
+    import submitit
+
+    if not shutil.which("sbatch"):
+        raise InputError("SLURM's sbatch was not found. Run this on a cluster's login node.")
+    executor = submitit.SlurmExecutor(folder, max_num_timeout=_MOST_TIMEOUTS)
+    exports = [f"export {name}={shlex.quote(x)}" for name, x in process_defaults().items()]
+    executor.update_parameters(**_SLURM_DEFAULTS | settings, setup=exports)
+    try:
+        jobs = dict(zip(executor.submit_array(tasks), tasks, strict=True))
+    except submitit.core.utils.FailedJobError as error:
+        raise InputError(f"SLURM refused the jobs: {error}") from error
+    for job in submitit.helpers.as_completed(list(jobs), poll_frequency=_POLL_SECONDS):
+        yield jobs[job], job
+
+
+def _end_with(study: int) -> None:
+    """A killed study must not leave its workers behind."""
+
+    def watch(parent: psutil.Process) -> None:
+        while parent.is_running() and os.getppid() == study:
+            time.sleep(0.2)
+        os._exit(1)
+
+    threading.Thread(target=watch, args=(psutil.Process(study),), daemon=True).start()

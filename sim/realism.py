@@ -1,0 +1,66 @@
+"""Simulated counts beside real ones."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from biomezoo.data.errors import InputError
+from biomezoo.data.tables import TableLike, as_counts
+from biomezoo.plots.figure import BLUE, ORANGE, panel_grid, plain
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_QUARTILES = {"first quartile": 0.25, "median": 0.5, "third quartile": 0.75}
+
+
+def realism_table(real: TableLike, simulated: TableLike) -> pd.DataFrame:
+    """Each taxon's share of zeros and the quartiles of its non-zero counts, in both tables."""
+    columns = {}
+    for name, counts in _both(real, simulated).items():
+        present = counts.where(counts > 0)
+        statistics = {"share of zeros": (counts == 0).mean()}
+        statistics |= {label: present.quantile(level) for label, level in _QUARTILES.items()}
+        columns[name] = pd.concat(statistics, names=["statistic", "taxon"])
+    return pd.DataFrame(columns).reset_index()
+
+
+def plot_realism(real: TableLike, simulated: TableLike, *, taxa: int = 6) -> "Figure":
+    """Every taxon's zeros and quartiles, the correlations, and the counts of a spread of `taxa`."""
+    tables, statistics = _both(real, simulated), realism_table(real, simulated)
+    ranked = tables["real"].mean().sort_values().index
+    shown = ranked[np.unique(np.linspace(0, len(ranked) - 1, taxa).astype(int))]
+    figure, (zeros, quartiles, pairs, *grid) = panel_grid(3 + len(shown), (3.1, 2.7))
+    is_zeros = statistics["statistic"] == "share of zeros"
+    upper = np.triu_indices(len(ranked), 1)
+    correlations = {x: np.log1p(table).corr().to_numpy()[upper] for x, table in tables.items()}
+    for axes, title, values in (
+        (zeros, "Each taxon's share of zeros", statistics[is_zeros]),
+        (quartiles, "Quartiles of its non-zero counts", statistics[~is_zeros]),
+        (pairs, "Correlations of log counts", correlations),
+    ):
+        axes.scatter(values["real"], values["simulated"], s=7, color=BLUE, alpha=0.6, linewidths=0)
+        ends = np.nanmin(values["real"]), np.nanmax(values["real"])
+        axes.plot(ends, ends, color="black", linewidth=0.6)
+        axes.set(xlabel="Real", ylabel="Simulated")
+        axes.set_title(title, fontsize=9)
+    quartiles.set(xscale="log", yscale="log")
+    for axes, taxon in zip(grid, shown, strict=True):
+        for (name, table), colour, line in zip(
+            tables.items(), (BLUE, ORANGE), ("-", "--"), strict=True
+        ):
+            axes.ecdf(table[taxon], color=colour, linestyle=line, label=name)
+        axes.set(xscale="symlog", xlabel="Count", ylabel="Share at or below")
+        axes.set_title(plain(taxon), fontsize=9)
+    for axes in grid[:1]:
+        axes.legend(frameon=False)
+    return figure
+
+
+def _both(real: TableLike, simulated: TableLike) -> dict[str, pd.DataFrame]:
+    first, second = as_counts(real), as_counts(simulated)
+    taxa = first.columns.intersection(second.columns)
+    if len(taxa) < 2:
+        raise InputError("The real and simulated tables need the same taxa, in their columns.")
+    return {"real": first[taxa], "simulated": second[taxa]}

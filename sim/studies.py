@@ -1,0 +1,145 @@
+"""Running a plan: every cell once, wherever it runs and however often it is interrupted."""
+
+import math
+import tempfile
+from collections.abc import Callable
+from concurrent.futures import Executor
+from contextlib import ExitStack
+from functools import partial
+from itertools import batched, groupby
+from pathlib import Path
+
+from biomezoo.data.errors import InputError, listing, require_known
+from biomezoo.data.files import PathLike
+from biomezoo.inference.progress import progress_bar
+from biomezoo.sim import executors
+from biomezoo.sim.cell_store import FAILED, CellStore, failure
+from biomezoo.sim.cell_worker import Task
+from biomezoo.sim.plan import Cell, Plan, PlanLike, read_plan
+from biomezoo.sim.study_results import FILES, Study
+
+_CELLS_PER_TASK = 16
+
+
+def study(
+    plan: PlanLike,
+    out: PathLike | None = None,
+    *,
+    executor: str | Executor = "local",
+    workers: int | None = None,
+    small: bool = False,
+    retry_failed: bool = False,
+    progress: bool = True,
+) -> Study:
+    """Fit every model to every simulator's replicates, and score the fits against the truth.
+
+    Args:
+        plan: A TOML file, or the same as a dict.
+        out: The folder that keeps each finished cell and gets the tables. Repeating the call
+            runs only what is missing. Without it, nothing is kept.
+        executor: "local" processes, "slurm", or any `concurrent.futures` executor.
+        workers: The number of local processes. By default, one per core.
+        small: Use the plan's [small] table in place of the keys that it repeats.
+        retry_failed: Run again the cells that failed earlier.
+    """
+    checked = read_plan(plan, small=small)
+    with ExitStack() as stack:
+        folder = Path(out or stack.enter_context(tempfile.TemporaryDirectory())).absolute()
+        run, size = _runner(executor, workers, checked, folder, is_kept=out is not None)
+        store = _claim(folder)
+        for name in {cell.name for cell in checked.cells} if retry_failed else ():
+            if (store.read(name) or {}).get("status") == FAILED:
+                store.forget(name)
+        report = stack.enter_context(progress_bar(progress))
+        _run_missing(checked, store, run, size, report)
+        result = Study.of(checked.cells, store)
+    if out is not None:
+        result.save(out)
+    return result
+
+
+def _runner(
+    executor: str | Executor, workers: int | None, plan: Plan, folder: Path, *, is_kept: bool
+) -> tuple[executors.Runner, Callable[[int], int]]:
+    """How to run tasks, and how many cells to put in each, given how many there are."""
+    if workers is not None and (executor != "local" or workers < 1):
+        raise InputError("workers is a number of local processes, from 1 up.")
+    if isinstance(executor, str):
+        require_known(executor, ("local", "slurm"), "an executor")
+    elif not isinstance(executor, Executor):
+        raise InputError(
+            "executor must be a concurrent.futures one. For Dask: client.get_executor()."
+        )
+    if executor == "slurm":
+        if not is_kept:
+            raise InputError("A study on SLURM needs out=, a folder that the nodes share.")
+        settings = dict(plan.slurm)
+        size = settings.pop("cells_per_job", plan.batch or _CELLS_PER_TASK)
+        return partial(executors.on_slurm, folder / "slurm", settings), lambda cells: size
+    workers = workers or executors.default_workers()
+
+    def shared(cells: int) -> int:
+        return plan.batch or min(math.ceil(cells / workers), _CELLS_PER_TASK)
+
+    if isinstance(executor, str):
+        return partial(executors.on_processes, workers), shared
+    return partial(executors.on_executor, executor), shared
+
+
+def _claim(folder: Path) -> CellStore:
+    taken = [name for name in FILES if (folder / name).exists()]
+    if taken and not (folder / "cells").is_dir():
+        raise InputError(f"{folder}: holds {listing(taken)} but no study. Choose another folder.")
+    for part in ("cells", "running"):
+        (folder / part).mkdir(parents=True, exist_ok=True)
+    return CellStore(folder)
+
+
+def _run_missing(
+    plan: Plan,
+    store: CellStore,
+    run: executors.Runner,
+    size: Callable[[int], int],
+    report: Callable[[str, float], None],
+) -> None:
+    cells = {cell.name: cell for cell in plan.cells}
+    missing = {name: cell for name, cell in cells.items() if store.read(name) is None}
+
+    def attempt(chosen: list[Cell]) -> dict[str, Exception]:
+        """Returns the cells that may have killed their workers."""
+        for cell in chosen:
+            store.mark(cell.name).unlink(missing_ok=True)
+        tasks = [
+            Task(part, store, plan.batch)
+            for _, alike in groupby(chosen, lambda x: (x.simulator.digest, x.model.digest))
+            for part in batched(alike, size(len(chosen)))
+        ]
+        lost = {}
+        for task, future in run(tasks):
+            try:
+                returned, error = future.result(), None
+            except Exception as raised:
+                returned, error = {}, raised
+            for name in (cell.name for cell in task.cells):
+                if name in returned and store.read(name) is None:  # The worker's disk is not ours.
+                    store.write(name, returned[name])
+                if store.read(name) is not None:
+                    del missing[name]
+                elif error is not None:
+                    lost[name] = error
+            done = len(cells) - len(missing)
+            report(f"{done} of {len(cells)} cells", done / len(cells))
+        return {name: x for name, x in lost.items() if store.mark(name).exists()} or lost
+
+    while missing:
+        report(f"{len(cells) - len(missing)} of {len(cells)} cells", 1 - len(missing) / len(cells))
+        # A dead worker can take innocent cells with it, so each suspect gets a run of its own.
+        for name in attempt(list(missing.values())):
+            if died := attempt([missing[name]]):
+                if not store.mark(name).exists():
+                    raise InputError(
+                        f"The study's workers cannot start a cell ({died[name]}). Finished cells "
+                        "are kept: run the study again once that is put right."
+                    )
+                store.write(name, failure(died[name]))
+                del missing[name]

@@ -1,0 +1,133 @@
+"""A study's scores as tidy tables and figures."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from biomezoo.data.errors import InputError, require_known
+from biomezoo.data.files import PathLike, replacing, write_table
+from biomezoo.plots.scores import score_plot, trade_off_plot
+from biomezoo.sim.cell_store import CONVERGED, FAILED, UNCONVERGED, CellStore
+from biomezoo.sim.plan import Cell
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+FILES = "scores.csv", "summary.csv", "cells.csv", "summary.pdf"
+_SCORE = ["quantity", "metric", "threshold"]
+
+
+@dataclass(frozen=True, repr=False)
+class Study:
+    cells: pd.DataFrame
+    """A row per cell: its settings, `replicate`, `status`, `reason`, seeds, draws and time."""
+    table: pd.DataFrame
+    """A row per score of a cell. A failed cell has one row, with no score."""
+
+    @classmethod
+    def of(cls, cells: list[Cell], store: CellStore) -> "Study":
+        places = pd.DataFrame([cell.keys for cell in cells])
+        places = places[[*places.columns.drop("replicate"), "replicate"]]
+        outcomes = pd.DataFrame([store.read(cell.name) for cell in cells])
+        places[["status", "reason"]] = outcomes[["status", "reason"]]
+        rows = [row for scores in outcomes["scores"] for row in scores]
+        owners = outcomes.index.repeat(outcomes["scores"].map(len))
+        scores = pd.DataFrame(rows, owners, [*_SCORE, "value"]).astype(
+            {"threshold": float, "value": float}
+        )
+        seeds = {
+            name: [getattr(cell, name) for cell in cells] for name in ("data_seed", "fit_seed")
+        }
+        details = places.assign(**seeds, draws=outcomes["draws"], seconds=outcomes["seconds"])
+        return cls(details, places.join(scores).reset_index(drop=True))
+
+    @property
+    def settings(self) -> list[str]:
+        """The columns that tell apart cells of one replicate."""
+        return list(self.table.columns[: self.table.columns.get_loc("replicate")])
+
+    def summary(self, *, curves: bool = False) -> pd.DataFrame:
+        """Each score's mean and standard error, beside how many of its cells converged or failed.
+
+        Unconverged cells count in the means. `curves` adds the scores at each threshold.
+        """
+        keys = self.settings
+        states = {
+            x.replace(" ", "_"): self.cells["status"] == x for x in (CONVERGED, UNCONVERGED, FAILED)
+        }
+        counts = self.cells[keys].assign(**states).groupby(keys, dropna=False, sort=False).sum()
+        scored = self.table[self.table["value"].notna() & (curves | self.table["threshold"].isna())]
+        values = scored.groupby([*keys, *_SCORE], dropna=False, sort=False)["value"]
+        means = values.agg(mean="mean", se="sem", scored="count").reset_index()
+        summary = counts.reset_index().merge(means, how="left", on=keys)
+        return summary if curves else summary.drop(columns="threshold")
+
+    def plot(self, metric: str | None = None, *, along: str | None = None) -> "Figure":
+        """A score against a setting: a panel per quantity, and a line per choice of the rest.
+
+        By default it is the first metric along the first setting of a grid.
+        """
+        summary = self.summary().dropna(subset="metric")
+        if summary.empty:
+            raise InputError("Every cell failed, so there is nothing to plot. See `cells`.")
+        metric = metric or summary["metric"].iloc[0]
+        along = along or [*self.settings[2:], "model"][0]
+        require_known(metric, summary["metric"].unique(), "a metric of this study")
+        require_known(along, self.settings, "a setting of this study")
+        shown = self._with_lines(summary[summary["metric"] == metric], along)
+        return score_plot(shown, along, metric, self._caveat())
+
+    def plot_curves(self, quantities: tuple[str, ...] = ("direct", "indirect")) -> "Figure":
+        """Power against the false sign rate as the threshold falls, for mediation."""
+        summary = self.summary(curves=True).dropna(subset="threshold")
+        shown = self._with_lines(summary[summary["quantity"].isin(quantities)], "simulator")
+        if shown.empty:
+            raise InputError("This study has no curves of those quantities.")
+        wide = shown.pivot_table(
+            "mean", ["quantity", "simulator", "line", "threshold"], "metric", sort=False
+        )
+        return trade_off_plot(
+            wide.reindex(columns=["false_sign_rate", "power"]).reset_index(), self._caveat()
+        )
+
+    def save(self, folder: PathLike) -> None:
+        """Write the tables as CSV, and a page of plots per metric."""
+        from matplotlib.backends.backend_pdf import PdfPages
+
+        scores, summary, cells, plots = (Path(folder) / name for name in FILES)
+        write_table(self.table, scores)
+        write_table(self.summary(), summary)
+        write_table(self.cells, cells)
+        figures = [self.plot(metric) for metric in self.summary()["metric"].dropna().unique()]
+        if self.table["threshold"].notna().any():
+            figures.append(self.plot_curves())
+        if not figures:
+            plots.unlink(missing_ok=True)
+            return
+        with replacing(plots) as scratch, PdfPages(scratch) as pages:
+            for figure in figures:
+                pages.savefig(figure)
+
+    def __repr__(self) -> str:
+        counts = self.cells["status"].value_counts()
+        return f"{len(self.cells):,} cells: {', '.join(f'{n:,} {x}' for x, n in counts.items())}."
+
+    def _caveat(self) -> str:
+        return "" if (self.cells["status"] == CONVERGED).all() else repr(self)
+
+    def _with_lines(self, summary: pd.DataFrame, along: str) -> pd.DataFrame:
+        """Adds `line`, which names the other settings that vary."""
+        varied = [x for x in self.settings if x != along and summary[x].nunique(dropna=False) > 1]
+
+        def name(row: dict) -> str:
+            given = {x: row[x] for x in varied if pd.notna(row[x])}
+            return ", ".join(
+                x if k in ("simulator", "model") else f"{k} {x}" for k, x in given.items()
+            )
+
+        return summary.assign(
+            line=np.array([name(row) for row in summary.to_dict("records")], object)
+        )

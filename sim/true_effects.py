@@ -1,0 +1,36 @@
+"""The true direct and indirect effects of a simulator, from its counterfactual outcomes."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import pandas as pd
+
+from biomezoo.models.mediation.effects import effect_keys, effects_between
+
+type Outcome = Callable[[int, np.ndarray], tuple[np.ndarray, np.ndarray]]
+"""(the arm, the arm that each mediator follows) -> mean log abundances and mean proportions.
+
+Arm 0 is the control. Every call must use the same random numbers.
+"""
+
+
+def true_effects(
+    outcome: Outcome, levels: Sequence[str], mediators: Sequence[str], taxa: pd.Index
+) -> pd.DataFrame:
+    each, none = np.eye(len(mediators), dtype=int), np.zeros(len(mediators), int)
+    scenarios = [(0, none), (1, none), (0, 1 - none), (1, 1 - none)]
+    scenarios += [(0, one) for one in each] + [(1, 1 - one) for one in each]
+    outcomes = np.array(
+        [[outcome(arm * t, arm * moved) for t, moved in scenarios] for arm in range(1, len(levels))]
+    )
+    logs, shares = (effects_between(outcomes[None, None, :, :, i], 0.5)[0, 0] for i in (0, 1))
+    scales = {
+        "clr": logs - logs.mean(axis=1, keepdims=True),
+        "proportion": shares,
+        "log_abundance": logs,
+    }
+    keys = effect_keys(levels, mediators).merge(pd.DataFrame({"taxon": taxa}), how="cross")
+    tables = [
+        keys.assign(scale=name, truth=x.ravel().round(12) + 0.0) for name, x in scales.items()
+    ]
+    return pd.concat(tables, ignore_index=True)

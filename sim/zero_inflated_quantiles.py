@@ -1,0 +1,256 @@
+"""ZINQ (Ling et al. 2021): trials that look like a pilot study, with effects that are known."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+from threadpoolctl import threadpool_limits
+
+from biomezoo.data.errors import InputError
+from biomezoo.data.mediation_study import Columns, MediationStudy, assemble_mediation
+from biomezoo.data.tables import TableLike
+from biomezoo.sim.quantile_regression import Quantiles, fit_logistic
+from biomezoo.sim.simulation import Simulation, numbered
+from biomezoo.sim.true_effects import true_effects
+
+_POPULATION = 3000
+_LARGEST_LOG_COUNT = 30
+
+
+class _Taxa(NamedTuple):
+    """A logistic regression for presence, and quantile regressions of the log counts present."""
+
+    presence: np.ndarray
+    quantiles: Quantiles
+
+    def counts(self, design: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
+        logs = np.clip(self.quantiles.at(design, uniforms[1]), 0, _LARGEST_LOG_COUNT)
+        return np.floor(np.exp(logs)) * (uniforms[0] < expit(design @ self.presence.T))
+
+    def only(self, taxa: np.ndarray) -> "_Taxa":
+        return _Taxa(self.presence[taxa], Quantiles(self.quantiles.coefficients[taxa]))
+
+
+class _People(NamedTuple):
+    """Everything about simulated subjects that the treatment does not change."""
+
+    rows: np.ndarray
+    """The pilot's rows that lend their covariates and depth."""
+    mediator_levels: np.ndarray
+    uniforms: np.ndarray
+
+
+@dataclass(frozen=True)
+class ZINQ:
+    """Zero-inflated quantile regressions of a pilot's taxa, and quantile ones of its mediators."""
+
+    pilot: MediationStudy
+
+    @classmethod
+    def of(
+        cls,
+        counts: TableLike,
+        *,
+        treatment: str,
+        mediators: Columns,
+        replicates: Columns = "none",
+        baseline: str | None = None,
+        **options: Any,
+    ) -> "ZINQ":
+        """From a pilot, given as to `LNMMediation`. Each of its rows counts as a sample."""
+        return cls(
+            assemble_mediation(counts, treatment, mediators, replicates, baseline, **options)
+        )
+
+    def replica(self, seed: int = 0) -> pd.DataFrame:
+        """Counts for the pilot's own rows with every fitted effect, to set beside the real."""
+        real, design = self._counts, np.hstack([self._background, self._causes])
+        uniforms = np.random.default_rng(seed).random((2, *real.shape))
+        return pd.DataFrame(
+            self._full.counts(design, uniforms).astype(int), real.index, real.columns
+        )
+
+    def simulate(
+        self,
+        samples: int = 100,
+        *,
+        effect: float = 1.0,
+        slope: float = 1.0,
+        shift: float = 1.0,
+        affected: float = 0.25,
+        graphical: bool = True,
+        seed: int = 0,
+    ) -> Simulation:
+        """A randomised trial with one sample per subject.
+
+        Args:
+            effect: A factor on the fitted direct effects.
+            slope: A factor on the mediators' effects.
+            shift: A factor on the treatment's effects on the mediators.
+            affected: The share of taxa, those with the largest fitted effects, that keep them.
+            graphical: If false, mediators are copied from the pilot and no effect is indirect.
+        """
+        pilot, levels = self.pilot, self.pilot.treatment.cat.categories
+        if samples < 2 * len(levels) or not 0 <= affected <= 1:
+            raise InputError("Simulate at least two samples per arm, with affected from 0 to 1.")
+        generator, names = np.random.default_rng(seed), list(pilot.community.gaussian)
+        responders = self._ranking[: round(affected * len(self._ranking))]
+        responding, arms = self._full.only(responders), len(levels) - 1
+        factors = np.r_[[effect] * arms, [slope] * len(names)]
+
+        def people(count: int) -> _People:
+            return _People(
+                generator.integers(len(self._counts), size=count),
+                generator.random((count, len(names))),
+                generator.random((2, count, self._counts.shape[1])),
+            )
+
+        def mediators(who: _People, arm: np.ndarray) -> np.ndarray:
+            if not graphical:
+                return self._causes[who.rows, arms:]
+            return self._mediators_at(who.rows, arm, who.mediator_levels, shift)
+
+        def counts(
+            who: _People, idle: np.ndarray, arm: np.ndarray, values: np.ndarray
+        ) -> np.ndarray:
+            causes = factors * np.hstack([self._arm_terms(arm), values])
+            design = np.hstack([self._background[who.rows], causes])
+            moved = responding.counts(design, who.uniforms[..., responders])
+            # Responders keep their joint share, and so every other taxon keeps its own.
+            totals = (
+                idle[:, responders].sum(axis=1, keepdims=True),
+                moved.sum(axis=1, keepdims=True),
+            )
+            table = idle.copy()
+            table[:, responders] = np.where(
+                totals[1], moved * totals[0] / np.maximum(totals[1], 1), idle[:, responders]
+            )
+            return table
+
+        subjects, arm = people(samples), np.arange(samples) % len(levels)
+        values = mediators(subjects, arm)
+        table = counts(subjects, self._idle_counts(subjects), arm, values)
+        everyone = people(_POPULATION)
+        idle = self._idle_counts(everyone)
+        by_arm = [mediators(everyone, np.full(_POPULATION, x)) for x in range(len(levels))]
+
+        def outcome(arm: int, followed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            made = counts(everyone, idle, np.full(_POPULATION, arm), np.choose(followed, by_arm))
+            shares = made / np.maximum(idle.sum(axis=1, keepdims=True), 1)
+            return np.log(made + 0.5).mean(axis=0), shares.mean(axis=0)
+
+        ids, real = (
+            numbered("sample_", samples, "sample_id"),
+            pilot.community.gaussian[self._has_reads],
+        )
+        metadata = (
+            pilot.community.design.covariates[self._has_reads].iloc[subjects.rows].set_axis(ids)
+        )
+        metadata[names] = real.mean().to_numpy() + real.std(ddof=0).to_numpy() * values
+        metadata[pilot.treatment.name] = pd.Categorical(levels[arm], levels)
+        return Simulation(
+            {
+                "counts": pd.DataFrame(np.rint(table).astype(int), ids, self._counts.columns),
+                "metadata": metadata,
+            },
+            {
+                "treatment": str(pilot.treatment.name),
+                "mediators": names if any("," in name for name in names) else ",".join(names),
+                "formula": pilot.community.design.formula,
+                "replicates": "none",
+                "reference_level": {pilot.treatment.name: levels[0]},
+            },
+            {"effects": true_effects(outcome, levels, names, self._counts.columns)},
+            "mediation",
+        )
+
+    @cached_property
+    def _has_reads(self) -> pd.Series:
+        return self.pilot.community.counts.any(axis=1)
+
+    @cached_property
+    def _counts(self) -> pd.DataFrame:
+        return self.pilot.community.counts[self._has_reads]
+
+    @cached_property
+    def _background(self) -> np.ndarray:
+        """An intercept, the covariates, and last the log depth."""
+        terms = np.c_[self.pilot.covariates[self._has_reads], np.log(self._counts.sum(axis=1))]
+        return np.c_[np.ones(len(terms)), _standardised(terms)]
+
+    @cached_property
+    def _causes(self) -> np.ndarray:
+        """The arms, then the mediators."""
+        arms = self.pilot.arms[self._has_reads]
+        return np.c_[
+            arms - arms.mean(),
+            _standardised(self.pilot.community.gaussian[self._has_reads].to_numpy()),
+        ]
+
+    def _arm_terms(self, arm: np.ndarray) -> np.ndarray:
+        means = self.pilot.arms[self._has_reads].mean().to_numpy()
+        return np.eye(len(means) + 1)[arm, 1:] - means
+
+    @cached_property
+    def _full(self) -> _Taxa:
+        return self._fit_taxa(np.hstack([self._background, self._causes]))
+
+    @cached_property
+    def _idle(self) -> _Taxa:
+        """Refitted without the causes, so that each taxon is as abundant as in the pilot."""
+        return self._fit_taxa(self._background)
+
+    def _idle_counts(self, who: _People) -> np.ndarray:
+        return self._idle.counts(self._background[who.rows], who.uniforms)
+
+    def _fit_taxa(self, design: np.ndarray) -> _Taxa:
+        counts = self._counts.to_numpy()
+        jittered = counts + np.random.default_rng(0).uniform(1e-9, 1, counts.shape)
+        with threadpool_limits(1, "blas"):
+            return _Taxa(
+                fit_logistic(design, counts > 0),
+                Quantiles.fit(design, np.log(jittered), counts > 0),
+            )
+
+    @cached_property
+    def _mediators(self) -> Quantiles:
+        arms, values = np.split(self._causes, [self.pilot.arms.shape[1]], axis=1)
+        design = np.hstack([self._background[:, :-1], arms])
+        return Quantiles.fit(design, values, np.ones(values.shape, bool))
+
+    def _mediators_at(
+        self, rows: np.ndarray, arm: np.ndarray, levels: np.ndarray, shift: float
+    ) -> np.ndarray:
+        design = np.hstack([self._background[rows, :-1], shift * self._arm_terms(arm)])
+        return self._mediators.at(design, levels)
+
+    @cached_property
+    def _ranking(self) -> np.ndarray:
+        """Taxa by the size of the treatment's fitted effects on their log counts, in sds."""
+        logs, arms = np.log(self._counts.to_numpy() + 0.5), self.pilot.arms.shape[1]
+        design, values = np.hstack([self._background, self._causes]), self._causes[:, arms:]
+        slopes = np.linalg.lstsq(design, logs)[0][self._background.shape[1] :]
+        shifts = np.linalg.lstsq(design[:, : -values.shape[1]], values)[0][-arms:]
+        sizes = np.sum(np.abs(slopes[:arms]) + np.abs(shifts @ slopes[arms:]), axis=0)
+        return np.argsort(-sizes / np.maximum(logs.std(axis=0), 1e-6), kind="stable")
+
+
+def graphical_zinq(counts: TableLike, samples: int = 100, **options: Any) -> Simulation:
+    """`ZINQ.of(counts, ...).simulate(samples, ...)` in one call, with the keywords of both."""
+    own = {x: options.pop(x) for x in list(options) if x in ZINQ.simulate.__annotations__}
+    return ZINQ.of(counts, **options).simulate(samples, **own)
+
+
+def zinq(counts: TableLike, samples: int = 100, **options: Any) -> Simulation:
+    """As `graphical_zinq`, but the treatment does not move the mediators."""
+    return graphical_zinq(counts, samples, graphical=False, **options)
+
+
+def _standardised(terms: np.ndarray) -> np.ndarray:
+    """Constant columns become zero."""
+    centred = terms - terms.mean(axis=0)
+    sds = centred.std(axis=0)
+    return centred / np.where(sds > 1e-12 * np.abs(terms).max(axis=0), sds, np.inf)
