@@ -5,6 +5,7 @@ from .data.tables import read_counts as read_counts
 from .data.tables import read_measurements as read_measurements
 from .data.tables import read_metadata as read_metadata
 from .data.taxonomy import read_taxonomy as read_taxonomy
+from .inference.comparison import compare as compare
 from .inference.convergence import ConvergenceWarning as ConvergenceWarning
 from .models.bnr.model import BNR as BNR
 from .models.mediation.model import LNMMediation as LNMMediation
@@ -15,5 +16,6 @@ from .models.registry import load as load
 from .models.registry import register as register
 from .models.rgm.model import RGM as RGM
 from .report import write_report as write_report
+from .sim.calibration import calibrate as calibrate
 from .sim.studies import study as study
 from .version import __version__ as __version__

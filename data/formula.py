@@ -37,6 +37,9 @@ class Design:
         references = ", ".join(f"{name} = {x.cat.categories[0]}" for name, x in factors.items())
         return self.formula + (f" (reference levels: {references})" if references else "")
 
+    def rows(self, places: np.ndarray) -> "Design":
+        return Design(self.formula, self.matrix.iloc[places], self.covariates.iloc[places])
+
     def at(self, metadata: pd.DataFrame) -> pd.DataFrame:
         """The design matrix of new samples, with this one's levels, centres and knots."""
         covariates = {name: _like(metadata, known) for name, known in self.covariates.items()}

@@ -18,6 +18,7 @@ from biomezoo.inference.inputs import Inputs
 from biomezoo.inference.kernel import Draws, Kernel, Program
 from biomezoo.inference.progress import progress_bar
 from biomezoo.inference.settings import RunRecord, Settings
+from biomezoo.inference.validation import Validation
 
 if TYPE_CHECKING:
     from biomezoo.inference.numpyro_kernel import NumpyroKernel
@@ -63,6 +64,19 @@ class Model[F: Fit](ABC):
     def approximation(self) -> tuple[Kernel, Any]:
         """A kernel that draws from Laplace's approximation, and its data."""
         raise InputError(f"Laplace's method is for pibble and orthus, not {self.name}.")
+
+    def validation(self) -> Validation:
+        """What `compare` and `calibrate` need."""
+        raise InputError(
+            f"{self.name} defines no validation(), so it cannot be compared or calibrated."
+        )
+
+    @classmethod
+    def of(cls, *parts: Any) -> Self:
+        """A model from parts that are already checked: the arguments of its `_set`."""
+        model = cls.__new__(cls)
+        model._set(*parts)  # type: ignore[attr-defined]
+        return model
 
     def fit(
         self,

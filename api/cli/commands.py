@@ -138,7 +138,7 @@ def report(
     overwrite: Overwrite = False,
 ) -> None:
     """Write the HTML report of a saved fit."""
-    path = fit / "fit.nc" if fit.is_dir() else fit
+    path = _fit_file(fit)
     target = out or path.with_name("report.html")
     if target.exists() and not overwrite:
         raise InputError(f"{target}: already exists. Pass --overwrite, or choose another --out.")
@@ -170,6 +170,51 @@ def study(
         typer.echo(f"  {repr(reason)[1:-1]}", err=True)
     if len(troubled):
         raise typer.Exit(NOT_CONVERGED)
+
+
+@app.command()
+def compare(
+    fits: Annotated[
+        list[str],
+        typer.Argument(
+            help="Saved fits or their folders. NAME=A,B makes one model of separate fits.",
+            metavar="[NAME=]FIT...",
+        ),
+    ],
+    out: Annotated[
+        Path | None, typer.Option(help="A folder for the tables.", metavar="DIR")
+    ] = None,
+    method: Annotated[str, typer.Option(help="'auto', 'psis' or 'kfold'.")] = "auto",
+    folds: Annotated[int, typer.Option(help="The number of refits of each model.")] = 10,
+    draws: Annotated[int, typer.Option(help="Posterior draws to average over.")] = 400,
+    seed: Seed = 0,
+    overwrite: Overwrite = False,
+) -> None:
+    """Rank fits of the same data by how well they predict held-out samples."""
+    from biomezoo.data.files import write_table
+
+    names = {"comparison.csv": "table", "comparison_pointwise.csv": "pointwise"}
+    if out and not overwrite and any((out / name).exists() for name in names):
+        raise InputError(f"{out}: already holds a comparison. Pass --overwrite, or change --out.")
+    candidates = dict(map(_candidate, fits))
+    if len(candidates) < len(fits):
+        raise InputError("Two fits have the same name. Write NAME=FIT to tell them apart.")
+    result = biomezoo.compare(candidates, method=method, folds=folds, draws=draws, seed=seed)
+    typer.echo(repr(result))
+    for name, table in names.items() if out else ():
+        write_table(getattr(result, table), out / name)  # type: ignore[operator]
+    if result.warnings:
+        raise typer.Exit(NOT_CONVERGED)
+
+
+def _candidate(word: str) -> tuple[str, list[Any]]:
+    name, _, paths = (word, "", "") if Path(word).exists() else word.partition("=")
+    parts = [name] if not paths else [paths] if Path(paths).exists() else paths.split(",")
+    return name, [biomezoo.load(_fit_file(Path(part))) for part in parts]
+
+
+def _fit_file(path: Path) -> Path:
+    return path / "fit.nc" if path.is_dir() else path
 
 
 def _refuse_to_replace(folder: Path, overwrite: bool) -> None:

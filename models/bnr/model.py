@@ -21,6 +21,7 @@ from biomezoo.inference.model import Model
 from biomezoo.inference.resources import require_memory, usable_cores
 from biomezoo.inference.stored_tables import design_from, design_inputs, to_array, to_frame
 from biomezoo.inference.summary import by_quantity
+from biomezoo.inference.validation import Validation
 from biomezoo.models.bnr.kernel import KERNELS, Units, prepare
 from biomezoo.models.bnr.prior import EDGE_VARIANCE, resolve_prior
 from biomezoo.models.bnr.results import BNRFit
@@ -155,6 +156,11 @@ class BNR(Model[BNRFit]):
             f"vary, {self.main_effects} main effects, {study.response.name} {study.design}"
         )
 
+    def validation(self) -> Validation:
+        from biomezoo.models.bnr.validation import BNRValidation
+
+        return BNRValidation(self)
+
     def monitor(self, draws: Draws, seed: int) -> list[Monitored]:
         def group(kind: str, name: str, dim: str, **judged: bool) -> Monitored:
             names = [f"{kind}[{label}]" for label in self.coords[dim]]
@@ -217,9 +223,7 @@ class BNR(Model[BNRFit]):
         )
         prior = Prior(**{k: x if x is None else np.array(x) for k, x in variant["prior"].items()})
         units = Units(*map(np.float64, settings["units"]))
-        model = cls.__new__(cls)
-        model._set(study, stored["used_columns"], units, prior, variant["main_effects"])
-        return model
+        return cls.of(study, stored["used_columns"], units, prior, variant["main_effects"])
 
 
 def _standardise(study: NetworkStudy, tied: bool) -> tuple[np.ndarray, Units]:

@@ -3,12 +3,14 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+import numpyro
 import pandas as pd
 from jax import Array
 from numpyro import handlers
 
 from biomezoo.data.community import Community
-from biomezoo.inference.kernel import Program, full_precision
+from biomezoo.inference.forwards import draw_sites
+from biomezoo.inference.kernel import Draws, Program, full_precision
 from biomezoo.models.mediation import program
 from biomezoo.models.mediation.problem import Problem, recorded
 from biomezoo.models.shared.predictive_checks import check_table
@@ -27,26 +29,37 @@ def replicated_checks(
     return check_table(community, responses, np.random.default_rng(seed))
 
 
+def prior_sites(problem: Problem, seed: int) -> tuple[Draws, np.ndarray]:
+    """One draw from the prior, as a fit records it, and its rows' responses."""
+    with full_precision():
+        return jax.device_get(_one_draw(jax.random.key(seed), problem._replace(mediators=None)))
+
+
+@jax.jit
+def _one_draw(key: Array, problem: Problem) -> tuple[dict[str, Array], Array]:
+    sites = draw_sites(key, _responses, problem)
+    return recorded(sites, problem), sites["responses"]
+
+
 @jax.jit
 def _forwards(keys: Array, parameters: dict[str, Array], problem: Problem) -> Array:
-    def responses() -> Array:
-        mediators = program.mediators(problem)
-        logits, _ = program.present_taxa(problem, program.log_abundances(problem, mediators))
-        in_units = problem.units.mediator_means + problem.units.mediator_sds * mediators
-        return jnp.hstack([logits, problem.by_row(in_units)])
-
     def draw(given: tuple[Array, dict[str, Array]]) -> Array:
-        return handlers.substitute(handlers.seed(responses, given[0]), given[1])()
+        return draw_sites(given[0], handlers.substitute(_responses, given[1]), problem)["responses"]
 
     return jax.lax.map(draw, (keys, parameters))
 
 
-def _start(key: Array, problem: Problem) -> dict[str, Array]:
-    def latents() -> None:
-        program.log_abundances(problem, program.mediators(problem))
+def _responses(problem: Problem) -> None:
+    """The program up to its counts: each row's log abundances, then its mediators."""
+    mediators = program.mediators(problem)
+    logits, _ = program.present_taxa(problem, program.log_abundances(problem, mediators))
+    in_units = problem.units.mediator_means + problem.units.mediator_sds * mediators
+    numpyro.deterministic("responses", jnp.hstack([logits, problem.by_row(in_units)]))
 
-    trace = handlers.trace(handlers.seed(latents, key)).get_trace()
-    sites = {name: site["value"] for name, site in trace.items() if not site["is_observed"]}
+
+def _start(key: Array, problem: Problem) -> dict[str, Array]:
+    drawn = draw_sites(key, _responses, problem)
+    sites = {k: x for k, x in drawn.items() if k not in ("mediators", "present", "responses")}
     logs, place = jnp.log(problem.counts + 0.5), problem.shape.reference
     if place is not None:
         logs = jnp.delete(logs - logs[:, place, None], place, axis=1)

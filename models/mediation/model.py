@@ -19,6 +19,7 @@ from biomezoo.inference.inputs import Inputs
 from biomezoo.inference.kernel import Draws, Program
 from biomezoo.inference.model import Model
 from biomezoo.inference.summary import by_quantity
+from biomezoo.inference.validation import Validation
 from biomezoo.models.mediation.effects import effect_keys, linear_effects
 from biomezoo.models.mediation.kernel import KERNEL
 from biomezoo.models.mediation.outcome import prepare_outcome
@@ -102,10 +103,17 @@ class LNMMediation(Model[MediationFit]):
         }
         self._set(study, components, resolve_prior(prior))
 
-    def _set(self, study: MediationStudy, components: dict[str, Any], prior: Prior) -> None:
+    def _set(
+        self,
+        study: MediationStudy,
+        components: dict[str, Any],
+        prior: Prior,
+        units: Units | None = None,
+    ) -> None:
+        """`units` are those of an earlier model, whose standardisation of mediators is kept."""
         self.study, self.components, self.prior = study, components, prior
         self.community, self.notes = study.community, study.community.notes
-        self.problem = _problem(study, components, prior)
+        self.problem = _problem(study, components, prior, units)
         self.data = prepare_outcome(self.problem)
         taxa, mediators = list(self.community.counts), list(self.community.gaussian)
         self.effect_keys = effect_keys(study.treatment.cat.categories, mediators)
@@ -153,22 +161,34 @@ class LNMMediation(Model[MediationFit]):
 
         return PROGRAM, self.problem
 
+    def validation(self) -> Validation:
+        from biomezoo.models.mediation.validation import MediationValidation
+
+        return MediationValidation(self)
+
     def monitor(self, draws: Draws, seed: int) -> list[Monitored]:
         coords, keys = self.coords, self.effect_keys
         # Direct effects are coefficients, and one mediator's effect is that of all.
         is_new = (keys["effect"] != "direct") & (
             (keys["mediator"] == "all") | (len(coords["mediator"]) > 1)
         )
-        effects = [f"{x.effect}[{x.treatment}, {x.mediator}]" for x in keys[is_new].itertuples()]
+        effects = [f"{x.effect}[{x.treatment}, {x.mediator}, " for x in keys[is_new].itertuples()]
 
         def group(rows: list[str], columns: list[str], values: np.ndarray) -> Monitored:
-            return Monitored([f"{a} on {b}" for a in rows for b in columns], by_quantity(values))
+            return Monitored([f"{a}{b}]" for a in rows for b in columns], by_quantity(values))
 
         groups = [
-            group(coords["term"], coords["taxon"], draws["coefficients"]),
-            group(coords["mediator_term"], coords["mediator"], draws["mediator_coefficients"]),
-            group(effects, coords["taxon"], linear_effects(draws, self.study, "clr")[:, :, is_new]),
+            group(
+                [f"{kind}[{term}, " for term in coords[terms]], coords[columns], draws[f"{kind}s"]
+            )
+            for kind, terms, columns in (
+                ("coefficient", "term", "taxon"),
+                ("mediator_coefficient", "mediator_term", "mediator"),
+            )
         ]
+        groups.append(
+            group(effects, coords["taxon"], linear_effects(draws, self.study, "clr")[:, :, is_new])
+        )
         for name, (taxa, values) in taxon_parameters(draws, self).items():
             groups.append(Monitored([f"{name}[{taxon}]" for taxon in taxa], by_quantity(values)))
         if "loadings" in draws:
@@ -214,19 +234,19 @@ class LNMMediation(Model[MediationFit]):
             rows.get("specimens"),
             rows["is_follow_up"].astype(bool) if "is_follow_up" in rows else None,
         )
-        model = cls.__new__(cls)
         prior = Prior(**{name: np.float64(value) for name, value in variant["prior"].items()})
-        model._set(study, variant["components"], prior)
-        return model
+        return cls.of(study, variant["components"], prior)
 
 
-def _problem(study: MediationStudy, components: dict[str, Any], prior: Prior) -> Problem:
+def _problem(
+    study: MediationStudy, components: dict[str, Any], prior: Prior, units: Units | None
+) -> Problem:
     community, first = study.community, study.first_rows
     terms, subjects = study.terms.to_numpy(float), community.subjects
     covariates, arms, mediators = np.split(
         terms, np.cumsum([study.covariates.shape[1], study.arms.shape[1]]), axis=1
     )
-    means, sds = mediators.mean(axis=0), mediators.std(axis=0)
+    means, sds = units[1:] if units else (mediators.mean(axis=0), mediators.std(axis=0))
     standardised = (
         _orthogonal_from_constant(covariates),
         arms - arms.mean(axis=0),

@@ -11,7 +11,6 @@ import pandas as pd
 
 from biomezoo.data.errors import InputError, require_known
 from biomezoo.data.tables import TableLike
-from biomezoo.inference.convergence import spread
 from biomezoo.inference.fit import Explorer, Fit, Result
 from biomezoo.inference.selection import (
     DEFAULT_FDR,
@@ -21,6 +20,7 @@ from biomezoo.inference.selection import (
     select,
 )
 from biomezoo.inference.summary import by_quantity, labelled
+from biomezoo.inference.validation import evenly
 from biomezoo.models.mediation import counterfactuals, effects, figures
 from biomezoo.models.mediation.population import mean_proportions
 from biomezoo.models.mediation.problem import PARAMETERS
@@ -31,6 +31,8 @@ from biomezoo.models.shared.regression_figures import check_result
 from biomezoo.models.shared.responses import Responses
 
 _HELD_AT = {None: 0.5, "control": 0.0, "treatment": 1.0}
+# Mean proportions hang on the tails of a few variable taxa, whose errors move all the others.
+_SMALL_SHARE = 0.4
 _FAMILY = ["effect", "mediator", "treatment", "scale"]
 
 
@@ -146,11 +148,11 @@ class MediationFit(Fit):
         """
         from biomezoo.models.mediation.cross_check import replicated_checks
 
-        chains, length = self.draws["coefficients"].shape[:2]
-        chosen = divmod(spread(chains * length, max(draws, 1)), length)
-        parameters = {name: self.draws[name][chosen] for name in PARAMETERS if name in self.draws}
+        kept = evenly({x: self.draws[x] for x in PARAMETERS if x in self.draws}, max(draws, 1))
         model, seed = self.model, self.settings.seed
-        table = replicated_checks(model.community, model.problem, parameters, len(chosen[0]), seed)
+        table = replicated_checks(
+            model.community, model.problem, kept, len(kept["residual_sd"]), seed
+        )
         return self.finished_table(table)
 
     def results(self, fdr: float = DEFAULT_FDR) -> list[Result]:
@@ -189,8 +191,9 @@ class MediationFit(Fit):
             draws = effects.linear_effects(self.draws, study, scale)
         rows = kinds.loc[kinds.index.repeat(taxa)].to_dict("list")
         keys = {"effect": rows.pop("effect"), "mediator": rows.pop("mediator"), "scale": scale}
-        small = np.tile(unit, len(kinds)) * (SMALL_EFFECT if delta is None else delta)
-        margins = np.repeat(self._margins(kinds) * (delta is None), taxa)
+        usual = _SMALL_SHARE if scale == "proportion" else SMALL_EFFECT
+        small = np.tile(unit, len(kinds)) * (usual if delta is None else delta)
+        margins = np.repeat(self._margins(kinds, scale) * (delta is None), taxa)
 
         def least(sd: np.ndarray, rows: slice) -> np.ndarray:
             return np.maximum(small[rows], margins[rows] * sd)
@@ -198,7 +201,8 @@ class MediationFit(Fit):
         keys |= self._taxon_keys(len(kinds)) | rows
         return labelled(keys, by_quantity(draws), least if judged else None)
 
-    def _margins(self, kinds: pd.DataFrame) -> np.ndarray:
+    def _margins(self, kinds: pd.DataFrame, scale: str) -> np.ndarray:
         """In posterior sds. The sparse prior is no guard against chance changes in mediators."""
         margin = chance_margin(self.model.study.arms.shape[1] * len(self.model.coords["mediator"]))
-        return np.where(kinds["effect"] == "direct", 0, margin)
+        least = float(scale == "proportion")
+        return np.where(kinds["effect"] == "direct", least, max(margin, least))

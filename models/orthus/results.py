@@ -86,7 +86,7 @@ class OrthusFit(RegressionFit):
         table = new_counts(self.model.community, counts)
         rows, responses = self._rows_of(table, metadata), self._responses("clr", None)
         values = features_given_counts(
-            self._joint_draws(draws), rows, table.to_numpy(), self._generator()
+            self.joint_draws(draws), rows, table.to_numpy(), self._generator()
         )
         return self.finished_table(
             sample_table(values[None], table.index, responses, "feature", responses.taxa)
@@ -106,7 +106,7 @@ class OrthusFit(RegressionFit):
         rows = self._rows_of(table, metadata)
         values = [
             taxa_given_features(x, rows, table.to_numpy(), generator)
-            for x in self._joint_draws(draws)
+            for x in self.joint_draws(draws)
         ]
         return self._samples(np.array([values]), table.index, coordinates, reference, "taxon")
 
@@ -125,7 +125,7 @@ class OrthusFit(RegressionFit):
             freedom = len(self.model.problem.design) - len(self.model.coords["term"])
             roots = (
                 by_chance(posterior, x.root, taxa, freedom, generator)
-                for x in self._joint_draws(_CHANCE_DRAWS)
+                for x in self.joint_draws(_CHANCE_DRAWS)
             )
             table["chance"] = np.mean(
                 [canonical(root, taxa, components)[0] for root in roots], axis=0
@@ -165,7 +165,7 @@ class OrthusFit(RegressionFit):
         if components < 1:
             raise InputError(f"components must be at least 1, not {components}.")
         taxa = len(self.model.coords["taxon"])
-        found = [canonical(x.root, taxa, components) for x in self._joint_draws(draws)]
+        found = [canonical(x.root, taxa, components) for x in self.joint_draws(draws)]
         return np.array([x[0] for x in found]), np.array([x[1] for x in found])
 
     def _rows_of(self, table: pd.DataFrame, metadata: TableLike | None) -> Rows:

@@ -19,6 +19,7 @@ from biomezoo.inference.model import Model
 from biomezoo.inference.resources import require_memory
 from biomezoo.inference.stored_tables import design_from, design_inputs, to_array, to_frame
 from biomezoo.inference.summary import by_quantity
+from biomezoo.inference.validation import Validation
 from biomezoo.models.rgm.adjustment import gaussian_scatters, whitened_design
 from biomezoo.models.rgm.draws import edge_chances, similarity_draws
 from biomezoo.models.rgm.kernel import KERNELS, Data, prepare
@@ -161,13 +162,22 @@ class RGM(Model[RGMFit]):
             + f", {self.link} link{adjusted}"
         )
 
+    def validation(self) -> Validation:
+        from biomezoo.models.rgm.validation import RGMValidation
+
+        return RGMValidation(self)
+
     def monitor(self, draws: Draws, seed: int) -> list[Monitored]:
         environments, edges = self.coords["environment"], self.coords["edge"]
         informed = self.is_informed.ravel()
         names = np.array([f"[{k}: {edge}]" for k in environments for edge in edges], object)
         pairs = zip(*np.triu_indices(len(environments), 1), strict=True)
+        indicators = []
+        if "chance_totals" in draws:  # A simulated truth has none.
+            chances = edge_chances(draws)[informed]
+            indicators.append(Monitored("edge" + names[informed], chances, is_indicator=True))
         return [
-            Monitored("edge" + names[informed], edge_chances(draws)[informed], is_indicator=True),
+            *indicators,
             Monitored(
                 "partial_correlation" + names,
                 by_quantity(draws["partial_correlations"]),
@@ -235,9 +245,8 @@ class RGM(Model[RGMFit]):
             settings["labels"],
             tuple(settings["notes"]),
         )
-        model = cls.__new__(cls)
         given = {name: value for name, value in variant["prior"].items() if value is not None}
-        model._set(study, variant["link"], resolve_prior(given))
+        model = cls.of(study, variant["link"], resolve_prior(given))
         if settings["marginals"]:
             model.marginals = Marginals(*map(np.array, settings["marginals"]))
         return model

@@ -7,9 +7,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from numpyro import handlers
 
-from biomezoo.inference.kernel import Program, full_precision
+from biomezoo.inference.forwards import draw_sites
+from biomezoo.inference.kernel import Draws, Program, full_precision
 from biomezoo.models.shared.conjugate import Problem, to_clr
 from biomezoo.models.shared.latent_counts import prepare_cells, start_latents
 
@@ -30,13 +30,26 @@ def prior_responses(
         return np.asarray(_forwards(program, keys, unobserved))
 
 
+def prior_sites(program: Callable[..., None], problem: Problem, seed: int) -> Draws:
+    """One draw from the prior, as NUTS would record it, with any Gaussian table."""
+    with full_precision():
+        unobserved = problem._replace(gaussian=None, missing=None)
+        return jax.device_get(_one_draw(program, jax.random.key(seed), unobserved))
+
+
+@partial(jax.jit, static_argnums=0)
+def _one_draw(program: Callable[..., None], key: Array, problem: Problem) -> dict[str, Array]:
+    sites = draw_sites(key, program, problem, problem.counts.shape[1])
+    return _record(sites, problem) | {name: sites[name] for name in sites.keys() & {"gaussian"}}
+
+
 @partial(jax.jit, static_argnums=0)
 def _forwards(program: Callable[..., None], keys: Array, problem: Problem) -> Array:
     taxa = problem.counts.shape[1]
 
     def draw(key: Array) -> Array:
-        sites = handlers.trace(handlers.seed(program, key)).get_trace(problem, taxa)
-        parts = [sites[name]["value"] for name in ("log_ratios", "gaussian") if name in sites]
+        sites = draw_sites(key, program, problem, taxa)
+        parts = [sites[name] for name in ("log_ratios", "gaussian") if name in sites]
         return to_clr(jnp.hstack(parts).T, taxa).T
 
     return jax.lax.map(draw, keys)

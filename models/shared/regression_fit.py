@@ -97,9 +97,9 @@ class RegressionFit(ParameterTables):
             "Predict fewer samples at a time, or lower draws.",
         )
         if noise or as_counts:
-            values = np.array([x.simulate(rows, generator) for x in self._joint_draws(draws)])
+            values = np.array([x.simulate(rows, generator) for x in self.joint_draws(draws)])
         else:
-            values = np.array([x.means(rows) for x in self._joint_draws(draws, roots=False)])
+            values = np.array([x.means(rows) for x in self.joint_draws(draws, roots=False)])
         if not as_counts:
             return self._samples(values[None], rows.ids, coordinates, reference, "feature")
         responses = self._responses("clr", reference)
@@ -117,7 +117,7 @@ class RegressionFit(ParameterTables):
         """
         community, generator = self.model.community, self._generator()
         rows = Rows.of(community, None)
-        responses = (x.simulate(rows, generator) for x in self._joint_draws(draws))
+        responses = (x.simulate(rows, generator) for x in self.joint_draws(draws))
         return self.finished_table(check_table(community, responses, generator))
 
     def r_squared(self, *, with_subjects: bool = False, draws: int = JOINT_DRAWS) -> pd.DataFrame:
@@ -126,7 +126,7 @@ class RegressionFit(ParameterTables):
         shares = np.array(
             [
                 x.explained(design, responses.taxa, with_subjects=with_subjects)
-                for x in self._joint_draws(draws)
+                for x in self.joint_draws(draws)
             ]
         )
         keys = responses.keys("feature", np.arange(len(responses.names)))
@@ -145,7 +145,7 @@ class RegressionFit(ParameterTables):
     def _generator(self) -> np.random.Generator:
         return np.random.default_rng([self.settings.seed, 1])
 
-    def _joint_draws(self, wanted: int, *, roots: bool = True) -> Iterator[Parameters]:
+    def joint_draws(self, wanted: int, *, roots: bool = True) -> Iterator[Parameters]:
         """About `wanted` draws, spread over the chains, since whole covariances are costly."""
         if wanted < FEWEST_DRAWS:
             raise InputError(f"draws must be at least {FEWEST_DRAWS}, not {wanted}.")

@@ -18,6 +18,7 @@ from biomezoo.inference.kernel import Draws, Program
 from biomezoo.inference.model import Model
 from biomezoo.inference.resources import require_memory
 from biomezoo.inference.summary import by_quantity
+from biomezoo.inference.validation import Validation
 from biomezoo.models.shared.conjugate import ConjugatePrior, Problem
 from biomezoo.models.shared.covariance import (
     CovariancePosterior,
@@ -144,6 +145,11 @@ class RegressionModel[F: Fit](Model[F]):
             seed=seed,
         )
 
+    def validation(self) -> Validation:
+        from biomezoo.models.shared.regression_validation import RegressionValidation
+
+        return RegressionValidation(self)
+
     def monitor(self, draws: Draws, seed: int) -> list[Monitored]:
         terms, names = self.coords["term"], self.coords["feature"]
         groups = {
@@ -175,9 +181,7 @@ class RegressionModel[F: Fit](Model[F]):
     def from_inputs(cls, inputs: Inputs) -> Self:
         stored = {str(name): x.to_numpy() for name, x in inputs.groups["prior_parameters"].items()}
         prior = ConjugatePrior(*map(stored.pop, ConjugatePrior._fields))
-        model = cls.__new__(cls)
-        model._set(community_from(inputs), prior, {name: float(x) for name, x in stored.items()})
-        return model
+        return cls.of(community_from(inputs), prior, {name: float(x) for name, x in stored.items()})
 
 
 def monitored_covariances(

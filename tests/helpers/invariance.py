@@ -8,16 +8,9 @@ from dataclasses import dataclass
 
 import jax
 import numpy as np
-from numpyro import handlers
 from scipy import stats
 
 FALSE_ALARM_RATE = 0.001
-
-
-def draw_sites(key, program, *arguments):
-    """One draw of every site of a program."""
-    trace = handlers.trace(handlers.seed(program, key)).get_trace(*arguments)
-    return {name: site["value"] for name, site in trace.items() if site["type"] != "plate"}
 
 
 def repeat_steps(key, step, state, data, steps):

@@ -12,7 +12,7 @@ from biomezoo.inference.fit import Fit
 from biomezoo.inference.inputs import Inputs
 from biomezoo.inference.kernel import Kernel
 from biomezoo.inference.model import Model
-from biomezoo.inference.summary import by_quantity
+from biomezoo.inference.summary import by_quantity, labelled
 
 
 class State(NamedTuple):
@@ -42,12 +42,17 @@ def _tune(state, info, iteration, warmup):
     return state._replace(tuned=state.tuned + 1)
 
 
+class AutoregressionFit(Fit):
+    def values(self):
+        return labelled({"axis": self.model.coords["axis"]}, by_quantity(self.draws["value"]))
+
+
 class Autoregression(Model):
     """Three standard normals, sampled with a chosen autocorrelation."""
 
     name = "autoregression"
     kernel = Kernel(_init, _step, _record, _tune, thinned=frozenset({"copy"}))
-    fit_class = Fit
+    fit_class = AutoregressionFit
     dims: ClassVar = {"value": ("axis",)}
     coords: ClassVar = {"axis": ["x", "y", "z"]}
 

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 import biomezoo as bz
+from biomezoo.inference.forwards import draw_sites
 from biomezoo.inference.kernel import full_precision
 from biomezoo.models.bnr.program import bnr
 from helpers.calibration import Calibration, truth_quantiles
-from helpers.invariance import draw_sites
 
 pytestmark = pytest.mark.slow
 

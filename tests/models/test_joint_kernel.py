@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from biomezoo.inference.forwards import draw_sites
 from biomezoo.models.micore import kernel as micore_kernel
 from biomezoo.models.micore.program import micore
 from biomezoo.models.orthus.model import JOINT_KERNEL
@@ -15,7 +16,7 @@ from biomezoo.models.orthus.program import orthus
 from biomezoo.models.shared import joint, latent_counts
 from biomezoo.models.shared.conjugate import to_clr
 from helpers.conditionals import assert_same_up_to_a_constant, joint_log_density
-from helpers.invariance import draw_sites, invariance_test, repeat_steps
+from helpers.invariance import invariance_test, repeat_steps
 from helpers.regression import conjugate_posterior, make_problem, offset_of
 
 pytestmark = pytest.mark.usefixtures("float64")

@@ -10,11 +10,12 @@ import pytest
 from jax.flatten_util import ravel_pytree
 from scipy import integrate, special, stats
 
+from biomezoo.inference.forwards import draw_sites
 from biomezoo.models.mediation import kernel, mediator_updates, outcome, program, weight_updates
 from biomezoo.models.mediation.problem import covariate_sds, recorded, scale_names, slab_of
 from biomezoo.models.shared.latent_counts import log_likelihood
 from helpers.conditionals import assert_same_up_to_a_constant, joint_log_density
-from helpers.invariance import draw_sites, invariance_test, repeat_steps
+from helpers.invariance import invariance_test, repeat_steps
 from helpers.mediation import CASES, make_metadata, make_model
 
 pytestmark = pytest.mark.usefixtures("float64")

@@ -6,12 +6,12 @@ import pandas as pd
 import pytest
 
 import biomezoo as bz
+from biomezoo.inference.forwards import draw_sites
 from biomezoo.inference.kernel import full_precision
 from biomezoo.models.micore.program import micore
 from biomezoo.models.orthus.program import orthus
 from biomezoo.models.shared.conjugate import to_clr
 from helpers.calibration import Calibration, truth_quantiles
-from helpers.invariance import draw_sites
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::biomezoo.ConvergenceWarning")]
 

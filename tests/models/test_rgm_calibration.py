@@ -7,13 +7,13 @@ import pytest
 from scipy import stats
 
 import biomezoo as bz
+from biomezoo.inference.forwards import draw_sites
 from biomezoo.inference.kernel import full_precision
 from biomezoo.models.rgm.latent_network import EdgeCovariates
 from biomezoo.models.rgm.prior import resolve_prior
 from biomezoo.models.rgm.program import Problem, rgm
 from biomezoo.sim.graphs import weibull_counts
 from helpers.calibration import Calibration
-from helpers.invariance import draw_sites
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::biomezoo.ConvergenceWarning")]
 

@@ -12,6 +12,7 @@ from numpyro import handlers
 from scipy import stats
 from scipy.special import logsumexp
 
+from biomezoo.inference.forwards import draw_sites
 from biomezoo.models.rgm import g_wishart, kernel, node_update
 from biomezoo.models.rgm.copula import Intervals, Scores
 from biomezoo.models.rgm.latent_network import EdgeCovariates, Network, edge_log_odds, likelihood_of
@@ -21,7 +22,7 @@ from biomezoo.models.rgm.program import Problem, rgm
 from biomezoo.models.rgm.weibull import regression
 from helpers.conditionals import assert_same_up_to_a_constant, joint_log_density
 from helpers.graphs import log_wishart_constant
-from helpers.invariance import draw_sites, invariance_test, repeat_steps
+from helpers.invariance import invariance_test, repeat_steps
 
 pytestmark = pytest.mark.usefixtures("float64")
 
