@@ -12,7 +12,7 @@ from scipy.special import expit
 LEVELS = np.r_[0.01, np.arange(1, 20) / 20, 0.99]
 _RIDGE = 1.0
 _NEWTON_STEPS = 25
-_SMOOTHING = np.geomspace(0.3, 1e-3, 40)  # Of |residual|, in the response's sds.
+_SMOOTHING = np.geomspace(0.03, 1e-3, 60)  # Of |residual|, in the response's sds.
 
 
 class Quantiles(NamedTuple):
@@ -30,7 +30,10 @@ class Quantiles(NamedTuple):
             if used.any():
                 rows, values = design[used], response[used]
                 unit, pairs = values.std() or 1, _pairs(rows)
-                coefficients[:, 0] = np.quantile(values, LEVELS)
+                coefficients += np.linalg.solve(
+                    rows.T @ rows + _penalty(terms, ridge), rows.T @ values
+                )
+                coefficients[:, 0] += np.quantile(values - rows @ coefficients[0], LEVELS)
                 tilt = np.outer(2 * LEVELS - 1, rows.sum(axis=0))
                 for smoothing in unit * _SMOOTHING:
                     weights = 1 / (smoothing + np.abs(values - coefficients @ rows.T))
