@@ -1,7 +1,9 @@
 from . import sim as sim
+from .data.counts import aggregate_taxa as aggregate_taxa
+from .data.counts import read_counts as read_counts
 from .data.errors import InputError as InputError
 from .data.filtering import merge_rare_taxa as merge_rare_taxa
-from .data.tables import read_counts as read_counts
+from .data.inspection import inspect as inspect
 from .data.tables import read_measurements as read_measurements
 from .data.tables import read_metadata as read_metadata
 from .data.taxonomy import read_taxonomy as read_taxonomy

@@ -1,4 +1,4 @@
-"""How often does `compare` put the generating model first?
+"""How often does `compare` put the generating model first, and choose it?
 
 Usage: python benchmarks/comparison_accuracy.py [FAMILY ...] [--sets N]
 """
@@ -8,6 +8,8 @@ import time
 import warnings
 
 import biomezoo as bz
+
+_FIRST_SEED = 10  # The rule for `choice` was settled on seeds 0 to 9.
 
 
 def pibble(seed: int) -> dict:
@@ -34,7 +36,7 @@ def mediation(seed: int) -> dict:
 
 
 def bnr(seed: int) -> dict:
-    inputs = bz.sim.bnr("additive", 100, 12, present=6, influential=0.5, seed=seed).inputs
+    inputs = bz.sim.bnr("additive", 300, 12, present=6, influential=0.5, seed=seed).inputs
     edges = inputs["networks"].query("node_a != node_b")
     return {
         "free": bz.BNR(**inputs),
@@ -65,8 +67,8 @@ def main() -> None:
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", bz.ConvergenceWarning)
     for name in arguments.families:
-        wins = 0
-        for seed in range(arguments.sets):
+        wins = chosen = 0
+        for seed in range(_FIRST_SEED, _FIRST_SEED + arguments.sets):
             fits = {
                 label: [x.fit() for x in model] if isinstance(model, list) else model.fit()
                 for label, model in FAMILIES[name](seed).items()
@@ -75,11 +77,12 @@ def main() -> None:
             result = bz.compare(fits)
             gaps = result.table.set_index("model")["difference"].round(1)
             wins += gaps.index[0] == true
+            chosen += result.choice == true
             cost = f"{time.process_time() - started:.0f} CPU s"
             print(
                 name, true, gaps.to_dict(), result.method, cost, result.warnings or "", flush=True
             )
-        print(f"{name}: the generating model came first in {wins} of {arguments.sets}", flush=True)
+        print(f"{name}: of {arguments.sets}, first in {wins} and chosen in {chosen}", flush=True)
 
 
 if __name__ == "__main__":

@@ -7,14 +7,7 @@ import pandas as pd
 from biomezoo.data.errors import InputError, listing
 from biomezoo.data.tables import are_positions, has_ids, source_of
 
-
-def orient_counts(
-    counts: pd.DataFrame, sample_ids: pd.Index, taxa_are_rows: bool | None
-) -> pd.DataFrame:
-    """Put samples in rows: as told, or else by which axis holds some of `sample_ids`."""
-    if taxa_are_rows is None:
-        return orient(counts, sample_ids)
-    return counts.T if taxa_are_rows else counts
+_MOST_COLUMNS_SEARCHED = 200
 
 
 def orient(table: pd.DataFrame, sample_ids: pd.Index) -> pd.DataFrame:
@@ -50,13 +43,13 @@ def rows_for(samples: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
     if len(absent):
         raise InputError(
             f"{source_of(table)}: no row for {len(absent)} of the {len(samples)} samples in "
-            f"{source_of(samples)}: {listing(absent)}. {_likely_cause(samples, table, absent)}"
+            f"{source_of(samples)}: {listing(absent)}. {likely_cause(samples, table, absent)}"
         )
     return table.loc[samples.index]
 
 
-def _likely_cause(samples: pd.DataFrame, table: pd.DataFrame, absent: pd.Index) -> str:
-    for column in table.columns:
+def likely_cause(samples: pd.DataFrame, table: pd.DataFrame, absent: pd.Index) -> str:
+    for column in table.columns[:_MOST_COLUMNS_SEARCHED]:
         if samples.index.isin(table[column].astype(str)).all():
             return f"Its column {column!r} holds these ids: make that the first column (the index)."
     if len(samples.columns) and samples.columns.isin(table.index).all():
@@ -66,6 +59,12 @@ def _likely_cause(samples: pd.DataFrame, table: pd.DataFrame, absent: pd.Index) 
         return (
             "R seems to have changed the ids (an X in front, dots for dashes). Read and save "
             "the table in R with check.names = FALSE."
+        )
+    numbers = [pd.to_numeric(ids, errors="coerce").dropna() for ids in (absent, table.index)]
+    if numbers[0].isin(numbers[1]).any():
+        return (
+            "The ids agree as numbers but not as text, so a spreadsheet or R seems to have dropped "
+            "zeros from one table's (01 to 1, or 1.10 to 1.1). Save that column as text."
         )
     return f"Its ids look like {listing(table.index, most=2)}. Add the rows or remove the samples."
 

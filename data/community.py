@@ -2,23 +2,16 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TypedDict
+from typing import Unpack
 
 import pandas as pd
 
-from biomezoo.data.align import orient, orient_counts, rows_for, with_ids_of
+from biomezoo.data.align import orient, rows_for
 from biomezoo.data.errors import InputError, listing
-from biomezoo.data.filtering import merge_rare_taxa, merging_note
 from biomezoo.data.formula import Design, build_design, factor_column
-from biomezoo.data.tables import (
-    TableLike,
-    as_counts,
-    as_measurements,
-    as_metadata,
-    has_ids,
-    source_of,
-)
-from biomezoo.data.taxonomy import as_taxonomy, taxon_labels
+from biomezoo.data.formula_syntax import formula_columns
+from biomezoo.data.samples import CountOptions, Samples, load_samples
+from biomezoo.data.tables import TableLike, as_measurements, has_ids, source_of
 
 
 @dataclass(frozen=True)
@@ -35,45 +28,47 @@ class Community:
     subjects: pd.Series | None
 
 
-class CommunityOptions(TypedDict, total=False):
-    """The keywords of `assemble`, which the count models pass on."""
+class CommunityOptions(CountOptions, total=False):
+    """The keywords that the count models share."""
 
-    metadata: TableLike | None
     formula: str | None
     group: str | None
     reference_level: Mapping[str, object] | None
-    taxonomy: TableLike | None
-    taxa_are_rows: bool | None
-    min_prevalence: float | None
 
 
 def assemble(
-    counts: TableLike,
-    gaussian: TableLike | None = None,
-    *,
-    metadata: TableLike | None = None,
-    formula: str | None = None,
-    group: str | None = None,
-    reference_level: Mapping[str, object] | None = None,
-    taxonomy: TableLike | None = None,
-    taxa_are_rows: bool | None = None,
-    min_prevalence: float | None = None,
+    counts: TableLike, gaussian: TableLike | None = None, **options: Unpack[CommunityOptions]
 ) -> Community:
-    """Check, orient and join the tables, then merge rare taxa."""
-    given = as_counts(counts)
-    covariates = None if metadata is None else as_metadata(metadata)
+    """Check, orient, filter and join the tables."""
     measured = None if gaussian is None else as_measurements(gaussian, "gaussian", gaps=True)
+    samples = load_samples(
+        counts, options, lambda metadata: columns_used(metadata, options), measured
+    )
+    return community_of(samples, measured, options)
 
-    table = orient_counts(given, _known_sample_ids(covariates, measured), taxa_are_rows)
-    notes = [] if table is given else [f"Taxa are in the rows of {source_of(table)}."]
-    table = with_ids_of(table, covariates, measured)
-    if covariates is not None:
-        covariates = rows_for(table, covariates)
+
+def columns_used(metadata: pd.DataFrame, options: CommunityOptions) -> list[str | None]:
+    return [*formula_columns(options.get("formula"), metadata.columns), options.get("group")]
+
+
+def community_of(
+    samples: Samples, measured: pd.DataFrame | None, options: CommunityOptions
+) -> Community:
+    samples = samples.with_rare_merged(options.get("min_prevalence"))
+    table, covariates, notes = samples.counts.dense(), samples.metadata, list(samples.notes)
     if measured is None:
         measured = pd.DataFrame(index=table.index)
     else:
-        measured, unused = _join_measurements(table, orient(measured, table.index))
-        if unused:
+        measured = orient(measured, table.index)
+        if not (has_ids(measured) and has_ids(samples.given)):
+            measured = rows_for(samples.given, measured)
+        unused = measured.index.difference(samples.given.index)
+        measured = _varying(
+            measured.loc[table.index]
+            if measured.index.equals(samples.given.index)
+            else rows_for(table, measured)
+        )
+        if len(unused):
             notes.append(f"Rows of {source_of(measured)} with no counts: {listing(unused)}.")
 
     if gaps := measured.isna().to_numpy().sum():
@@ -81,16 +76,15 @@ def assemble(
             f"{gaps:,} missing values of {source_of(measured)} are sampled as missing at random."
         )
 
-    if min_prevalence is not None:
-        taxa = table.columns
-        table = merge_rare_taxa(table, min_prevalence)
-        notes.append(merging_note(taxa, table.columns, min_prevalence))
     notes += _check_composition(table)
     _check_names_differ(table, measured)
-    design = build_design(formula, covariates, table.index, reference_level)
-    labels = {} if taxonomy is None else taxon_labels(table.columns, as_taxonomy(taxonomy))
-    subjects = None if group is None else _subjects(covariates, group, design)
-    return Community(table, measured, design, labels, tuple(notes), subjects)
+    design = build_design(
+        options.get("formula"), covariates, table.index, options.get("reference_level")
+    )
+    subjects = (
+        None if (group := options.get("group")) is None else _subjects(covariates, group, design)
+    )
+    return Community(table, measured, design, samples.labels, tuple(notes), subjects)
 
 
 def _subjects(covariates: pd.DataFrame | None, group: str, design: Design) -> pd.Series:
@@ -108,26 +102,14 @@ def _subjects(covariates: pd.DataFrame | None, group: str, design: Design) -> pd
     return subjects
 
 
-def _known_sample_ids(covariates: pd.DataFrame | None, measured: pd.DataFrame | None) -> pd.Index:
-    if covariates is not None and has_ids(covariates):
-        return covariates.index
-    if measured is not None and has_ids(measured):
-        return measured.index.append(measured.columns)
-    return pd.Index([])
-
-
-def _join_measurements(
-    counts: pd.DataFrame, measured: pd.DataFrame
-) -> tuple[pd.DataFrame, list[str]]:
-    joined = rows_for(counts, measured)
+def _varying(joined: pd.DataFrame) -> pd.DataFrame:
     constant = joined.columns[joined.nunique() < 2]
     if len(constant):
         raise InputError(
-            f"{source_of(measured)}: {listing(constant)} has the same value in every sample, or "
+            f"{source_of(joined)}: {listing(constant)} has the same value in every sample, or "
             "none, so it has no variance to model. Remove it."
         )
-    unused = measured.index.difference(counts.index) if len(measured) > len(counts) else []
-    return joined, list(unused)
+    return joined
 
 
 def _check_composition(counts: pd.DataFrame) -> list[str]:

@@ -48,6 +48,8 @@ def taxonomy_covariates(
     """For each rank, whether a pair has the same assigned name and the same lineage above it."""
     if isinstance(ranks, str):
         ranks = [] if ranks == "none" else [rank.strip() for rank in ranks.split(",")]
+    spelt = {str(name).casefold(): name for name in taxonomy.columns}
+    ranks = ranks and [spelt.get(rank.casefold(), rank) for rank in ranks]
     for rank in ranks or ():
         require_known(rank, taxonomy.columns, "a rank of the taxonomy")
     first, second = np.triu_indices(len(nodes), 1)

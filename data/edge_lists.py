@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from biomezoo.data.delimited import Sheet, is_missing, read_sheet
 from biomezoo.data.errors import InputError, listing
+from biomezoo.data.formats import read_sheet
+from biomezoo.data.formats.delimited import Sheet, is_missing
 from biomezoo.data.tables import is_path
 
 _COLUMN_SPELLINGS = {

@@ -2,27 +2,26 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypedDict
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
 
-from biomezoo.data.align import orient_counts, rows_for, with_ids_of
+from biomezoo.data.counts import Counted
 from biomezoo.data.edge_covariates import table_covariates, taxonomy_covariates, without_redundant
 from biomezoo.data.errors import InputError, listing
 from biomezoo.data.filtering import merge_rare_taxa, merging_note
 from biomezoo.data.formula import Design, build_design, factor_column, numeric_column
-from biomezoo.data.formula_syntax import parse_formula
+from biomezoo.data.formula_syntax import formula_columns
+from biomezoo.data.samples import CountOptions, join_samples, load_samples
 from biomezoo.data.size_factors import FEWEST_SHARED_TAXA, gmpr
+from biomezoo.data.sparse_counts import SparseCounts
 from biomezoo.data.tables import (
     TableLike,
-    as_counts,
     as_measurements,
-    as_metadata,
     refuse_cells,
     source_of,
 )
-from biomezoo.data.taxonomy import as_taxonomy, taxon_labels
 
 FEWEST_SAMPLES = 8
 
@@ -40,59 +39,57 @@ class EnvironmentStudy:
     notes: tuple[str, ...]
 
 
-class EnvironmentOptions(TypedDict, total=False):
+class EnvironmentOptions(CountOptions, total=False):
     """The keywords of `assemble_environments`."""
 
     gaussian: TableLike | None
-    metadata: TableLike | None
     environment: str | None
     edge_covariates: Any
     formula: str | None
     reference_level: Mapping[str, object] | None
     size_factors: str | None
     replicates: str | None
-    taxonomy: TableLike | None
     taxonomy_ranks: str | Sequence[str] | None
-    taxa_are_rows: bool | None
-    min_prevalence: float | None
 
 
 def assemble_environments(
-    counts: TableLike | None = None,
-    *,
-    gaussian: TableLike | None = None,
-    metadata: TableLike | None = None,
-    environment: str | None = None,
-    edge_covariates: Any = None,
-    formula: str | None = None,
-    reference_level: Mapping[str, object] | None = None,
-    size_factors: str | None = None,
-    replicates: str | None = None,
-    taxonomy: TableLike | None = None,
-    taxonomy_ranks: str | Sequence[str] | None = None,
-    taxa_are_rows: bool | None = None,
-    min_prevalence: float | None = None,
+    counts: TableLike | None = None, **options: Unpack[EnvironmentOptions]
 ) -> EnvironmentStudy:
-    if (counts is None) == (gaussian is None):
+    environment, formula = options.get("environment"), options.get("formula")
+    size_factors, replicates = options.get("size_factors"), options.get("replicates")
+    min_prevalence, wanted_ranks = options.get("min_prevalence"), options.get("taxonomy_ranks")
+    if (counts is None) == (options.get("gaussian") is None):
         raise InputError("Give either counts or gaussian, and not both.")
-    if counts is None and (size_factors or min_prevalence is not None):
-        raise InputError("size_factors and min_prevalence apply to counts only.")
-    if metadata is None and (named := environment or size_factors or replicates):
+    for_counts = "size_factors", "min_prevalence", "min_depth", "aggregate"
+    if counts is None and (given := [x for x in for_counts if options.get(x) is not None]):
+        raise InputError(f"{listing(given)} can apply to counts only.")
+
+    def used(metadata: pd.DataFrame) -> list[str | None]:
+        return [environment, *formula_columns(formula, metadata), size_factors, replicates]
+
+    if counts is None:
+        measured = as_measurements(options["gaussian"], "gaussian")
+        loaded = join_samples(
+            Counted(SparseCounts.of(measured), options.get("taxa_are_rows")), options, used
+        )
+    else:
+        loaded = load_samples(counts, options, used)
+    if loaded.metadata is None and (named := environment or size_factors or replicates):
         raise InputError(f"{named!r} names a column, so the fit needs metadata.")
-    if taxonomy is None and taxonomy_ranks is not None:
+    if loaded.taxonomy is None and wanted_ranks is not None:
         raise InputError("taxonomy_ranks needs a taxonomy.")
 
-    given = as_measurements(gaussian, "gaussian") if counts is None else as_counts(counts)
-    samples = _Samples.of(given, None if metadata is None else as_metadata(metadata), taxa_are_rows)
+    samples = _Samples(loaded.counts.dense(), loaded.metadata, loaded.notes)
     known = samples.table.columns
     if counts is not None:
         samples = samples.with_reads(size_factors)
     if replicates:
-        used = [environment, *parse_formula(formula or "~ 1").columns]
-        samples = samples.pooled(replicates, used, size_factors, average=counts is None)
+        assert samples.covariates is not None
+        shared = used(samples.covariates)[:-2]
+        samples = samples.pooled(replicates, shared, size_factors, average=counts is None)
     table, covariates, notes = samples.table, samples.covariates, list(samples.notes)
     groups = _environments(table, covariates, environment)
-    design = build_design(formula, covariates, table.index, reference_level)
+    design = build_design(formula, covariates, table.index, options.get("reference_level"))
 
     sizes = None
     if counts is not None:
@@ -106,13 +103,13 @@ def assemble_environments(
             f"{source_of(table)}: a graph needs at least two columns, and this has one."
         )
 
-    pairs, labels = [pd.DataFrame(index=range(len(nodes) * (len(nodes) - 1) // 2))], {}
-    if edge_covariates is not None:
-        pairs.append(table_covariates(edge_covariates, nodes, known))
-    if taxonomy is not None:
-        ranks = as_taxonomy(taxonomy)
-        labels = taxon_labels(nodes, ranks)
-        pairs.append(taxonomy_covariates(ranks, nodes, taxonomy_ranks))
+    pairs = [pd.DataFrame(index=range(len(nodes) * (len(nodes) - 1) // 2))]
+    if options.get("edge_covariates") is not None:
+        pairs.append(table_covariates(options["edge_covariates"], nodes, known))
+    # One that merely came with the counts must not change the model.
+    if loaded.taxonomy is not None and (options.get("taxonomy") is not None or wanted_ranks):
+        pairs.append(taxonomy_covariates(loaded.taxonomy, nodes, wanted_ranks))
+    labels = loaded.labels_for(nodes)
     of_pairs, skipped = without_redundant(pd.concat(pairs, axis=1))
     return EnvironmentStudy(table, groups, sizes, design, of_pairs, labels, (*notes, *skipped))
 
@@ -122,17 +119,6 @@ class _Samples:
     table: pd.DataFrame
     covariates: pd.DataFrame | None
     notes: tuple[str, ...]
-
-    @classmethod
-    def of(
-        cls, given: pd.DataFrame, covariates: pd.DataFrame | None, are_rows: bool | None
-    ) -> "_Samples":
-        table = orient_counts(
-            given, pd.Index([]) if covariates is None else covariates.index, are_rows
-        )
-        notes = () if table is given else (f"Samples are in the columns of {source_of(table)}.",)
-        table = with_ids_of(table, covariates)
-        return cls(table, None if covariates is None else rows_for(table, covariates), notes)
 
     def with_reads(self, sizes: str | None) -> "_Samples":
         """Beside a known library size, a row of zeros is data. Otherwise it has no size."""

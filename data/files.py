@@ -10,6 +10,7 @@ import pandas as pd
 from bs4.dammit import UnicodeDammit
 
 from biomezoo.data.errors import InputError
+from biomezoo.data.limits import MOST_TEXT_BYTES, check_bytes
 
 type PathLike = str | os.PathLike[str]
 
@@ -25,13 +26,19 @@ def reading(path: PathLike) -> Iterator[None]:
         raise InputError(f"{path}: cannot be read ({error.strerror or error}).") from error
 
 
-def read_text(path: PathLike) -> str:
-    with reading(path):
-        content = Path(path).read_bytes()
+def read_text(path: PathLike, source: PathLike | None = None) -> str:
+    """`source` is the name for messages, if `path` is an unpacked copy."""
+    source = source or path
+    with reading(source), open(path, "rb") as file:
+        content = file.read(MOST_TEXT_BYTES + 1)
+    check_bytes(len(content), MOST_TEXT_BYTES, source)
     decoded = UnicodeDammit(content, user_encodings=["utf-8", "cp1252"])
     text = decoded.unicode_markup or ""
     if "\0" in text or (text and decoded.contains_replacement_characters):
-        raise InputError(f"{path}: is not a text file. Save it as CSV or TSV in UTF-8.")
+        raise InputError(
+            f"{source}: is not a text file. Save it as CSV or TSV in UTF-8, or give it the "
+            "ending of its format, such as .xlsx or .biom."
+        )
     return unicodedata.normalize("NFC", text)  # So that an accent has one spelling.
 
 
@@ -57,12 +64,13 @@ def write_text(text: str, path: PathLike) -> None:
 
 def write_table(table: pd.DataFrame, path: PathLike) -> None:
     """Write a result table as CSV, with `'` before names that a spreadsheet would evaluate."""
-    names = table.select_dtypes(exclude=["number", "bool"]).astype("category")
+    names = table.select_dtypes(exclude=["number", "bool"]).astype("string").astype("category")
     guarded = {
-        column: values.cat.rename_categories(
-            values.cat.categories.astype(str).str.replace(_SPREADSHEET_FORMULA, r"'\1", regex=True)
-        )
-        for column, values in names.items()
+        column: x.cat.rename_categories(_as_text(x.cat.categories)) for column, x in names.items()
     }
     with replacing(path) as scratch:
-        table.assign(**guarded).to_csv(scratch, index=False)
+        table.assign(**guarded).to_csv(scratch, index=False, header=list(_as_text(table.columns)))
+
+
+def _as_text(names: pd.Index) -> pd.Index:
+    return names.astype(str).str.replace(_SPREADSHEET_FORMULA, r"'\1", regex=True)

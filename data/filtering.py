@@ -1,8 +1,10 @@
 """Merging rare taxa."""
 
+import numpy as np
 import pandas as pd
 
 from biomezoo.data.errors import InputError
+from biomezoo.data.sparse_counts import SparseCounts
 
 OTHER = "other"
 
@@ -12,19 +14,24 @@ def merge_rare_taxa(counts: pd.DataFrame, min_prevalence: float) -> pd.DataFrame
 
     Depths are unchanged. An existing `other` column takes the counts and keeps its place.
     """
+    return with_rare_merged(SparseCounts.of(counts), min_prevalence).frame()
+
+
+def with_rare_merged(counts: SparseCounts, min_prevalence: float) -> SparseCounts:
     if not 0 <= min_prevalence <= 1:
         raise InputError(
             f"min_prevalence is a share of the samples, from 0 to 1, not {min_prevalence}. "
             "For 10%, write 0.1."
         )
     other = next((name for name in counts.columns if str(name).lower() == OTHER), OTHER)
-    with_reads = counts[counts.sum(axis=1) > 0]
-    rare = ((with_reads > 0).mean() < min_prevalence) & (counts.columns != other)
-    if not rare.any():
+    seen = np.bincount(counts.values.indices[counts.values.data > 0], minlength=len(counts.columns))
+    is_rare = (seen / max(np.count_nonzero(counts.depths), 1) < min_prevalence) & (
+        counts.columns != other
+    )
+    if not is_rare.any():
         return counts
-    merged = counts.loc[:, ~rare].copy()
-    merged[other] = merged.get(other, 0) + counts.loc[:, rare].sum(axis=1)
-    return merged
+    kept = counts.columns[~is_rare].append(pd.Index([other])).unique()
+    return counts.summed(pd.Index(np.where(is_rare, other, counts.columns.astype(object))), kept)
 
 
 def merging_note(before: pd.Index, after: pd.Index, min_prevalence: float) -> str:

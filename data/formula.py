@@ -1,6 +1,7 @@
 """Design matrices from a formula and metadata."""
 
 import re
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -10,7 +11,7 @@ from formulaic import ModelSpec, SimpleFormula
 from formulaic.errors import FormulaicError
 
 from biomezoo.data.errors import InputError, choices, listing, lookalikes, require_known
-from biomezoo.data.formula_syntax import ParsedFormula, parse_formula
+from biomezoo.data.formula_syntax import ParsedFormula, parse_formula, with_names_quoted
 from biomezoo.data.tables import refuse_cells, source_of
 
 INTERCEPT = "Intercept"
@@ -56,6 +57,9 @@ def build_design(
 ) -> Design:
     """Build a full-rank design for `samples`, to which `metadata` is already aligned."""
     formula = "~ 1" if formula is None else formula
+    formula = with_names_quoted(
+        unicodedata.normalize("NFC", formula), [] if metadata is None else metadata.columns
+    )
     parsed = parse_formula(formula)
     references = dict(reference_level or {})
     for column in references:
@@ -168,7 +172,7 @@ def _complete_column(
     if values.isna().any():
         raise InputError(
             f"{where}: the value is missing for sample {listing(values.index[values.isna()])}. "
-            "Fill it in, or remove the sample from the data."
+            "Fill it in, or leave such samples out with drop_missing (--drop-missing)."
         )
     return values, where
 

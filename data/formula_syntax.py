@@ -5,6 +5,8 @@ pass an allow-list first.
 """
 
 import ast
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from formulaic import Formula, SimpleFormula
@@ -61,6 +63,33 @@ def parse_formula(text: str) -> ParsedFormula:
             elif not any(isinstance(node, ast.Compare) for node in ast.walk(tree)):
                 transformed.update(used)
     return ParsedFormula(formula, list(dict.fromkeys(columns)), declared_factors, transformed)
+
+
+def with_names_quoted(formula: str, columns: Iterable[str]) -> str:
+    """Put backticks around bare columns such as `body mass` and `sex-at-birth`.
+
+    A name that also reads as a formula in other columns, such as a-b beside a and b, is left.
+    """
+    columns = set(columns)
+    awkward = [
+        name
+        for name in sorted(columns, key=len, reverse=True)
+        if not (
+            name.isidentifier()
+            or "`" in name
+            or set(re.findall(r"[^\W\d][\w.]*", name)) - set(TRANSFORMS) <= columns - {name}
+        )
+    ]
+    if not awkward:
+        return formula
+    pattern = (
+        rf"""(`[^`]*`|'[^']*'|"[^"]*")|(?<![\w.])(?:{"|".join(map(re.escape, awkward))})(?![\w.])"""
+    )
+    return re.sub(pattern, lambda match: match[1] or f"`{match[0]}`", formula)
+
+
+def formula_columns(formula: str | None, columns: Iterable[str]) -> list[str]:
+    return parse_formula(with_names_quoted(formula or "~ 1", columns)).columns
 
 
 def _checked_names(tree: ast.Expression, factor: str) -> list[str]:

@@ -8,8 +8,12 @@ from typing import Any, Unpack
 import numpy as np
 import pandas as pd
 
-from biomezoo.data.align import rows_for
-from biomezoo.data.community import Community, CommunityOptions, assemble
+from biomezoo.data.community import (
+    Community,
+    CommunityOptions,
+    columns_used,
+    community_of,
+)
 from biomezoo.data.errors import InputError, listing, require_known
 from biomezoo.data.formula import (
     check_full_rank,
@@ -17,8 +21,9 @@ from biomezoo.data.formula import (
     level_name,
     numeric_column,
 )
-from biomezoo.data.formula_syntax import parse_formula
-from biomezoo.data.tables import TableLike, as_metadata, refuse_cells, source_of
+from biomezoo.data.formula_syntax import formula_columns
+from biomezoo.data.samples import load_samples
+from biomezoo.data.tables import TableLike, refuse_cells, source_of
 
 type Columns = str | Sequence[str]
 """Column names, as a list or separated by commas."""
@@ -100,16 +105,26 @@ def assemble_mediation(
     baseline: str | Mapping[str, object] | None,
     **options: Unpack[CommunityOptions],
 ) -> MediationStudy:
-    if options.get("metadata") is None:
+
+    def used(metadata: pd.DataFrame) -> list[str | None]:
+        names = _column_names(mediators, metadata)
+        _check_roles(
+            treatment,
+            names,
+            formula_columns(options.get("formula"), metadata),
+            options.get("group"),
+        )
+        names += [] if replicates in (None, _INDEPENDENT) else _column_names(replicates, metadata)
+        names += [] if baseline is None else [_baseline_visit(baseline)[0]]
+        return [treatment, *names, *columns_used(metadata, options)]
+
+    samples = load_samples(counts, options, used)
+    if (metadata := samples.metadata) is None:
         raise InputError("A mediation analysis needs metadata, with the treatment and mediators.")
-    given = as_metadata(options["metadata"])
-    names = _column_names(mediators, given)
-    _check_roles(treatment, names, options)
+    names = _column_names(mediators, metadata)
     references = dict(options.get("reference_level") or {})
     control = references.pop(treatment, None)
-    options |= {"metadata": given, "reference_level": references}
-    community = assemble(counts, **options)
-    metadata = rows_for(community.counts, given)
+    community = community_of(samples, None, options | {"reference_level": references})
     if not _spans(community.design.matrix, np.ones(len(metadata))):
         raise InputError(f"The formula {community.design.formula!r} needs its intercept here.")
 
@@ -135,15 +150,17 @@ def _column_names(columns: Columns, metadata: pd.DataFrame) -> list[str]:
     return [columns] if columns in metadata else [name.strip() for name in columns.split(",")]
 
 
-def _check_roles(treatment: str, mediators: list[str], options: CommunityOptions) -> None:
+def _check_roles(
+    treatment: str, mediators: list[str], covariates: list[str], group: str | None
+) -> None:
     if not mediators or ALL_MEDIATORS in mediators:
         raise InputError(f"mediators must name at least one column, and none {ALL_MEDIATORS!r}.")
     roles = {
         "the treatment": [treatment],
         "a mediator": mediators,
-        "a covariate in the formula": parse_formula(options.get("formula") or "~ 1").columns,
+        "a covariate in the formula": covariates,
     }
-    seen = {options.get("group"): "the group"}
+    seen = {group: "the group"}
     for role, names in roles.items():
         for name in names:
             if name in seen:
@@ -174,13 +191,17 @@ def _treatment(metadata: pd.DataFrame, name: str, control: object | None) -> pd.
     return treatment
 
 
-def _follow_up(
-    metadata: pd.DataFrame, baseline: str | Mapping[str, object], subjects: pd.Series | None
-) -> pd.Series:
+def _baseline_visit(baseline: str | Mapping[str, object]) -> tuple[str, str]:
     pairs = [baseline.split("=", 1)] if isinstance(baseline, str) else list(baseline.items())
     if len(pairs) != 1 or len(pairs[0]) != 2:
         raise InputError(f"baseline takes one COLUMN=LEVEL, such as 'visit=1', not {baseline!r}.")
-    name, level = str(pairs[0][0]), level_name(pairs[0][1])
+    return str(pairs[0][0]), level_name(pairs[0][1])
+
+
+def _follow_up(
+    metadata: pd.DataFrame, baseline: str | Mapping[str, object], subjects: pd.Series | None
+) -> pd.Series:
+    name, level = _baseline_visit(baseline)
     visits = factor_column(metadata, name, "baseline")
     where = f"{source_of(metadata)}, column {name!r}"
     require_known(level, visits.cat.categories, f"a level that can be the baseline ({where})")

@@ -11,17 +11,17 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from biomezoo.data.delimited import read_sheet
 from biomezoo.data.edge_lists import edge_table, one_network
 from biomezoo.data.errors import InputError, listing, lookalikes
 from biomezoo.data.files import PathLike
+from biomezoo.data.formats import read_sheet
 from biomezoo.data.tables import is_path, source_of
 from biomezoo.data.trees import tip_distances
 
 type NetworksLike = Any
 """A table of edges, a folder of adjacency files, an array, or a list or dict of networks."""
 
-_TABLE_SUFFIXES = ".csv", ".tsv", ".txt"
+_TABLE_SUFFIXES = ".csv", ".tsv", ".txt", ".xlsx", ".parquet"
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,9 @@ class Networks:
     """Columns × 2, as positions in `nodes`. Equal ones mark a node's own value."""
     weights: sparse.csc_array
     """Samples × columns."""
+
+    def rows(self, places: np.ndarray) -> "Networks":
+        return Networks(self.samples.iloc[places], self.nodes, self.pairs, self.weights[places])
 
     def to_edges(self) -> pd.DataFrame:
         """The long table: `sample_id`, `node_a`, `node_b` and `weight`."""

@@ -4,9 +4,10 @@ import pandas as pd
 
 from biomezoo.data.align import orient
 from biomezoo.data.community import Community
+from biomezoo.data.counts import as_counts
 from biomezoo.data.errors import InputError, listing, require_known
 from biomezoo.data.filtering import OTHER
-from biomezoo.data.tables import TableLike, as_counts, as_measurements, has_ids, source_of
+from biomezoo.data.tables import TableLike, as_measurements, has_ids, source_of
 
 
 def new_counts(community: Community, counts: TableLike) -> pd.DataFrame:

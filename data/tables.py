@@ -1,32 +1,32 @@
-"""Counts, measurements and metadata as checked DataFrames with string ids.
+"""Measurements and metadata as checked DataFrames with string ids.
 
 Each table remembers where it came from in `attrs["source"]`, for error messages.
 """
 
 import os
 import re
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from biomezoo.data.delimited import Sheet, is_missing, read_sheet
 from biomezoo.data.errors import InputError, listing
 from biomezoo.data.files import PathLike
+from biomezoo.data.formats import read_contents
+from biomezoo.data.formats.containers import of_anndata, of_biom
+from biomezoo.data.formats.contents import Contents
+from biomezoo.data.formats.delimited import Sheet, is_missing
+from biomezoo.data.formats.spreadsheets import sheet_of
+from biomezoo.data.sparse_counts import SparseCounts
 
 type TableLike = Any
 """A path, DataFrame, array, AnnData or BIOM table."""
 
-_LARGEST_COUNT = 2**53
 _SAMPLE_ID = re.compile(r"#?sample[ _.-]?id", re.IGNORECASE)
-
-
-def read_counts(path: PathLike, *, taxa_are_rows: bool = False) -> pd.DataFrame:
-    """Read a table of counts, returning samples in rows and ids as strings."""
-    counts = as_counts(path)
-    return counts.T if taxa_are_rows else counts
 
 
 def read_measurements(path: PathLike) -> pd.DataFrame:
@@ -36,34 +36,32 @@ def read_measurements(path: PathLike) -> pd.DataFrame:
 
 def read_metadata(path: PathLike) -> pd.DataFrame:
     """Read sample metadata. The first column holds the ids; columns of numbers become numeric."""
-    sheet = _ids_first(read_sheet(path))
-    columns = [_typed(sheet, cells) for cells in sheet.cells[:, 1:].T]
-    return _labelled(sheet, pd.DataFrame(dict(enumerate(columns)), index=range(len(sheet.cells))))
+    return as_metadata(path)
 
 
-def as_counts(table: TableLike) -> pd.DataFrame:
-    counts = as_measurements(table, "counts")
-    values = counts.to_numpy()
-    refuse_cells(counts, values < 0, "is negative", "Supply raw read counts.")
-    refuse_cells(
-        counts,
-        (values != np.round(values)) | (values > _LARGEST_COUNT),
-        "is not a count",
-        "Supply raw read counts, not proportions, percentages or normalised values.",
-    )
-    for oriented in (counts, counts.T):
-        _refuse_total(oriented)
-    return counts.astype(np.int64)
+def contents_of(table: TableLike, role: str) -> Contents:
+    """What a file or object holds. A DataFrame or an array is just a table."""
+    if isinstance(table, Contents):
+        return table
+    if is_path(table):
+        return read_contents(table)
+    if hasattr(table, "obs_names"):
+        return of_anndata(table, role)
+    if hasattr(table, "matrix_data"):
+        return of_biom(table, role)
+    frame = _as_frame(table, role)
+    return Contents(source_of(frame), table=frame)
 
 
 def as_measurements(table: TableLike, role: str, *, gaps: bool = False) -> pd.DataFrame:
-    if is_path(table):
-        sheet = _ids_first(read_sheet(table))
+    contents = contents_of(table, role)
+    if contents.sheet is not None:
+        sheet = _ids_first(contents.sheet)
         cells = sheet.cells[:, 1:]
         given = _labelled(sheet, pd.DataFrame(cells, dtype=object))
         values = sheet.numbers(cells)
     else:
-        given = _as_frame(table, role)
+        given = _as_frame(_dense_table(contents), contents.source)
         numeric = all(map(pd.api.types.is_numeric_dtype, given.dtypes))
         parsed = given if numeric else given.apply(pd.to_numeric, errors="coerce")
         values = parsed.to_numpy(dtype=float, na_value=np.nan)
@@ -82,7 +80,25 @@ def as_measurements(table: TableLike, role: str, *, gaps: bool = False) -> pd.Da
 
 
 def as_metadata(table: TableLike, role: str = "metadata") -> pd.DataFrame:
-    return read_metadata(table) if is_path(table) else _as_frame(table, role)
+    """Of a file or object that holds several tables, `role` picks the taxonomy or the metadata."""
+    contents = contents_of(table, role)
+    if contents.sheet is not None:
+        sheet = _ids_first(contents.sheet)
+        columns = list(map(partial(_typed, sheet), sheet.header[1:], sheet.cells[:, 1:].T))
+        return _labelled(
+            sheet, pd.DataFrame(dict(enumerate(columns)), index=range(len(sheet.cells)))
+        )
+    if not contents.format and isinstance(contents.table, pd.DataFrame):
+        return contents.table
+    part = "taxonomy" if role == "taxonomy" else "metadata"
+    if (held := getattr(contents, part)) is None:
+        raise InputError(f"{contents.source}: holds no {part}.")
+    # By way of text, so that words for missing values and numbers count as they do in any file.
+    return as_metadata(
+        Contents(
+            contents.source, sheet=sheet_of(held.rename_axis("id"), contents.source, has_ids=True)
+        )
+    )
 
 
 def is_path(table: TableLike) -> bool:
@@ -103,6 +119,21 @@ def are_positions(names: Iterable[str]) -> bool:
     return any(names == list(map(str, range(start, start + len(names)))) for start in (0, 1))
 
 
+def checked_ids(names: Iterable[object], kind: str, source: str) -> pd.Index:
+    ids = pd.Index([unicodedata.normalize("NFC", str(name)) for name in names])
+    if ids.empty:
+        raise InputError(f"{source}: the table is empty.")
+    if (ids == "").any():
+        raise InputError(
+            f"{source}: {kind} {(ids == '').argmax() + 1} of the data has no name. "
+            "Name it or remove it."
+        )
+    if ids.has_duplicates:
+        repeated = listing(ids[ids.duplicated()].unique())
+        raise InputError(f"{source}: duplicate {kind} ids: {repeated}. Rename or merge them.")
+    return ids
+
+
 def refuse_cells(table: pd.DataFrame, bad: np.ndarray, fault: str, remedy: str) -> None:
     """Raise for the first cell where `bad` holds, naming its row, column and value."""
     if not bad.any():
@@ -115,11 +146,15 @@ def refuse_cells(table: pd.DataFrame, bad: np.ndarray, fault: str, remedy: str) 
     )
 
 
+def _dense_table(contents: Contents) -> pd.DataFrame:
+    table = contents.table
+    if table is None:
+        raise InputError(f"{contents.source}: holds no table of numbers.")
+    dense = table.dense() if isinstance(table, SparseCounts) else table
+    return dense.T if contents.taxa_are_rows else dense
+
+
 def _as_frame(table: TableLike, role: str) -> pd.DataFrame:
-    if hasattr(table, "to_df"):  # AnnData
-        table = table.to_df()
-    elif hasattr(table, "matrix_data"):  # BIOM keeps taxa in rows.
-        table = table.to_dataframe(dense=True).T
     if isinstance(table, pd.DataFrame | pd.Series):
         frame = pd.DataFrame(table)
         frame.attrs = {"source": role, **table.attrs}
@@ -148,36 +183,25 @@ def _labelled(sheet: Sheet, body: pd.DataFrame) -> pd.DataFrame:
 
 
 def _with_ids(frame: pd.DataFrame, rows: Any, columns: Any) -> pd.DataFrame:
-    if 0 in frame.shape:
-        raise InputError(f"{source_of(frame)}: the table is empty.")
-    for axis, kind, names in ((0, "row", rows), (1, "column", columns)):
-        ids = pd.Index([str(name) for name in names])
-        if (ids == "").any():
-            raise InputError(
-                f"{source_of(frame)}: {kind} {(ids == '').argmax() + 1} of the data has no name. "
-                "Name it or remove it."
-            )
-        if ids.has_duplicates:
-            raise InputError(
-                f"{source_of(frame)}: duplicate {kind} ids: "
-                f"{listing(ids[ids.duplicated()].unique())}. Rename or merge them."
-            )
-        frame = frame.set_axis(ids, axis=axis)
-    return frame
+    source = source_of(frame)
+    return frame.set_axis(checked_ids(rows, "row", source)).set_axis(
+        checked_ids(columns, "column", source), axis=1
+    )
 
 
-def _typed(sheet: Sheet, cells: np.ndarray) -> np.ndarray:
+def _typed(sheet: Sheet, name: str, cells: np.ndarray) -> Any:
     missing = is_missing(cells)
+    if levels := sheet.levels.get(name):
+        return (
+            pd.Series(cells)
+            .where(~missing)
+            .astype(pd.CategoricalDtype(list(dict.fromkeys(levels))))
+        )
     numbers = sheet.numbers(np.where(missing, "nan", cells))
     # A leading zero marks a code, such as subject 01, and not a quantity.
     if np.isnan(numbers[~missing]).any() or pd.Series(cells).str.match(r"0\d").any():
         return np.where(missing, np.nan, cells)
+    if name in sheet.levels:
+        in_order = pd.unique(cells[~missing][np.argsort(numbers[~missing], kind="stable")])
+        return pd.Categorical(np.where(missing, None, cells), in_order)
     return numbers
-
-
-def _refuse_total(counts: pd.DataFrame) -> None:
-    values = counts.to_numpy()
-    is_total = (2 * values == values.sum(axis=1, keepdims=True)).all(axis=0)
-    for name in counts.columns[is_total]:
-        if "total" in name.lower() or "sum" in name.lower():
-            raise InputError(f"{source_of(counts)}: {name!r} is the sum of the others. Remove it.")

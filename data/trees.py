@@ -1,30 +1,22 @@
 """Distances between the tips of a Newick tree."""
 
 from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from biomezoo.data.errors import InputError, listing
 from biomezoo.data.files import PathLike, read_text
+from biomezoo.data.formats import FORMATS, read_contents
 
 
 def tip_distances(tree: PathLike, taxa: Sequence[str] | None = None) -> pd.DataFrame:
     """Path lengths between `taxa`, or between all tips. `tree` is a file or Newick text."""
-    import newick
-
     is_text = isinstance(tree, str) and tree.lstrip().startswith("(")
     source = "tree" if is_text else str(tree)
-    text = str(tree) if is_text else read_text(tree)
-    try:
-        (root,) = newick.loads(text.replace("\r", "").replace("\n", ""), strip_comments=True)
-        tips = root.get_leaves()
-        names = pd.Index([(tip.unquoted_name or "").strip() for tip in tips])
-    except (ValueError, IndexError, AssertionError, RecursionError) as error:
-        raise InputError(f"{source}: is not one tree in Newick format ({error}).") from error
-    if names.has_duplicates:
-        raise InputError(f"{source}: duplicate tips: {listing(names[names.duplicated()])}.")
-
+    root, tips, names = _parsed(str(tree) if is_text else _newick_in(tree), source)
     wanted = names if taxa is None else pd.Index(taxa)
     # Newick writes a space as an underscore.
     spelt = [name if name in names else name.replace(" ", "_") for name in wanted]
@@ -46,3 +38,29 @@ def tip_distances(tree: PathLike, taxa: Sequence[str] | None = None) -> pd.DataF
     heights = np.diag(depths)
     distances = heights[:, None] + heights - 2 * depths
     return pd.DataFrame(distances, wanted, wanted)
+
+
+def _newick_in(path: PathLike) -> str:
+    if Path(path).suffix.lower() not in FORMATS:
+        return read_text(path)
+    if (text := read_contents(path).tree) is None:
+        raise InputError(f"{path}: holds no tree.")
+    return text
+
+
+def tip_names(text: str, source: str) -> pd.Index:
+    return _parsed(text, source)[2]
+
+
+def _parsed(text: str, source: str) -> tuple[Any, list[Any], pd.Index]:
+    import newick
+
+    try:
+        (root,) = newick.loads(text.replace("\r", "").replace("\n", ""), strip_comments=True)
+        tips = root.get_leaves()
+        names = pd.Index([(tip.unquoted_name or "").strip() for tip in tips])
+    except (ValueError, IndexError, AssertionError, RecursionError) as error:
+        raise InputError(f"{source}: is not one tree in Newick format ({error}).") from error
+    if names.has_duplicates:
+        raise InputError(f"{source}: duplicate tips: {listing(names[names.duplicated()])}.")
+    return root, tips, names

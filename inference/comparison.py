@@ -23,6 +23,7 @@ type Candidate = Fit | Sequence[Fit]
 """Several fits of separate samples count as one model of them all."""
 
 METHODS = "auto", "psis", "kfold"
+NEGLIGIBLE = 4
 _PROBED_PER_FOLD = 3
 
 
@@ -33,6 +34,16 @@ class Comparison:
     method: str
     reason: str
     warnings: dict[str, str]
+    parameters: dict[str, int]
+
+    @property
+    def choice(self) -> str:
+        """The model with fewest parameters among those that predict about as well as the best.
+
+        A component that the data do not need shrinks away, so it costs next to nothing in ELPD.
+        """
+        close = self.table[self.table["difference"] > -NEGLIGIBLE]
+        return str(close.loc[close["parameters"].idxmin(), "model"])
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -45,6 +56,7 @@ class Comparison:
             "se": elpd.std() * units**0.5,
             "difference": gaps.sum(),
             "difference_se": gaps.std() * units**0.5,
+            "parameters": pd.Series(self.parameters),
             "method": self.method,
             "units": units,
         }
@@ -53,7 +65,8 @@ class Comparison:
 
     def __repr__(self) -> str:
         table = self.table.drop(columns=["method", "units"])
-        return f"{table.to_string(index=False, float_format='%.1f')}\n{self.reason}"
+        verdict = f"Choice: {self.choice}, the simplest within {NEGLIGIBLE} of the best."
+        return "\n".join([table.to_string(index=False, float_format="%.1f"), self.reason, verdict])
 
 
 @dataclass
@@ -65,6 +78,11 @@ class _Contender:
     @cached_property
     def validations(self) -> list[Validation]:
         return [fit.model.validation() for fit in self.fits]
+
+    @property
+    def parameters(self) -> int:
+        kept = (x for fit in self.fits for name, x in fit.draws.items() if name in fit.model.dims)
+        return sum(draws[0, 0].size for draws in kept)
 
     def warning(self, failed: int) -> str:
         applies = {UNCONVERGED: not self.is_converged, f"PSIS failed for {failed} units": failed}
@@ -161,7 +179,13 @@ def compare(
         keys=[x.name for x in contenders],
         names=["model", "unit"],
     )
-    return Comparison(pointwise.reset_index(), label, reason, {k: x for k, x in notes.items() if x})
+    return Comparison(
+        pointwise.reset_index(),
+        label,
+        reason,
+        {k: x for k, x in notes.items() if x},
+        {x.name: x.parameters for x in contenders},
+    )
 
 
 def _contenders(fits: Mapping[str, Candidate] | Sequence[Fit]) -> list[_Contender]:

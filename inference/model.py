@@ -2,6 +2,7 @@
 
 import warnings
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import scipy.linalg  # noqa: F401  # JAX's LAPACK must be loaded before its threads can be limited.
 from threadpoolctl import threadpool_limits
 
-from biomezoo.data.errors import InputError
+from biomezoo.data.errors import InputError, keywords_of, require_known
 from biomezoo.data.files import PathLike
 from biomezoo.inference.convergence import ConvergenceWarning, Monitored, assess
 from biomezoo.inference.driver import Driver
@@ -153,6 +154,10 @@ class Model[F: Fit](ABC):
 
     def __repr__(self) -> str:
         return f"{self.name}: {self.describe()}"
+
+    def _require_keywords(self, given: Iterable[str]) -> None:
+        for name in given:
+            require_known(name, keywords_of(type(self)), f"an option of {self.name}")
 
     def _kernel_for(self, settings: Settings) -> tuple[Kernel, Any]:
         if settings.method != "exact":

@@ -10,9 +10,11 @@ import xarray as xr
 
 from biomezoo.data.errors import InputError
 from biomezoo.data.files import PathLike, reading, replacing
+from biomezoo.data.limits import hdf5_bytes
 from biomezoo.inference.convergence import Convergence
 from biomezoo.inference.inputs import Inputs
 from biomezoo.inference.kernel import Draws
+from biomezoo.inference.resources import require_memory
 from biomezoo.inference.settings import RunRecord, Settings
 
 if TYPE_CHECKING:
@@ -97,15 +99,23 @@ def read_fit(path: PathLike, find_model: "Callable[[str], type[Model]]") -> "Fit
     with reading(path):
         open(path, "rb").close()
     try:
+        require_memory(hdf5_bytes(path), f"Opening {path}", "Open it on a larger machine.")
         with xr.open_datatree(path, engine="h5netcdf") as opened:
             tree = opened.load()
-    except (OSError, ValueError, KeyError) as error:
+    except InputError:
+        raise
+    except (OSError, ValueError, KeyError, RuntimeError) as error:
         raise InputError(f"{path}: is damaged, cut short or not a saved fit.") from error
     if "biomezoo_format" not in tree.attrs:
         raise InputError(f"{path}: was not saved by biomezoo.")
     if tree.attrs["biomezoo_format"] > FORMAT:
         raise InputError(f"{path}: comes from a newer biomezoo. Upgrade to open it.")
-    return _from_tree(tree, find_model(tree.attrs["model"]))
+    try:
+        return _from_tree(tree, find_model(tree.attrs["model"]))
+    except (KeyError, TypeError, json.JSONDecodeError) as error:
+        raise InputError(
+            f"{path}: is a saved fit, but parts of it are missing or changed."
+        ) from error
 
 
 def _from_tree(tree: xr.DataTree, model_class: "type[Model]") -> "Fit":

@@ -36,7 +36,7 @@ class Entry:
         return getattr(import_module(module), name)
 
 
-COUNTS = Option("counts", Path, "Read counts: CSV or TSV, ids in the first column.", "FILE")
+COUNTS = Option("counts", Path, "Read counts, in any format that `inspect` reads.", "FILE")
 GAUSSIAN = Option("gaussian", Path, "Continuous measurements, such as log intensities.", "FILE")
 METADATA = Option("metadata", Path, "Sample covariates, ids in the first column.", "FILE")
 GROUP = Option("group", str, "The column that names each sample's subject.", "COL")
@@ -51,4 +51,15 @@ TAXON_OPTIONS = (
     Option(
         "min_prevalence", float, "Keep taxa seen in at least this share of the samples.", "SHARE"
     ),
+    Option("aggregate", str, "Sum the taxa to this rank of the taxonomy, such as genus.", "RANK"),
+    Option("min_depth", int, "Leave out samples with fewer reads.", "READS"),
+)
+SAMPLE_OPTIONS = (
+    Option(
+        "subset",
+        list[str],
+        "Keep samples such as 'site=gut,stool' or 'age>=18'. May be repeated.",
+        "TEST",
+    ),
+    Option("drop_missing", bool, "Leave out samples that lack a value which the model uses."),
 )

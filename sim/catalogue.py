@@ -91,7 +91,7 @@ SIMULATORS = (
         "tilting",
         "That trial, on compositions resampled from a pilot table.",
         "biomezoo.sim:tilting",
-        (COUNTS.needed(), *_TRIAL_OPTIONS, _MEDIATORS, *TAXON_OPTIONS[1:]),
+        (COUNTS.needed(), *_TRIAL_OPTIONS, _MEDIATORS, *TAXON_OPTIONS[1:3]),
     ),
     Entry(
         "zinq",

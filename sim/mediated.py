@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 
 from biomezoo.data.coordinates import proportions
+from biomezoo.data.counts import read_counts
 from biomezoo.data.errors import InputError
 from biomezoo.data.filtering import merge_rare_taxa
-from biomezoo.data.tables import TableLike, as_counts
+from biomezoo.data.tables import TableLike
 from biomezoo.sim.simulation import Simulation, numbered
 from biomezoo.sim.true_effects import true_effects
 
@@ -91,7 +92,7 @@ def tilting(
     slope: float = 0.5,
     shift: float = 1.0,
     affected: float = 0.25,
-    taxa_are_rows: bool = False,
+    taxa_are_rows: bool | None = None,
     min_prevalence: float = 0.0,
     seed: int = 0,
 ) -> Simulation:
@@ -99,8 +100,7 @@ def tilting(
 
     Compositions and depths are resampled from `counts`, and the former multiplied by exp(effects).
     """
-    pilot = as_counts(counts)
-    pilot = merge_rare_taxa(pilot.T if taxa_are_rows else pilot, min_prevalence)
+    pilot = merge_rare_taxa(read_counts(counts, taxa_are_rows=taxa_are_rows), min_prevalence)
     pilot = pilot[pilot.any(axis=1)]
     if min(pilot.shape) < 2:
         raise InputError("A pilot needs at least two taxa and two samples with reads.")

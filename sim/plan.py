@@ -1,7 +1,6 @@
 """A study's plan: checked, and spread into cells."""
 
 import hashlib
-import inspect
 import json
 import tomllib
 from collections.abc import Iterable, Mapping
@@ -10,13 +9,14 @@ from functools import cached_property
 from itertools import product
 from numbers import Integral
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from biomezoo.data.errors import InputError, listing, require_known
+from biomezoo.data.errors import InputError, keywords_of, listing, require_known
 from biomezoo.data.files import PathLike, read_text, reading
+from biomezoo.data.formats import file_of
 from biomezoo.data.prior_file import UnknownSettingError
 from biomezoo.inference.selection import DEFAULT_FDR, check_fdr
 from biomezoo.inference.settings import Settings
@@ -87,7 +87,7 @@ class Cell:
         return self.simulator.entry.load()(**self.simulator.options, seed=self.data_seed)
 
     def build_model(self, simulation: Simulation) -> Any:
-        known = keywords_of(self.model.entry)
+        known = _keywords(self.model.entry)
         given = {k: x for k, x in (simulation.inputs | simulation.options).items() if k in known}
         return self.model.entry.load()(**given | self.model.options)
 
@@ -110,16 +110,8 @@ def read_plan(plan: PlanLike, *, small: bool = False) -> Plan:
     return _checked_plan(settings, small, str(plan), Path(plan).parent)
 
 
-def keywords_of(entry: Entry) -> list[str]:
-    names = [option.name for option in entry.options]
-    for parameter in inspect.signature(entry.load()).parameters.values():
-        if parameter.kind is not parameter.VAR_KEYWORD:
-            names.append(parameter.name)
-        else:
-            names += [
-                name for typed in get_args(parameter.annotation) for name in typed.__annotations__
-            ]
-    return names
+def _keywords(entry: Entry) -> list[str]:
+    return [*(option.name for option in entry.options), *keywords_of(entry.load())]
 
 
 def _checked_plan(given: Mapping[str, Any], small: bool, source: str, folder: Path) -> Plan:
@@ -171,7 +163,7 @@ def _steps(
         raise InputError(f"{source}: needs at least one [[{kind}]] table.")
     for table in tables:
         entry = _entry(table, entries, f"[[{kind}]] in {source}")
-        where, known = f"{entry.name} in {source}", [x for x in keywords_of(entry) if x != "seed"]
+        where, known = f"{entry.name} in {source}", [x for x in _keywords(entry) if x != "seed"]
         own = ["name", "label", "grid", *(["fit"] if sampling is not None else [])]
         table = _table(table, [*known, *own], where)
         grid = _table(table.get("grid", {}), known, f"the grid of {where}")
@@ -234,8 +226,9 @@ def _content(value: Any) -> Any:
     """Files and tables count by what they hold, and 1.0 as 1."""
     match value:
         case Path():
-            with reading(value), value.open("rb") as file:
-                return hashlib.file_digest(file, "sha256").hexdigest()
+            with reading(value), file_of(value).open("rb") as file:
+                sheet = str(value).removeprefix(str(file_of(value)))
+                return hashlib.file_digest(file, "sha256").hexdigest() + sheet
         case pd.DataFrame():
             return value.to_csv()
         case Mapping():

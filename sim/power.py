@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from biomezoo.data.errors import InputError, require_known
-from biomezoo.data.tables import TableLike, as_counts, as_metadata
+from biomezoo.data.tables import TableLike
 from biomezoo.inference.selection import DEFAULT_FDR, check_fdr
 from biomezoo.plots.scores import score_plot
 from biomezoo.sim.cell_store import FAILED
@@ -91,9 +91,7 @@ def sample_size(
         raise InputError(f"power is a share between 0 and 1, not {power}.")
     running = {name: options.pop(name) for name in _RUNNING if name in options}
     simulator = {"name": "graphical_zinq" if "treatment" in options else "tilting"}
-    simulator |= {"counts": as_counts(counts), "grid": {"samples": sorted(set(sizes))}, **options}
-    if "metadata" in options:
-        simulator["metadata"] = as_metadata(options["metadata"])
+    simulator |= {"counts": counts, "grid": {"samples": sorted(set(sizes))}, **options}
     plan = {"seed": seed, "replicates": simulations, "fdr": fdr, "simulators": [simulator]}
     return SampleSize(
         _run(plan | {"models": [{"name": "mediation", **(model or {})}]}, running), power

@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from biomezoo.data.counts import as_counts
 from biomezoo.data.errors import InputError
-from biomezoo.data.tables import TableLike, as_counts
+from biomezoo.data.tables import TableLike
 from biomezoo.plots.figure import BLUE, ORANGE, panel_grid, plain
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 import biomezoo
-from biomezoo.cli import NOT_CONVERGED
+from biomezoo.cli import BAD_INPUT, NOT_CONVERGED
 from biomezoo.cli.flags import add_entry_command, words_of
 from biomezoo.data.errors import InputError
 from biomezoo.models.entry import Entry
@@ -205,6 +205,19 @@ def compare(
         write_table(getattr(result, table), out / name)  # type: ignore[operator]
     if result.warnings:
         raise typer.Exit(NOT_CONVERGED)
+
+
+@app.command()
+def inspect(
+    files: Annotated[
+        list[Path], typer.Argument(help="Counts, metadata, taxonomies, trees, edges.")
+    ],
+) -> None:
+    """Say what each file is read as, and how their ids match."""
+    inspection = biomezoo.inspect(*files)
+    typer.echo(repr(inspection))
+    if inspection.errors:
+        raise typer.Exit(BAD_INPUT)
 
 
 def _candidate(word: str) -> tuple[str, list[Any]]:

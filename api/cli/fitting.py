@@ -9,6 +9,7 @@ import typer
 
 from biomezoo.cli import INTERRUPTED, NOT_CONVERGED
 from biomezoo.cli.results_folder import ResultsFolder
+from biomezoo.data.formats import file_of
 from biomezoo.inference.convergence import ConvergenceWarning
 from biomezoo.inference.fit import Result
 from biomezoo.inference.model import Model
@@ -30,7 +31,7 @@ def run_fit(
 ) -> None:
     check_fdr(fdr)
     folder = ResultsFolder(out)
-    inputs = [value for value in keywords.values() if isinstance(value, Path)]
+    inputs = [file_of(value) for value in keywords.values() if isinstance(value, Path)]
     model = model_class(**keywords)
     folder.check_free(model.fit_class, inputs, resume=resume, overwrite=overwrite)
     typer.echo("\n".join([repr(model), *model.notes]))

@@ -21,6 +21,7 @@ BNR = entry.Entry(
         Option("main_effects", str, "'free' (the default), or 'tied' as in the paper.", "FORM"),
         Option("rank", int, "The most latent dimensions to use; seldom needed."),
         *entry.TAXON_OPTIONS,
+        *entry.SAMPLE_OPTIONS,
         entry.PRIOR,
     ),
 )

@@ -1,7 +1,6 @@
 """The class that users construct."""
 
-from collections.abc import Mapping
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, Unpack
 
 import numpy as np
 import pandas as pd
@@ -9,8 +8,7 @@ import xarray as xr
 from scipy import sparse
 
 from biomezoo.data.errors import InputError, listing, require_known
-from biomezoo.data.files import PathLike
-from biomezoo.data.network_study import NetworkStudy, assemble_networks
+from biomezoo.data.network_study import NetworkOptions, NetworkStudy, assemble_networks
 from biomezoo.data.networks import Networks, NetworksLike
 from biomezoo.data.prior_file import PriorLike
 from biomezoo.data.tables import TableLike
@@ -68,35 +66,14 @@ class BNR(Model[BNRFit]):
         networks: NetworksLike | None = None,
         response: TableLike | None = None,
         *,
-        counts: TableLike | None = None,
-        meta_network: TableLike | None = None,
-        tree: PathLike | None = None,
-        response_column: str | None = None,
-        metadata: TableLike | None = None,
-        formula: str | None = None,
-        reference_level: Mapping[str, object] | None = None,
         main_effects: str = "free",
         rank: int | None = None,
-        taxonomy: TableLike | None = None,
-        taxa_are_rows: bool | None = None,
-        min_prevalence: float | None = None,
         prior: PriorLike = None,
+        **options: Unpack[NetworkOptions],
     ) -> None:
+        self._require_keywords(options)
         require_known(main_effects, KERNELS, "a form of main_effects")
-        study = assemble_networks(
-            networks,
-            response,
-            counts=counts,
-            meta_network=meta_network,
-            tree=tree,
-            response_column=response_column,
-            metadata=metadata,
-            formula=formula,
-            reference_level=reference_level,
-            taxonomy=taxonomy,
-            taxa_are_rows=taxa_are_rows,
-            min_prevalence=min_prevalence,
-        )
+        study = assemble_networks(networks, response, **options)
         samples, columns = study.networks.weights.shape
         require_memory(
             8 * samples * columns * (4 + _COPIES_PER_CHAIN * min(usable_cores(), 4)),

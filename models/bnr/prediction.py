@@ -7,9 +7,10 @@ import pandas as pd
 from scipy import sparse
 
 from biomezoo.data.align import rows_for
+from biomezoo.data.counts import as_counts
 from biomezoo.data.errors import InputError, listing
 from biomezoo.data.networks import Networks, NetworksLike, as_networks, restricted_networks
-from biomezoo.data.tables import TableLike, as_counts, as_metadata, source_of
+from biomezoo.data.tables import TableLike, as_metadata, source_of
 
 if TYPE_CHECKING:
     from biomezoo.models.bnr.results import BNRFit

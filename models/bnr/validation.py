@@ -26,11 +26,7 @@ class BNRValidation(Validation):
         design = study.design.rows(kept)
         design.matrix.attrs = {"source": "One fold's training samples"}
         check_full_rank(design.matrix)
-        networks = replace(
-            study.networks,
-            samples=study.networks.samples.iloc[kept],
-            weights=study.networks.weights[kept],
-        )
+        networks = study.networks.rows(kept)
         return self._with(networks=networks, response=study.response.iloc[kept], design=design)
 
     def log_predictive(self, fit: Any, units: Units, draws: int) -> np.ndarray:

@@ -5,7 +5,7 @@ from biomezoo.models.entry import Option
 
 STUDY_OPTIONS = (
     entry.COUNTS.needed(),
-    entry.METADATA.needed(),
+    entry.METADATA,
     Option("treatment", str, "The column of treatment levels.", "COL").needed(),
     Option("mediators", str, "The numeric columns that may carry its effect.", "A,B").needed(),
     *entry.FORMULA_OPTIONS,
@@ -13,6 +13,7 @@ STUDY_OPTIONS = (
     entry.GROUP,
     Option("baseline", str, "The visit before treatment. Needs --group.", "COL=LEVEL"),
     *entry.TAXON_OPTIONS,
+    *entry.SAMPLE_OPTIONS,
 )
 
 MEDIATION = entry.Entry(

@@ -85,9 +85,7 @@ class LNMMediation(Model[MediationFit]):
         prior: PriorLike = None,
         **options: Unpack[CommunityOptions],
     ) -> None:
-        for name in options:
-            known = [*CommunityOptions.__annotations__, *self.__init__.__annotations__]  # type: ignore[misc]
-            require_known(name, known, "an option of mediation")
+        self._require_keywords(options)
         study = assemble_mediation(counts, treatment, mediators, replicates, baseline, **options)
         taxa = study.community.counts.columns
         if not isinstance(factors, Integral) or not 0 <= factors <= len(taxa) - 2:

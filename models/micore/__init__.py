@@ -8,11 +8,12 @@ MICORE = entry.Entry(
     "biomezoo.models.micore.model:MiCoRe",
     (
         entry.COUNTS.needed(),
-        entry.METADATA.needed(),
+        entry.METADATA,
         *entry.FORMULA_OPTIONS,
         entry.GROUP,
         entry.Option("rank", int, "The number of directions in which the covariance may change."),
         *entry.TAXON_OPTIONS,
+        *entry.SAMPLE_OPTIONS,
         entry.PRIOR,
     ),
 )

@@ -2,7 +2,14 @@
 
 from biomezoo.models import entry
 
-_OPTIONS = entry.METADATA, *entry.FORMULA_OPTIONS, entry.GROUP, *entry.TAXON_OPTIONS, entry.PRIOR
+_OPTIONS = (
+    entry.METADATA,
+    *entry.FORMULA_OPTIONS,
+    entry.GROUP,
+    *entry.TAXON_OPTIONS,
+    *entry.SAMPLE_OPTIONS,
+    entry.PRIOR,
+)
 
 PIBBLE = entry.Entry(
     "pibble",

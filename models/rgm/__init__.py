@@ -20,6 +20,7 @@ RGM = entry.Entry(
         Option("size_factors", str, "A column of library sizes. By default, GMPR.", "COL"),
         Option("replicates", str, "Pool the rows that agree in this column.", "COL"),
         *entry.TAXON_OPTIONS,
+        *entry.SAMPLE_OPTIONS,
         Option("taxonomy_ranks", str, "The ranks that serve as edge covariates, or 'none'.", "A,B"),
         entry.PRIOR,
     ),

@@ -71,10 +71,7 @@ class RGM(Model[RGMFit]):
         **options: Unpack[EnvironmentOptions],
     ) -> None:
         require_known(link, KERNELS, "a link")
-        for name in options:
-            require_known(
-                name, [*EnvironmentOptions.__annotations__, "link", "prior"], "an option of rgm"
-            )
+        self._require_keywords(options)
         resolved = resolve_prior(prior)
         study = assemble_environments(counts, **options)
         graphs, nodes = study.environment.nunique(), study.table.shape[1]

@@ -9,7 +9,6 @@ import pandas as pd
 import xarray as xr
 
 from biomezoo.data.community import Community, CommunityOptions, assemble
-from biomezoo.data.errors import require_known
 from biomezoo.data.tables import TableLike
 from biomezoo.inference.convergence import Monitored, spread
 from biomezoo.inference.fit import Fit
@@ -58,10 +57,7 @@ class RegressionModel[F: Fit](Model[F]):
     def _assemble(
         self, counts: TableLike, gaussian: TableLike, options: CommunityOptions
     ) -> Community:
-        for name in options:
-            require_known(
-                name, [*CommunityOptions.__annotations__, "prior"], f"an option of {self.name}"
-            )
+        self._require_keywords(options)
         community = assemble(counts, gaussian, **options)
         taxa, features = community.counts.shape[1], community.gaussian.shape[1]
         require_memory(

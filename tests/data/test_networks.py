@@ -107,7 +107,7 @@ def test_counts_cut_a_meta_network():
     np.testing.assert_array_equal(
         dense(study.networks), present[:, None] * present[..., None] * whole
     )
-    assert "1 taxa not in the meta-network" in study.notes[0]
+    assert "1 taxa not in the meta-network" in study.notes[-1]
 
 
 def test_counts_and_a_tree_give_inverse_distances():

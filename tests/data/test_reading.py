@@ -45,7 +45,7 @@ def saved(tmp_path):
         EXPECTED.reset_index(names="SampleID").to_csv(),
         CLEAN.replace("1200", '"1,200"').replace("100000", "1e+05").replace(",4,", ",4.0,"),
         "Supplementary table 1,,,\n\n" + CLEAN,
-        "# Constructed from biom file\n#OTU ID" + CLEAN[2:].replace(",", "\t"),
+        "# Constructed from biom file\n" + EXPECTED.T.to_csv(sep="\t", index_label="#OTU ID"),
     ],
 )
 def test_saved_variants_read_like_the_clean_file(saved, content):

@@ -8,6 +8,7 @@ import pytest
 from scipy import special, stats
 
 import biomezoo as bz
+from biomezoo.inference.comparison import Comparison
 from biomezoo.inference.folds import common_units, deal_folds
 from biomezoo.models.shared.regression_validation import RegressionValidation
 
@@ -59,6 +60,13 @@ def test_both_methods_match_exact_leave_one_out(fits, method, label):
             exact.sum(), abs=0.4
         )
     assert result.table["difference"].iloc[0] == 0 > result.table["difference"].iloc[1]
+
+
+def test_the_choice_is_the_simplest_model_that_is_about_as_good():
+    pointwise = pd.DataFrame(
+        {"model": list("aabbcc"), "unit": [1, 2] * 3, "elpd": [0, 0, -1, -2, -1, -4]}
+    )
+    assert Comparison(pointwise, "psis", "", {}, {"a": 9, "b": 5, "c": 1}).choice == "b"
 
 
 def test_where_psis_fails_it_is_replaced_or_marked(fits, monkeypatch):

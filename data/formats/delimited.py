@@ -4,16 +4,18 @@ import csv
 import io
 import re
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import islice
 
 import numpy as np
 import pandas as pd
 
 from biomezoo.data.errors import InputError
-from biomezoo.data.files import PathLike, read_text
+from biomezoo.data.limits import check_cells
 
 _DELIMITERS = "\t;,"
 _LINES_SNIFFED = 50
+_CELLS_PER_LINE = 5  # What a line itself costs in memory.
 _MISSING_WORDS = frozenset(
     {"", "na", "n/a", "#n/a", "nan", "null", "missing"}
     | {
@@ -36,6 +38,8 @@ class Sheet:
     delimiter: str
     header: list[str]
     cells: np.ndarray
+    levels: dict[str, list[str]] = field(default_factory=dict)
+    """For columns that the file declares to be factors: their levels, if it gives an order."""
 
     def numbers(self, cells: np.ndarray) -> np.ndarray:
         """Parse cells that share one way of writing numbers. Anything else becomes NaN."""
@@ -73,27 +77,42 @@ def is_missing(cells: np.ndarray) -> np.ndarray:
     return pd.Series(cells.ravel()).str.lower().isin(_MISSING_WORDS).to_numpy().reshape(cells.shape)
 
 
-def read_sheet(path: PathLike) -> Sheet:
-    """Split a file into header and cells, leaving out titles, comments and empty rows."""
-    text = read_text(path)
-    head = "\n".join(text.splitlines()[:_LINES_SNIFFED])
+def read_delimited(text: str, source: str) -> Sheet:
+    separators, line_ends = (max(map(text.count, marks)) for marks in (_DELIMITERS + " ", "\r\n"))
+    check_cells(separators + _CELLS_PER_LINE * line_ends, source)
+    head = "\n".join(line[0] for line in islice(re.finditer(r"[^\r\n]+", text), _LINES_SNIFFED))
     delimiter = max(_DELIMITERS, key=lambda candidate: _evenness(head, candidate))
+    # R's write.table puts spaces between the columns, and quotation marks around all names.
+    if head.startswith('"') and _evenness(head, " ")[0] > _evenness(head, delimiter)[0]:
+        delimiter = " "
     try:
         lines = _split(text, delimiter)
     except csv.Error as error:
-        raise InputError(f"{path}: is not a table ({error}). Check its quotation marks.") from error
+        raise InputError(
+            f"{source}: is not a table ({error}). Check its quotation marks."
+        ) from error
+    return sheet_of_lines(lines, source, delimiter)
+
+
+def sheet_of_lines(lines: list[_Line], source: str, delimiter: str) -> Sheet:
+    """Split numbered lines into header and cells, leaving out titles and comments."""
+    types = next((cells for _, cells in lines if cells[0] == "#q2:types"), [])
     lines = _without_notes(lines)
     if len(lines) < 2:
         raise InputError(
-            f"{path}: no table found. It needs a header row, ids in the first column, and "
+            f"{source}: no table found. It needs a header row, ids in the first column, and "
             "commas, semicolons or tabs between the columns."
         )
     (_, header), *rows = lines
     if all(len(cells) == len(header) + 1 for _, cells in rows) and any(c[-1] for _, c in rows):
         header = ["", *header]  # R's write.table leaves out the cell above the row names.
-    grid = np.array([header, *(_fitted(path, line, len(header)) for line in rows)], dtype=object)
+    check_cells(len(rows) * len(header), source)
+    grid = np.array([header, *(_fitted(source, line, len(header)) for line in rows)], dtype=object)
     grid = grid[:, (grid != "").any(axis=0)]
-    return Sheet(str(path), delimiter, list(grid[0]), grid[1:])
+    factors: dict[str, list[str]] = {
+        name: [] for name, kind in zip(header, types, strict=False) if kind.lower() == "categorical"
+    }
+    return Sheet(source, delimiter, list(grid[0]), grid[1:], factors)
 
 
 def _split(text: str, delimiter: str) -> list[_Line]:
@@ -129,11 +148,11 @@ def _is_comment(cells: list[str]) -> bool:
     return cells[0].startswith(("#q2:", "# ")) or (cells[0].startswith("#") and not any(cells[1:]))
 
 
-def _fitted(path: PathLike, line: _Line, width: int) -> list[str]:
+def _fitted(source: str, line: _Line, width: int) -> list[str]:
     number, cells = line
     if any(cells[width:]):
         raise InputError(
-            f"{path}, line {number}: has {len(cells)} cells, but the header has {width}. Put the "
+            f"{source}, line {number}: has {len(cells)} cells, but the header has {width}. Put the "
             "header in the first row, and quote any cell that holds the separator."
         )
     return cells[:width] + [""] * (width - len(cells))

@@ -1,0 +1,26 @@
+"""What a file may hold."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+from biomezoo.data.formats.delimited import Sheet
+from biomezoo.data.sparse_counts import SparseCounts
+
+
+@dataclass(frozen=True)
+class Contents:
+    source: str
+    format: str = ""
+    sheet: Sheet | None = None
+    """A plain table, which could be anything."""
+    table: SparseCounts | pd.DataFrame | None = None
+    """Abundances as they are stored, not yet checked."""
+    reads: SparseCounts | None = None
+    """The raw counts, if the table may have been normalised."""
+    taxa_are_rows: bool | None = None
+    """None if the format does not say."""
+    metadata: pd.DataFrame | None = None
+    taxonomy: pd.DataFrame | None = None
+    tree: str | None = None
+    """In Newick format."""

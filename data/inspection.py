@@ -1,0 +1,191 @@
+"""What files are read as, in words, before any model sees them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+
+from biomezoo.data.align import likely_cause, orient
+from biomezoo.data.counts import load_counts
+from biomezoo.data.edge_lists import recognised
+from biomezoo.data.errors import InputError, listing
+from biomezoo.data.files import PathLike
+from biomezoo.data.formats import read_contents
+from biomezoo.data.formats.contents import Contents
+from biomezoo.data.formats.layouts import is_taxonomic, layout_of
+from biomezoo.data.sparse_counts import SparseCounts
+from biomezoo.data.tables import as_metadata
+from biomezoo.data.taxonomy import as_taxonomy
+from biomezoo.data.trees import tip_names
+
+_MOST_COLUMNS_LISTED = 40
+
+
+@dataclass
+class _File:
+    source: str
+    format: str = ""
+    counts: SparseCounts | None = None
+    orientation: str = ""
+    """The reason for it, if there is one."""
+    is_turned: bool = False
+    metadata: pd.DataFrame | None = None
+    samples: pd.DataFrame | None = None
+    taxa: pd.Index | None = None
+    lines: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True, repr=False)
+class Inspection:
+    lines: list[str]
+    errors: list[str]
+
+    def __repr__(self) -> str:
+        errors = [f"Error: {error}" for error in self.errors]
+        # A name's control characters must not reach the terminal.
+        return "\n".join(
+            "".join(x if x.isprintable() else repr(x)[1:-1] for x in line)
+            for line in self.lines + errors
+        )
+
+
+def inspect(*paths: PathLike) -> Inspection:
+    """Say what each file is read as: orientation, sizes, depths, zeros, column types and ids."""
+    files, errors = [], []
+    for path in paths:
+        try:
+            files.append(_read(read_contents(path)))
+        except InputError as error:
+            errors.append(str(error))
+    for file in files:
+        _settle_orientation(file, files)
+    lines = []
+    for file in files:
+        lines += [f"{file.source} ({file.format})", *(f"  {line}" for line in _describe(file))]
+    matches = [line for pair in combinations(files, 2) for line in _matches(*pair)]
+    return Inspection(lines + ["Ids"] * bool(matches) + [f"  {line}" for line in matches], errors)
+
+
+def _read(contents: Contents) -> _File:
+    file, sheet = _File(contents.source, contents.format), contents.sheet
+    if sheet is not None and {"node_a", "node_b"} <= set(columns := recognised(sheet.header)):
+        file.taxa = pd.Index(
+            sheet.cells[:, [columns["node_a"], columns["node_b"]]].ravel()
+        ).unique()
+        file.lines.append(f"Edges: {len(sheet.cells):,} rows, among {len(file.taxa):,} nodes.")
+        if "sample_id" in columns:
+            file.samples = pd.DataFrame(index=pd.unique(sheet.cells[:, columns["sample_id"]]))
+        return file
+    if (
+        sheet is not None
+        and (lineages := layout_of(sheet).taxonomy) is not None
+        and _lacks_counts(contents)
+    ):
+        contents = Contents(contents.source, contents.format, taxonomy=lineages)
+    elif sheet is not None or contents.table is not None:
+        try:
+            counted = load_counts(contents)
+        except InputError as error:
+            if sheet is None or layout_of(sheet).name:
+                raise
+            file.metadata = as_metadata(contents)
+            if len(file.metadata.select_dtypes("number").columns) >= 0.8 * file.metadata.shape[1]:
+                file.lines.append(
+                    f"Not counts: {str(error).removeprefix(contents.source).lstrip(',: ')}"
+                )
+        else:
+            contents, file.counts = counted.contents or contents, counted.counts
+            file.format, file.is_turned = contents.format, bool(counted.taxa_are_rows)
+            file.orientation = "" if counted.taxa_are_rows is None else "by its format"
+    held = replace(contents, sheet=None, table=None)
+    if contents.metadata is not None:
+        file.metadata = as_metadata(held)
+    if contents.taxonomy is not None:
+        ranks = as_taxonomy(held)
+        named = ", ".join(f"{rank} {share:.0%}" for rank, share in ranks.notna().mean().items())
+        file.lines.append(f"Taxonomy of {len(ranks):,} taxa. Named at each rank: {named}.")
+        file.taxa = ranks.index
+    if contents.tree is not None:
+        file.taxa = tip_names(contents.tree, contents.source)
+        file.lines.append(f"A tree with {len(file.taxa):,} tips.")
+    file.samples = file.metadata
+    return file
+
+
+def _lacks_counts(contents: Contents) -> bool:
+    assert contents.sheet is not None
+    others = [name.lower() for name in contents.sheet.header[1:] if not is_taxonomic(name)]
+    return set(others) <= {"size", "confidence", "consensus", "sequence"}
+
+
+def _settle_orientation(file: _File, files: list[_File]) -> None:
+    if file.counts is None:
+        return
+    for other in (x for x in files if x is not file and x.samples is not None and x.counts is None):
+        ids, axes = other.samples.index, file.counts.axes  # type: ignore[union-attr]
+        if orient(axes, ids) is not axes:
+            file.counts, file.is_turned = file.counts.turned(), not file.is_turned
+        if file.counts.index.isin(ids).any():
+            file.orientation = f"by the ids in {other.source}"
+            break
+    file.samples, file.taxa = file.counts.axes, file.counts.columns
+
+
+def _describe(file: _File) -> Iterator[str]:
+    if (counts := file.counts) is not None:
+        (samples, taxa), depths = counts.values.shape, counts.depths
+        seen = (counts.values > 0).sum(axis=0)
+        reason = file.orientation or "as nothing says otherwise (see --taxa-are-rows)"
+        where, common = "columns" if file.is_turned else "rows", np.sum(10 * seen >= samples)
+        yield f"Counts of {samples:,} samples and {taxa:,} taxa. Samples are in {where}, {reason}."
+        yield f"Samples: {listing(counts.index, most=3)}. Taxa: {listing(counts.columns, most=3)}."
+        yield (
+            f"Depth: {depths.min():,} to {depths.max():,}, median {np.median(depths):,.0f}. "
+            f"Samples with no reads: {np.sum(depths == 0):,}."
+        )
+        zeros = 1 - seen.sum() / (samples * taxa)
+        yield f"Zeros: {zeros:.0%}. Taxa in at least 10% of the samples: {common:,}."
+    if (metadata := file.metadata) is not None:
+        yield f"A table of {len(metadata):,} rows and {metadata.shape[1]:,} columns."
+        yield f"Ids: {listing(metadata.index, most=3)}."
+        for name, values in metadata.iloc[:, :_MOST_COLUMNS_LISTED].items():
+            yield f"  {name}: {_column(values)}"
+    yield from file.lines
+
+
+def _column(values: pd.Series) -> str:
+    present = values.dropna()
+    gaps = f"; {len(values) - len(present):,} missing" * (len(present) < len(values))
+    if present.empty:
+        return "empty"
+    if pd.api.types.is_numeric_dtype(values):
+        return f"numbers from {present.min():g} to {present.max():g}{gaps}"
+    levels = present.astype("category").cat.remove_unused_categories().cat.categories
+    words = levels[pd.to_numeric(levels, errors="coerce").isna()]
+    if 0 < len(words) < len(levels) / 2:
+        return f"numbers, but for {listing(words)}{gaps}"
+    return f"a factor of {len(levels):,} levels: {listing(levels)}{gaps}"
+
+
+def _matches(first: _File, second: _File) -> Iterator[str]:
+    if first.counts is None and second.counts is not None:
+        first, second = second, first
+    if first.samples is not None and second.samples is not None:
+        absent = first.samples.index.difference(second.samples.index, sort=False)
+        yield _match("samples", first, second, first.samples.index, second.samples.index)
+        if len(absent):
+            yield f"  {likely_cause(first.samples, second.samples, absent)}"
+    if first.taxa is not None and second.taxa is not None:
+        yield _match("taxa", first, second, first.taxa, second.taxa)
+
+
+def _match(what: str, first: _File, second: _File, ours: pd.Index, theirs: pd.Index) -> str:
+    absent, extra = ours.difference(theirs, sort=False), theirs.difference(ours)
+    return (
+        f"{len(ours) - len(absent):,} of the {len(ours):,} {what} in {first.source} "
+        f"are in {second.source}"
+        + f", which has {len(extra):,} more" * bool(len(extra))
+        + (f". Not there: {listing(absent)}." if len(absent) else ".")
+    )
