@@ -25,7 +25,7 @@ def with_rare_merged(counts: SparseCounts, min_prevalence: float) -> SparseCount
         )
     other = next((name for name in counts.columns if str(name).lower() == OTHER), OTHER)
     seen = np.bincount(counts.values.indices[counts.values.data > 0], minlength=len(counts.columns))
-    is_rare = (seen / max(np.count_nonzero(counts.depths), 1) < min_prevalence) & (
+    is_rare = (seen / (np.count_nonzero(counts.depths) or 1) < min_prevalence) & (
         counts.columns != other
     )
     if not is_rare.any():

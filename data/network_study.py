@@ -70,6 +70,7 @@ def assemble_networks(
         )
     responses = as_metadata(response, "response")
     known = None if options.get("metadata") is None else as_metadata(options["metadata"])
+    notes: list[str]
     if counts is None:
         for_counts = "min_prevalence", "min_depth", "aggregate", "taxa_are_rows"
         if given := [name for name in for_counts if options.get(name) is not None]:

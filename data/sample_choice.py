@@ -3,7 +3,7 @@
 import operator
 import re
 from collections.abc import Mapping, Sequence
-from typing import TypedDict
+from typing import Any, TypedDict
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,7 @@ _OPERATOR = re.compile(r"\s*(!=|<=|>=|==|=|<|>)\s*")
 
 
 class ChoiceOptions(TypedDict, total=False):
-    subset: str | Sequence[str] | Mapping[str, object] | None
+    subset: str | Sequence[str] | Mapping[str, Any] | None
     drop_missing: bool
 
 
@@ -53,13 +53,13 @@ def chosen_rows(
 
 
 def _tests(
-    subset: str | Sequence[str] | Mapping[str, object], columns: pd.Index
+    subset: str | Sequence[str] | Mapping[str, Any], columns: pd.Index
 ) -> list[tuple[str, str, list[str]]]:
     if isinstance(subset, Mapping):
         return [
             (name, "=", list(map(level_name, np.atleast_1d(x).tolist())))
             for name, x in subset.items()
-        ]  # type: ignore[call-overload]
+        ]
     tests = []
     for text in [subset] if isinstance(subset, str) else subset:
         cuts = [

@@ -203,5 +203,5 @@ def _typed(sheet: Sheet, name: str, cells: np.ndarray) -> Any:
         return np.where(missing, np.nan, cells)
     if name in sheet.levels:
         in_order = pd.unique(cells[~missing][np.argsort(numbers[~missing], kind="stable")])
-        return pd.Categorical(np.where(missing, None, cells), in_order)
+        return pd.Categorical(np.where(missing, np.nan, cells), in_order)
     return numbers

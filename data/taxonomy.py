@@ -8,9 +8,8 @@ import pandas as pd
 
 from biomezoo.data.errors import InputError, listing, require_known
 from biomezoo.data.files import PathLike
-from biomezoo.data.formats.contents import Contents
-from biomezoo.data.formats.layouts import SEQUENCE, is_taxonomic, layout_of
-from biomezoo.data.tables import TableLike, as_metadata, contents_of, source_of
+from biomezoo.data.formats.layouts import SEQUENCE, is_taxonomic
+from biomezoo.data.tables import TableLike, as_metadata, source_of
 
 _RANKS = ("kingdom", "phylum", "class", "order", "family", "genus", "species")
 _DECORATION = re.compile(r"^(?:[a-z]|D_\d+)__|\([\d.]+\)$")  # "g__" before, mothur's "(98)" after
@@ -29,15 +28,7 @@ def read_taxonomy(path: PathLike) -> pd.DataFrame:
 
 def as_taxonomy(table: TableLike) -> pd.DataFrame:
     """Taxa by ranks, broadest first, with NaN where no name is assigned."""
-    contents = contents_of(table, "taxonomy")
-    if contents.sheet is not None and len(contents.sheet.header) > 1:
-        beside_counts = layout_of(contents.sheet).taxonomy
-        contents = (
-            contents
-            if beside_counts is None
-            else Contents(contents.source, "table", taxonomy=beside_counts)
-        )
-    given = as_metadata(contents, "taxonomy")
+    given = as_metadata(table, "taxonomy")
     is_empty_rank = given.isna().all() & given.columns.map(is_taxonomic).astype(bool)
     is_text = given.columns.isin(given.select_dtypes(exclude="number").columns)
     ranks = given.loc[:, is_text | is_empty_rank].astype(object).fillna("").astype(str)

@@ -72,7 +72,7 @@ def hmc_step(
 
     def kinetic_energy(momentum: Any) -> Array:
         squares = jax.tree.map(lambda p, s: ((p * s) ** 2).reshape(*blocks, -1), momentum, scales)
-        return sum(x.sum(axis=-1) for x in jax.tree.leaves(squares)) / 2
+        return jax.tree.reduce(jnp.add, jax.tree.map(lambda x: x.sum(axis=-1) / 2, squares))
 
     def energy(point: tuple[Any, Any, Any]) -> Array:
         position, momentum = _cast(point[:2], jnp.float64)

@@ -26,7 +26,7 @@ def score_plot(summary: pd.DataFrame, along: str, metric: str, caveat: str = "")
     figure, grid = panel_grid(len(panels), (3.3, 2.7))
     for axes, (quantity, part) in zip(grid, panels, strict=True):
         for line, points in part.groupby("line"):
-            style = styles[line] | ({} if is_numeric else {"linestyle": "none"})
+            style: dict[str, Any] = styles[line] | ({} if is_numeric else {"linestyle": "none"})
             axes.errorbar(points["place"], points["mean"], points["se"].fillna(0), **style)
         if not is_numeric:
             axes.set_xticks(range(len(names)), list(map(plain, names)), rotation=20, ha="right")

@@ -24,7 +24,8 @@ class Task:
         from biomezoo.inference.convergence import ConvergenceWarning
         from biomezoo.inference.lockstep import run_together
 
-        lanes, outcomes = self.batch or self._best_batch(), {}
+        lanes = self.batch or self._best_batch()
+        outcomes: dict[str, Outcome] = {}
         for cells in batched(self.cells, lanes):
             with (
                 ExitStack() as held,

@@ -170,7 +170,13 @@ def _steps(
         if not all(isinstance(values, list | tuple) and values for values in grid.values()):
             raise InputError(f"Each key in the grid of {where} needs a list of values.")
         fit = (sampling or {}) | _table(table.get("fit", {}), _FIT_KEYS, f"the fit of {where}")
-        defaults = {"chains": 1, "warmup": 0, "draws": None, "max_draws": 100, "sampler": "gibbs"}
+        defaults: dict[str, Any] = {
+            "chains": 1,
+            "warmup": 0,
+            "draws": None,
+            "max_draws": 100,
+            "sampler": "gibbs",
+        }
         Settings(0, **defaults | fit)  # Refuses bad values.
         files = {option.name for option in entry.options if option.type is Path}
         for point in product(*grid.values()):

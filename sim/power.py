@@ -90,7 +90,7 @@ def sample_size(
     if not 0 < power < 1:
         raise InputError(f"power is a share between 0 and 1, not {power}.")
     running = {name: options.pop(name) for name in _RUNNING if name in options}
-    simulator = {"name": "graphical_zinq" if "treatment" in options else "tilting"}
+    simulator: dict[str, Any] = {"name": "graphical_zinq" if "treatment" in options else "tilting"}
     simulator |= {"counts": counts, "grid": {"samples": sorted(set(sizes))}, **options}
     plan = {"seed": seed, "replicates": simulations, "fdr": fdr, "simulators": [simulator]}
     return SampleSize(

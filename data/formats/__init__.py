@@ -8,7 +8,7 @@ import zipfile
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
 from biomezoo.data.errors import InputError, listing
 from biomezoo.data.files import PathLike, read_text, reading
@@ -20,7 +20,7 @@ from biomezoo.data.limits import MOST_BINARY_BYTES, MOST_TEXT_BYTES, check_bytes
 SHEET_MARK = "::"
 """As in book.xlsx::Counts."""
 _PIECE = 2**24
-_PACKERS = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_PACKERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _IN_ARTIFACTS = "feature-table.biom", "taxonomy.tsv", "tree.nwk", "metadata.tsv"
 
 

@@ -62,9 +62,9 @@ def _mothur(sheet: Sheet) -> Layout | None:
 
 
 def _bracken(sheet: Sheet) -> Layout | None:
-    if sheet.header[:3] != ["name", "taxonomy_id", "taxonomy_lvl"]:
+    if [name.lower() for name in sheet.header[:3]] != ["name", "taxonomy_id", "taxonomy_lvl"]:
         return None
-    reads = [i for i, name in enumerate(sheet.header) if name.endswith("_num")]
+    reads = [i for i, name in enumerate(sheet.header) if name.lower().endswith("_num")]
     if not reads:
         raise InputError(
             f"{sheet.source}: is Bracken's table of one sample. Join all of them with its "
@@ -72,7 +72,9 @@ def _bracken(sheet: Sheet) -> Layout | None:
         )
     counts = _columns(sheet, [0, *reads])
     return Layout(
-        "Bracken", replace(counts, header=[x.removesuffix("_num") for x in counts.header]), True
+        "Bracken",
+        replace(counts, header=["name", *(x[: -len("_num")] for x in counts.header[1:])]),
+        True,
     )
 
 
@@ -85,7 +87,9 @@ def _feature_table(sheet: Sheet) -> Layout | None:
         and is_taxonomic(name)
         and not pd.Series(sheet.cells[:, i]).str.fullmatch(r"[\d.e+]+").any()
     ]
-    if not (described or _FEATURE_ID.fullmatch(sheet.header[0])):
+    # One column such as "species" could just as well describe the samples' hosts.
+    is_lineage = len(described) > 1 or any(";" in x for x in sheet.cells[:, described].flat)
+    if not (is_lineage or _FEATURE_ID.fullmatch(sheet.header[0])):
         return None
     names = [sheet.header[i] for i in described]
     taxonomy = pd.DataFrame(sheet.cells[:, described], sheet.cells[:, 0], names) if names else None

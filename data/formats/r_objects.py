@@ -99,7 +99,7 @@ def _phyloseq(slots: Any, _: Attributes) -> Contents:
     return replace(slots.otu_table, format="a phyloseq object", **found)
 
 
-_CLASSES = {
+_CLASSES: dict[Any, Any] = {
     "otu_table": _otu_table,
     "taxonomyTable": lambda values, attributes: Contents("", taxonomy=_matrix(values, attributes)),
     "sample_data": _sample_data,

@@ -72,7 +72,8 @@ def init(key: Array, data: Data) -> State:
         ones,
         jnp.zeros((learned, 2)),
         start_mediators(mediator_key, problem),
-        *2 * [len(problem.arms) * ones],
+        information=len(problem.arms) * ones,
+        tuned_information=len(problem.arms) * ones,
         acceptance=0 * latents.tuning.step_size,
     )
 

@@ -38,7 +38,7 @@ class Outcome(NamedTuple):
     problem: Problem
     anchor: Array
     """Rows × taxa."""
-    replicates: Array
+    replicates: Any
     """Each specimen's number of rows."""
     absences: Absences | None
 

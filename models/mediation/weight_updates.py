@@ -52,7 +52,8 @@ def update_slabs(
     covariance = jnp.moveaxis(jnp.linalg.inv(_precision(products, variances)), 0, -1)
     start = covariance, jnp.sum(covariance * products[1], axis=1)
     terms = jnp.arange(first, len(variances)), variances[first:], shares.T, slab_sds.T**2, uniforms
-    learned, chosen = jax.lax.scan(update_term, start, terms)[1]
+    drawn: tuple[Array, Array] = jax.lax.scan(update_term, start, terms)[1]
+    learned, chosen = drawn
     return jnp.vstack([variances[:first], learned]), candidates[chosen, jnp.arange(len(scores))]
 
 

@@ -20,7 +20,8 @@ class CountEvidence:
         """`specimens` numbers the rows that share their absences."""
         units, rows, taxa = counts.shape
         depths = counts.sum(axis=2)
-        self._counts, self._absence_logits = counts.astype(float), None
+        self._counts = counts.astype(float)
+        self._absence_logits: np.ndarray | None = None
         self._constant = np.log(depths * np.sqrt(2 * np.pi * _LEVEL_VARIANCE)).sum(axis=1)
         self._level = np.kron(np.eye(rows), np.full((taxa, taxa), _LEVEL_VARIANCE))
         if specimens is not None:
@@ -68,7 +69,7 @@ def by_batches(
     for size in np.unique(sizes[sizes > 0]):
         alike = np.flatnonzero(sizes == size)
         batches = -(-len(alike) * (size * responses) ** 2 // _BATCH_VALUES)
-        for batch in np.array_split(alike, min(batches, len(alike))):
+        for batch in np.array_split(alike, min(int(batches), len(alike))):
             results[:, batch] = list(evaluate(np.array([units[i] for i in batch])))
     return results
 

@@ -175,6 +175,7 @@ def test_a_workbook_of_several_sheets_needs_one_named(tmp_path):
     [
         ("#mpa_v30\nclade_name\ts1\ts2\nk__Bacteria\t100\t100\n", "percentages.*not counts"),
         ("ID\ts1\ts2\nk__Bacteria\t100\t100\nk__Bacteria|p__P\t100\t100\n", "every rank at once"),
+        ("id\tspecies\ta\tb\ns1\tmouse\t1\t2\n", "'mouse' is missing or not a number"),
         ("label\tGroup\tnumOtus\tOtu1\n0.03\ta\t1\t5\n0.05\ta\t1\t5\n", "several distances"),
         ("name\ttaxonomy_id\ttaxonomy_lvl\tnew_est_reads\nE. coli\t562\tS\t5\n", "of one sample"),
     ],
@@ -183,7 +184,7 @@ def test_tables_that_only_look_like_counts_are_refused(text, message, tmp_path):
     (tmp_path / "table.tsv").write_text(text)
     with pytest.raises(bz.InputError, match=message):
         bz.read_counts(tmp_path / "table.tsv")
-    assert bz.inspect(tmp_path / "table.tsv").errors
+    assert "Counts of" not in repr(bz.inspect(tmp_path / "table.tsv"))
 
 
 @pytest.mark.parametrize("name", [x for x in WRITERS if not x.endswith(("tsv", "txt", "shared"))])
