@@ -70,16 +70,18 @@ def _runner(
         raise InputError(
             "executor must be a concurrent.futures one. For Dask: client.get_executor()."
         )
+    batch = plan.batch or 1
+    usual = batch * max(_CELLS_PER_TASK // batch, 1)
     if executor == "slurm":
         if not is_kept:
             raise InputError("A study on SLURM needs out=, a folder that the nodes share.")
         settings = dict(plan.slurm)
-        size = settings.pop("cells_per_job", plan.batch or _CELLS_PER_TASK)
+        size = settings.pop("cells_per_job", usual)
         return partial(executors.on_slurm, folder / "slurm", settings), lambda cells: size
     workers = workers or executors.default_workers()
 
     def shared(cells: int) -> int:
-        return plan.batch or min(math.ceil(cells / workers), _CELLS_PER_TASK)
+        return max(batch, min(math.ceil(cells / workers), usual))
 
     if isinstance(executor, str):
         return partial(executors.on_processes, workers), shared

@@ -100,6 +100,42 @@ def test_bnr_from_simulation_to_tables(run, tmp_path):
     assert (status, "is an input" in printed, given.read_bytes()) == (2, True, before)
 
 
+def test_mediation_from_a_workbook_with_odd_names_to_a_comparison(run, tmp_path):
+    trial = bz.sim.mediation(60, 8, effect=1.5, slope=1, shift=1.5, depth=1e7, seed=2)
+    names = ["<script>", "=1+1", r"$\x$", "a/b"]
+    counts = trial.inputs["counts"].rename(
+        columns=dict(zip(trial.inputs["counts"], names, strict=False))
+    )
+    counts = pd.concat([counts, 0 * counts[:1].rename(index=lambda _: "blank")])
+    counts.T.to_parquet(tmp_path / "counts.parquet")
+    metadata = trial.inputs["metadata"].rename(columns={"mediator_1": "$m/<1>$"})
+    metadata.replace({"treated": "+drug"}).to_excel(tmp_path / "metadata.xlsx")
+    files = tmp_path / "counts.parquet", tmp_path / "metadata.xlsx"
+    assert "60 of the 61 samples" in run("inspect", *files)[1]
+    command = "fit", "mediation", "--counts", files[0], "--metadata", files[1], "--min-depth=1"
+    command += "--treatment=treatment", "--mediators=$m/<1>$,mediator_2"
+    command += ("--reference-level=treatment=control",)
+    status, printed = run(*command, "--out", tmp_path / "sparse")
+    assert (status, "left out: 'blank'" in printed) == (0, True)
+    effects = pd.read_csv(tmp_path / "sparse/effects.csv")
+    assert list(effects)[:4] == ["effect", "mediator", "scale", "taxon"]
+    assert list(effects["taxon"][:4]) == ["<script>", "'=1+1", *names[2:]]
+    assert set(effects["treatment"]) == {"'+drug"}
+    truth = trial.truth["effects"].query("scale == 'clr'")["truth"].to_numpy()
+    clr = effects.query("scale == 'clr'")  # At depths of 10^7.
+    assert ((clr["lower"] < truth) & (truth < clr["upper"])).mean() > 0.8
+    assert "<td><script>" not in (tmp_path / "sparse/report.html").read_text()
+    assert "blank" in bz.load(tmp_path / "sparse/fit.nc").model.notes[1]
+
+    (tmp_path / "prior.toml").write_text("slab_sd = 0.001\nscale_spread = 0.1")
+    run(*command, "--prior", tmp_path / "prior.toml", "--no-report", "--out", tmp_path / "none")
+    compared = "compare", f"no effects={tmp_path / 'none'}", f"sparse={tmp_path / 'sparse/fit.nc'}"
+    status, printed = run(*compared, "--method=kfold", "--folds=2", "--draws=40", "--out", tmp_path)
+    assert "Choice: sparse" in printed
+    assert list(pd.read_csv(tmp_path / "comparison.csv")["method"]) == ["2-fold"] * 2
+    assert run(*compared, "--out", tmp_path)[0] == 2
+
+
 def edit(name, change):
     def apply(files):
         table = pd.read_csv(files / f"{name}.csv", index_col=0)

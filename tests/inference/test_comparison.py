@@ -125,3 +125,33 @@ def test_calibration_passes_a_right_model_and_fails_one_with_another_prior(monke
         RegressionValidation, "_with", lambda self, counts, _: toy(0.5, COUNTS * 0 + counts)
     )
     assert bz.calibrate(toy(12), 40, **sampling).summary()["p_value"].min() < 0.001
+
+
+def examples(name):
+    if name == "bnr":
+        return bz.BNR(**bz.sim.bnr("interaction", 40, 6, present=4).inputs)
+    if name.startswith("rgm"):
+        study = bz.sim.rgm(
+            environments=2, samples=60, taxa=5, zeros=0.3 if "counts" in name else None
+        )
+        return bz.RGM(
+            **study.inputs, **study.options, prior={"sparsity_sd": 1, "edge_effect_sd": 1}
+        )
+    if name == "micore":
+        study = bz.sim.micore(30, 4)
+        return bz.MiCoRe(**study.inputs, **study.options)
+    study = bz.sim.orthus(24, 4, 2, visits=2)
+    study.inputs["gaussian"].iloc[0, 0] = np.nan
+    return bz.Orthus(**study.inputs, **study.options)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["orthus", "micore", "bnr", "rgm", "rgm of counts"])
+def test_every_model_can_be_calibrated_and_refitted(name):
+    model = examples(name)
+    result = bz.calibrate(model, 30, chains=2, draws=200)
+    print(f"\n{name}\n{result}")
+    assert np.mean(np.abs(result.ranks - 0.5) <= 0.475) > 0.9
+    fits = [model.fit(seed=seed, chains=2, draws=200) for seed in (0, 1)]
+    table = bz.compare(fits, method="kfold", folds=2).table
+    assert -table["se"].max() / 2 < table["difference"].min() < 0

@@ -4,6 +4,7 @@ The files hold simulated data. Add a folder for a new format; never regenerate a
 """
 
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -31,3 +32,12 @@ def test_a_stored_fit_opens_and_its_checkpoint_resumes(table, tmp_path):
     for name, stored in fit.draws.items():
         assert longer.draws[name].shape[1] == 30
         np.testing.assert_array_equal(longer.draws[name][:, :10], stored)
+
+
+def test_a_stored_study_opens_without_running_anything(tmp_path):
+    folder = shutil.copytree(STORED / "study_format_1", tmp_path / "study")
+    with ThreadPoolExecutor(1) as executor:
+        executor.shutdown()
+        result = bz.study(folder / "plan.toml", folder, executor=executor)
+    assert result.cells["status"].tolist() == ["not converged", "failed"]
+    assert result.table["value"].count() > 5

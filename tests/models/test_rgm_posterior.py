@@ -1,6 +1,7 @@
 """RGM's public fit: against enumeration, under changes that should not matter, and its results."""
 
 import io
+from dataclasses import replace
 
 import networkx as nx
 import numpy as np
@@ -211,3 +212,23 @@ def test_exactly_dependent_columns_and_misspelt_options_are_refused():
     assert bz.RGM(gaussian=np.random.default_rng(0).normal(size=(8, 20))).data.samples[
         0
     ] == pytest.approx(7)
+
+
+def test_held_out_counts_match_a_simulation_of_the_copula(fit):
+    model, generator = fit.model, np.random.default_rng(0)
+    one = replace(fit, draws={name: x[:1, :1] for name, x in fit.draws.items()})
+    rows = np.flatnonzero((model.environment == 0) & (model.study.table.max(axis=1) < 6))[:4]
+    found = model.validation().log_predictive(one, list(rows[:, None]), 1)[0]
+    precision = np.eye(4)
+    precision[model.ends] = precision[model.ends[::-1]] = -one.draws["partial_correlations"][
+        0, 0, 0
+    ]
+    scores = generator.multivariate_normal(np.zeros(4), np.linalg.inv(precision), 2_000_000)
+    depth = one.draws["depth_effect"][0, 0, 0]
+    scores = (1 - depth**2) ** 0.5 * scores / scores.std(axis=0) + depth * generator.normal(
+        size=(len(scores), 1)
+    )
+    lower, upper = (x[rows, None] for x in model.score_intervals())
+    expected = np.log(((lower < scores) & (scores <= upper)).all(axis=2).mean(axis=1))
+    assert len(expected) > 1
+    np.testing.assert_allclose(found, expected, atol=0.15)
