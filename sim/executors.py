@@ -49,7 +49,8 @@ def on_processes(workers: int, tasks: list[Task]) -> Finished:
         min(workers, len(tasks)),
         initializer=_end_with,
         initargs=(os.getpid(),),
-        env=process_defaults(),
+        # It would take a few compiled kernels for a leak, and restart the worker.
+        env=process_defaults() | {"LOKY_MAX_MEMORY_LEAK_SIZE": "4e9"},
     )
     finished = False
     try:

@@ -62,7 +62,7 @@ def _start(key: Array, problem: Problem) -> dict[str, Array]:
     sites = {k: x for k, x in drawn.items() if k not in ("mediators", "present", "responses")}
     logs, place = jnp.log(problem.counts + 0.5), problem.shape.reference
     if place is not None:
-        logs = jnp.delete(logs - logs[:, place, None], place, axis=1)
+        logs = problem.shape.free(logs - logs[:, place, None])
     else:
         logs -= logs.mean(axis=1, keepdims=True)
     if problem.specimen is None:

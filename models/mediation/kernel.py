@@ -13,6 +13,11 @@ from biomezoo.models.mediation.mediator_updates import Sites, start_mediators, u
 from biomezoo.models.mediation.nested import Products
 from biomezoo.models.mediation.outcome import Outcome, Samples, Values
 from biomezoo.models.mediation.problem import recorded, scale_names
+from biomezoo.models.mediation.quiet_taxa import (
+    has_quiet_taxa,
+    shift_with_weights,
+    stretch_with_sds,
+)
 from biomezoo.models.mediation.sample_updates import move_levels, update_samples
 from biomezoo.models.mediation.weight_updates import (
     draw_prior_variances,
@@ -43,6 +48,10 @@ class State(NamedTuple):
     """As it was at the end of warm-up. It sets the weights' metric."""
     acceptance: Array
     """Each taxon's in the last trajectory, for tuning."""
+    reads: Array
+    """Each taxon's mean count, likewise."""
+    has_quiet_taxa: Array
+    """Settled in warm-up. If so, each step has the moves for them."""
 
 
 class _Fixed(NamedTuple):
@@ -75,13 +84,15 @@ def init(key: Array, data: Data) -> State:
         information=len(problem.arms) * ones,
         tuned_information=len(problem.arms) * ones,
         acceptance=0 * latents.tuning.step_size,
+        reads=shape.free(cells.counts.mean(axis=1)),
+        has_quiet_taxa=jnp.bool(True),
     )
 
 
 def step(key: Array, state: State, data: Data) -> tuple[State, HMCInfo]:
     (cells, outcome), problem = data, data[1].problem
-    member_key, slab_key, weight_key, sample_key, *keys = jax.random.split(key, 7)
-    depth_key, latent_key, mediator_key = keys
+    member_key, slab_key, weight_key, sample_key, *keys = jax.random.split(key, 9)
+    depth_key, shift_key, stretch_key, latent_key, mediator_key = keys
     position, samples = state.latents.position, state.samples
     offset, values = position.offset, position.others[0]
     products = regression_products(offset, values, samples, outcome)
@@ -94,11 +105,23 @@ def step(key: Array, state: State, data: Data) -> tuple[State, HMCInfo]:
             depth_key, weights, variances, offset, values, samples, cells, outcome
         )
 
+    def loosen(offset: Array, weights: Array, values: Values) -> tuple[Array, Array, Values]:
+        offset, weights = shift_with_weights(
+            shift_key, offset, weights, variances, values, samples, data
+        )
+        offset, values = stretch_with_sds(stretch_key, offset, weights, values, samples, data)
+        return offset, weights, values
+
+    offset, weights, values = jax.lax.cond(
+        state.has_quiet_taxa, loosen, lambda *same: same, offset, weights, values
+    )
+    position = position._replace(offset=offset, others=(values, position.others[1]))
+
     # The weights of a rare taxon can only follow its undetected cells by moving with them.
     strides = (state.tuned_information + 1 / variances) ** -0.5
     latents, info = update_latents(
         latent_key,
-        state.latents._replace(position=position._replace(offset=offset)),
+        state.latents._replace(position=position),
         cells,
         _log_prior,
         _Fixed(outcome, samples, weights, variances, strides),
@@ -113,6 +136,8 @@ def step(key: Array, state: State, data: Data) -> tuple[State, HMCInfo]:
         jnp.diagonal(products[0]).T,
         state.tuned_information,
         info.acceptance_rate,
+        state.reads,
+        state.has_quiet_taxa,
     ), HMCInfo(
         info.acceptance_rate.mean(), info.n_steps, info.step_size.mean(), info.diverging.any()
     )
@@ -154,6 +179,7 @@ def tune(state: State, info: HMCInfo, iteration: Array, warmup: Array) -> State:
             state.latents, info._replace(acceptance_rate=state.acceptance), iteration, warmup
         ),
         tuned_information=0.8 * state.tuned_information + 0.2 * state.information,
+        has_quiet_taxa=has_quiet_taxa(state.latents.position.others[0], state.reads),
     )
 
 

@@ -143,4 +143,4 @@ def unseen_log_likelihood(offset: Array, log_odds: Array, outcome: Outcome) -> A
 def _relative(log_abundance: Array, problem: Problem) -> Array:
     if (place := problem.shape.reference) is None:
         return log_abundance
-    return jnp.delete(log_abundance, place, axis=1) - log_abundance[:, place, None]
+    return problem.shape.free(log_abundance) - log_abundance[:, place, None]

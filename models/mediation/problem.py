@@ -34,6 +34,10 @@ class Shape:
     def free_taxa(self) -> int:
         return self.taxa - (self.reference is not None)
 
+    def free(self, values: Array) -> Array:
+        """The last axis, without a reference taxon."""
+        return values if self.reference is None else jnp.delete(values, self.reference, axis=-1)
+
     def padded(self, values: Any) -> Any:
         """The last axis, with zero for a reference taxon. For NumPy or JAX arrays."""
         if self.reference is None:

@@ -49,7 +49,7 @@ def update_slabs(
         gain = column / (column[place] + 1 / (1 / new - 1 / old))
         return (covariance - gain[:, None] * column, mean - gain * mean[place]), (new, chosen)
 
-    covariance = jnp.moveaxis(jnp.linalg.inv(_precision(products, variances)), 0, -1)
+    covariance = jnp.moveaxis(jnp.linalg.inv(weight_precisions(products, variances)), 0, -1)
     start = covariance, jnp.sum(covariance * products[1], axis=1)
     terms = jnp.arange(first, len(variances)), variances[first:], shares.T, slab_sds.T**2, uniforms
     drawn: tuple[Array, Array] = jax.lax.scan(update_term, start, terms)[1]
@@ -64,10 +64,10 @@ def log_evidence(variance: Array, precision: Array, pull: Array) -> Array:
 
 
 def draw_weights(key: Array, products: Products, variances: Array) -> Array:
-    return normal_from_precision(key, _precision(products, variances), products[1].T).T
+    return normal_from_precision(key, weight_precisions(products, variances), products[1].T).T
 
 
-def _precision(products: Products, variances: Array) -> Array:
+def weight_precisions(products: Products, variances: Array) -> Array:
     return jnp.moveaxis(products[0] + jnp.eye(len(variances))[..., None] / variances, -1, 0)
 
 

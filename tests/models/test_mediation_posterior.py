@@ -50,7 +50,12 @@ def test_the_posterior_matches_nuts(case):
     metadata = make_metadata(6)
     design = make_model(case, metadata, np.full((len(metadata), TAXA), 5), model_class=Enumerated)
     model, _ = design.validation().prior_draw(0)
-    ours, nuts = model.fit(draws=1500), model.fit(sampler="nuts", draws=700, warmup=200, chains=2)
+    ours, nuts = (
+        model.fit(draws=1500),
+        model.fit(
+            sampler="nuts", draws=700 if case in ("base", "all") else 2500, warmup=200, chains=2
+        ),
+    )
     for table in ("coefficients", "mediator_coefficients", "taxon_parameters"):
         first, second = (
             getattr(x, table)().drop(columns="warning", errors="ignore") for x in (ours, nuts)
