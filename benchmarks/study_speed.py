@@ -1,6 +1,6 @@
 """The CPU time of 100 replicates of a small pibble fit, beside that of one whole command.
 
-Usage: python benchmarks/study_speed.py
+Usage: python benchmarks/study_speed.py [BATCH ...]
 """
 
 import resource
@@ -34,12 +34,14 @@ def main() -> None:
         fit += "--formula=~ group + age", "--out=fit", "--overwrite"
         one = sorted(cpu_seconds(folder, *fit) for _ in range(4))[1]  # The first may compile.
         print(f"One command: {one:.1f} CPU s")
-        for batch in (1, 10):
+        for batch in map(int, sys.argv[1:] or ["1", "10"]):
             for replicates in (1, 100):  # The first fills the compilation cache.
                 Path(folder, "plan.toml").write_text(
                     PLAN.format(replicates=replicates, batch=batch)
                 )
-                cost = cpu_seconds(folder, "study", "plan.toml", f"--out={batch}-{replicates}")
+                cost = cpu_seconds(
+                    folder, "study", "plan.toml", "--no-report", f"--out={batch}-{replicates}"
+                )
             print(f"100 replicates, batch {batch}: {cost:.1f} CPU s, {cost / one:.1f} commands")
 
 

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy.special import logsumexp
-from threadpoolctl import threadpool_limits
 
 from biomezoo.data.errors import InputError, require_known
 from biomezoo.inference.convergence import ConvergenceWarning
 from biomezoo.inference.fit import UNCONVERGED, Fit
 from biomezoo.inference.folds import common_units, deal_folds, require_same_observations
 from biomezoo.inference.progress import Report, progress_bar
+from biomezoo.inference.resources import one_blas_thread
 from biomezoo.inference.settings import FEWEST_DRAWS
 from biomezoo.inference.validation import Validation
 
@@ -153,7 +153,7 @@ def compare(
     validations = [validation for x in contenders for validation in x.validations]
     names, units = common_units(validations)
     what = "sample" if max(map(len, units)) == 1 else "subject or set of replicates"
-    with threadpool_limits(1, "blas"), progress_bar(progress) as report:
+    with one_blas_thread(), progress_bar(progress) as report:
         why, tables = "K-fold was asked for", None
         if not all(validation.allows_reweighting for validation in validations):
             why = "PSIS does not apply to this model"

@@ -1,5 +1,6 @@
 """Settings for processes of our own: the command line and a study's workers."""
 
+import gc
 import os
 
 from platformdirs import user_cache_path
@@ -13,3 +14,8 @@ def process_defaults() -> dict[str, str]:
         "OPENBLAS_NUM_THREADS": "1",
     }
     return {name: value for name, value in defaults.items() if name not in os.environ}
+
+
+def collect_garbage_seldom() -> None:
+    """Frequent collection doubles the time of importing and tracing."""
+    gc.set_threshold(1_000_000)

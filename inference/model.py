@@ -7,9 +7,6 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
-import scipy.linalg  # noqa: F401  # JAX's LAPACK must be loaded before its threads can be limited.
-from threadpoolctl import threadpool_limits
-
 from biomezoo.data.errors import InputError, keywords_of, require_known
 from biomezoo.data.files import PathLike
 from biomezoo.inference.convergence import ConvergenceWarning, Monitored, assess
@@ -18,6 +15,7 @@ from biomezoo.inference.fit import Fit
 from biomezoo.inference.inputs import Inputs
 from biomezoo.inference.kernel import Draws, Kernel, Program
 from biomezoo.inference.progress import progress_bar
+from biomezoo.inference.resources import one_blas_thread
 from biomezoo.inference.settings import RunRecord, Settings
 from biomezoo.inference.validation import Validation
 
@@ -118,7 +116,7 @@ class Model[F: Fit](ABC):
         settings = Settings(seed, chains, warmup, draws, max_draws, sampler, method)
         path = _checked_checkpoint(checkpoint, resume, overwrite)
         # Chains already fill the cores; BLAS threads would only spin.
-        with threadpool_limits(1, "blas"), progress_bar(progress) as report:
+        with one_blas_thread(), progress_bar(progress) as report:
             report("preparing", 0)
             kernel, data = self._kernel_for(settings)
             outcome = Driver(

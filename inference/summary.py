@@ -6,10 +6,9 @@ from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
-from threadpoolctl import threadpool_limits
 
 from biomezoo.inference.diagnostics import diagnose
-from biomezoo.inference.resources import map_on_cores
+from biomezoo.inference.resources import map_on_cores, one_blas_thread
 
 INTERVAL = 0.025, 0.975
 _VALUES_PER_TASK = 2**22
@@ -93,7 +92,7 @@ def in_blocks(
             for i, block in blocks.items()
         ]
 
-    with threadpool_limits(1, "blas"):
+    with one_blas_thread():
         parts = [
             part for task in map_on_cores(run_task, range(0, count, per_task)) for part in task
         ]

@@ -14,8 +14,8 @@ from typing import Any
 import psutil
 
 from biomezoo.data.errors import InputError
-from biomezoo.inference.environment import process_defaults
-from biomezoo.inference.resources import usable_cores
+from biomezoo.inference.environment import collect_garbage_seldom, process_defaults
+from biomezoo.inference.resources import SHARING_PROCESSES, usable_cores
 from biomezoo.sim.cell_worker import Task
 
 type Finished = Iterator[tuple[Task, Any]]
@@ -44,13 +44,15 @@ def on_executor(executor: Executor, tasks: list[Task]) -> Finished:
 def on_processes(workers: int, tasks: list[Task]) -> Finished:
     import loky
 
+    workers = min(workers, len(tasks))
     # Unlike the standard pool, it does not run the user's script again in each worker.
     pool = loky.ProcessPoolExecutor(
-        min(workers, len(tasks)),
-        initializer=_end_with,
+        workers,
+        initializer=_start_worker,
         initargs=(os.getpid(),),
         # It would take a few compiled kernels for a leak, and restart the worker.
-        env=process_defaults() | {"LOKY_MAX_MEMORY_LEAK_SIZE": "4e9"},
+        env=process_defaults()
+        | {"LOKY_MAX_MEMORY_LEAK_SIZE": "4e9", SHARING_PROCESSES: str(workers)},
     )
     finished = False
     try:
@@ -76,7 +78,7 @@ def on_slurm(folder: Path, settings: dict[str, Any], tasks: list[Task]) -> Finis
         yield jobs[job], job
 
 
-def _end_with(study: int) -> None:
+def _start_worker(study: int) -> None:
     """A killed study must not leave its workers behind."""
 
     def watch(parent: psutil.Process) -> None:
@@ -84,4 +86,5 @@ def _end_with(study: int) -> None:
             time.sleep(0.2)
         os._exit(1)
 
+    collect_garbage_seldom()
     threading.Thread(target=watch, args=(psutil.Process(study),), daemon=True).start()

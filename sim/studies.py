@@ -29,6 +29,7 @@ def study(
     workers: int | None = None,
     small: bool = False,
     retry_failed: bool = False,
+    plots: bool = True,
     progress: bool = True,
 ) -> Study:
     """Fit every model to every simulator's replicates, and score the fits against the truth.
@@ -41,6 +42,7 @@ def study(
         workers: The number of local processes. By default, one per core.
         small: Use the plan's [small] table in place of the keys that it repeats.
         retry_failed: Run again the cells that failed earlier.
+        plots: Also write them to `out`.
     """
     checked = read_plan(plan, small=small)
     with ExitStack() as stack:
@@ -54,7 +56,7 @@ def study(
         _run_missing(checked, store, run, size, report)
         result = Study.of(checked.cells, store)
     if out is not None:
-        result.save(out)
+        result.save(out, plots=plots)
     return result
 
 

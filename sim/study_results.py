@@ -93,23 +93,23 @@ class Study:
             wide.reindex(columns=["false_sign_rate", "power"]).reset_index(), self._caveat()
         )
 
-    def save(self, folder: PathLike) -> None:
+    def save(self, folder: PathLike, *, plots: bool = True) -> None:
         """Write the tables as CSV, and a page of plots per metric."""
+        scores, means, cells, figures = (Path(folder) / name for name in FILES)
+        write_table(self.table, scores)
+        write_table(summary := self.summary(), means)
+        write_table(self.cells, cells)
+        metrics = summary["metric"].dropna().unique()
+        if not (plots and len(metrics)):
+            figures.unlink(missing_ok=True)  # An earlier one would pass for these tables'.
+            return
         from matplotlib.backends.backend_pdf import PdfPages
 
-        scores, summary, cells, plots = (Path(folder) / name for name in FILES)
-        write_table(self.table, scores)
-        write_table(self.summary(), summary)
-        write_table(self.cells, cells)
-        figures = [self.plot(metric) for metric in self.summary()["metric"].dropna().unique()]
-        if self.table["threshold"].notna().any():
-            figures.append(self.plot_curves())
-        if not figures:
-            plots.unlink(missing_ok=True)
-            return
-        with replacing(plots) as scratch, PdfPages(scratch) as pages:
-            for figure in figures:
-                pages.savefig(figure)
+        with replacing(figures) as scratch, PdfPages(scratch) as pages:
+            for metric in metrics:
+                pages.savefig(self.plot(metric))
+            if self.table["threshold"].notna().any():
+                pages.savefig(self.plot_curves())
 
     def __repr__(self) -> str:
         counts = self.cells["status"].value_counts()

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from scipy.special import expit
-from threadpoolctl import threadpool_limits
 
 from biomezoo.data.errors import InputError
 from biomezoo.data.mediation_study import Columns, MediationStudy, assemble_mediation
 from biomezoo.data.tables import TableLike
+from biomezoo.inference.resources import one_blas_thread
 from biomezoo.sim.quantile_regression import Quantiles, fit_logistic
 from biomezoo.sim.simulation import Simulation, numbered
 from biomezoo.sim.true_effects import true_effects
@@ -209,7 +209,7 @@ class ZINQ:
     def _fit_taxa(self, design: np.ndarray) -> _Taxa:
         counts = self._counts.to_numpy()
         jittered = counts + np.random.default_rng(0).uniform(1e-9, 1, counts.shape)
-        with threadpool_limits(1, "blas"):
+        with one_blas_thread():
             return _Taxa(
                 fit_logistic(design, counts > 0),
                 Quantiles.fit(design, np.log(jittered), counts > 0),

@@ -7,7 +7,7 @@ import os
 import sys
 
 from biomezoo.data.errors import InputError
-from biomezoo.inference.environment import process_defaults
+from biomezoo.inference.environment import collect_garbage_seldom, process_defaults
 
 BAD_INPUT, NOT_CONVERGED, INTERRUPTED = 2, 3, 130
 
@@ -31,5 +31,4 @@ def _tune_process() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A name must not crash a finished fit.
     logging.getLogger("bs4").setLevel(logging.ERROR)  # We report undecodable files ourselves.
-    # Frequent garbage collection doubles the time of importing and tracing.
-    gc.set_threshold(1_000_000)
+    collect_garbage_seldom()

@@ -158,13 +158,20 @@ def study(
     retry_failed: Annotated[
         bool, typer.Option("--retry-failed", help="Run failed cells again.")
     ] = False,
+    no_report: Annotated[bool, typer.Option("--no-report", help="Skip the plots.")] = False,
 ) -> None:
     """Score models on simulated data. Repeat the command to run only what is missing."""
     folder = out or Path(plan.stem + ("-small" if small else "-study"))
     result = biomezoo.study(
-        plan, folder, executor=executor, workers=workers, small=small, retry_failed=retry_failed
+        plan,
+        folder,
+        executor=executor,
+        workers=workers,
+        small=small,
+        retry_failed=retry_failed,
+        plots=not no_report,
     )
-    typer.echo(f"{result}\nTables and plots: {folder}")
+    typer.echo(f"{result}\nResults: {folder}")
     troubled = result.cells[result.cells["status"] != "converged"]
     for reason in troubled["reason"].unique()[:3]:
         typer.echo(f"  {repr(reason)[1:-1]}", err=True)

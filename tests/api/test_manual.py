@@ -11,7 +11,8 @@ ROOT = Path(__file__).parents[2]
 )
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", (ROOT / page).read_text()):
-        text = ((ROOT / page).parent / target if target else ROOT / page).read_text()
+        path = (ROOT / page).parent / target if target else ROOT / page
+        text = path.read_text(errors="ignore")
         headings = [line.lstrip("# ").lower().replace(" ", "-") for line in text.splitlines()]
         assert not anchor or anchor in headings
 
