@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from biomezoo.models.mediation.results import MediationFit
 
 _MEMBERS = 512
-_POPULATIONS = 8  # Several, so that their errors do not all push one way.
+_POPULATIONS = 48  # Many, so that their errors do not all push one way.
 _LOG_RANGE = 60  # Below the largest abundance, which float32 can still hold.
 
 
@@ -61,7 +61,7 @@ def mean_proportions(
             totals = abundance @ factors[draw].T
             means[draw] = factors[draw] * ((1 / totals).T @ abundance) / len(abundance)
 
-    map_on_cores(simulate, range(_POPULATIONS))
+    map_on_cores(simulate, range(min(_POPULATIONS, len(weights))))
     return means.reshape(shifts.shape)
 
 
