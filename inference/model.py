@@ -154,8 +154,9 @@ class Model[F: Fit](ABC):
         return f"{self.name}: {self.describe()}"
 
     def _require_keywords(self, given: Iterable[str]) -> None:
+        known = keywords_of(type(self))
         for name in given:
-            require_known(name, keywords_of(type(self)), f"an option of {self.name}")
+            require_known(name, known, f"an option of {self.name}")
 
     def _kernel_for(self, settings: Settings) -> tuple[Kernel, Any]:
         if settings.method != "exact":

@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
 from biomezoo.data.errors import InputError
 from biomezoo.data.formats.contents import Contents
@@ -26,6 +25,7 @@ _PACKERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZ": bz2.open, b"\xfd7":
 
 def read_rds(path: Path, source: str) -> Contents:
     import rdata
+    import xarray as xr
 
     # rdata would unpack without a limit.
     with path.open("rb") as file:
