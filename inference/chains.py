@@ -15,14 +15,13 @@ import numpy as np
 from jax import Array
 
 from biomezoo.inference import lockstep
+from biomezoo.inference.compilation import compiled
 from biomezoo.inference.kernel import Draws, Kernel, full_precision
 from biomezoo.inference.resources import map_on_cores
+from biomezoo.inference.settings import FEW_CHAINS, superchains_of
 
 _BUFFER_DRAWS = 25
-# A GPU's autotuner picks among products that round differently, so a seed would not repeat.
-_REPEATABLE = {"xla_gpu_deterministic_ops": True, "xla_gpu_autotune_level": 0}
-_WIDE_VECTORS = {"xla_cpu_prefer_vector_width": 512}  # Where the processor has them.
-_compiled = partial(jax.jit, static_argnums=0, compiler_options=_REPEATABLE | _WIDE_VECTORS)
+_CHAINS_PER_GPU = 64
 
 
 class Chunk(NamedTuple):
@@ -43,12 +42,15 @@ class _Batch(NamedTuple):
 class Chains:
     def __init__(self, kernel: Kernel, data: Any, *, seed: int, chains: int, warmup: int) -> None:
         self._kernel, self._seed, self._warmup = kernel, seed, warmup
+        self._starts = np.arange(chains) % superchains_of(chains)
         self._is_compiled = False
         self._lockstep = lockstep.CURRENT.get()
         devices = _devices(kernel)[: 1 if self._lockstep else chains]
         with full_precision():
             placed = [(device, jax.device_put(data, device)) for device in devices]
         self.device_kind = devices[0].device_kind
+        # A thread that drives an accelerator only waits, and needs no core of its own.
+        self._threads = None if devices[0].platform == "cpu" else len(devices)
         if len(devices) == 1 and devices[0].platform == "cpu" and not self._lockstep:
             # A core gains nothing from vmap, and single chains balance the load best.
             placed *= chains
@@ -57,7 +59,10 @@ class Chains:
 
     def start(self) -> Any:
         with full_precision():
-            states = [_start(self._kernel, self._seed, b.chains, b.data) for b in self._batches]
+            states = [
+                _start(self._kernel, self._seed, self._starts[batch.chains], batch.data)
+                for batch in self._batches
+            ]
         return _joined(states, axis=0)
 
     def advance(self, states: Any, first: int, count: int) -> Chunk:
@@ -67,7 +72,7 @@ class Chains:
             self._advance_batch(states, first, 0, self._batches[0])
             self._is_compiled = True
         work = partial(self._advance_batch, states, first, count)
-        return _joined(map_on_cores(work, self._batches), axis=0)
+        return _joined(map_on_cores(work, self._batches, self._threads), axis=0)
 
     def _advance_batch(self, states: Any, first: int, count: int, batch: _Batch) -> Chunk:
         records = []
@@ -98,6 +103,12 @@ def transition(
     return state, info
 
 
+def default_chains(kernel: Kernel) -> int:
+    """A GPU moves many chains in the time of a few, so they can be short."""
+    devices = _devices(kernel)
+    return FEW_CHAINS if devices[0].platform == "cpu" else _CHAINS_PER_GPU * len(devices)
+
+
 def _devices(kernel: Kernel) -> list[Any]:
     chosen = jax.config.jax_default_device or (None if kernel.suits_accelerators else "cpu")
     if chosen is None or isinstance(chosen, str):
@@ -118,12 +129,12 @@ def _over_chains(function: Callable[..., Any], chains: Array, *batched: Any) -> 
     return jax.tree.map(lambda x: x[None], alone)
 
 
-@_compiled
+@compiled
 def _start(kernel: Kernel, seed: Array, chains: Array, data: Any) -> Any:
     return _over_chains(lambda chain: kernel.init(_chain_keys(seed, chain)[0], data), chains)
 
 
-@_compiled
+@compiled
 def _advance(
     kernel: Kernel, seed: Array, chains: Array, states: Any, data: Any, span: Array
 ) -> Any:
@@ -155,7 +166,7 @@ def _advance(
     return _over_chains(run_chain, chains, states)
 
 
-@_compiled
+@compiled
 def _advance_together(kernel: Kernel, *stacked: Any) -> Any:
     return jax.vmap(partial(inspect.unwrap(_advance), kernel))(*stacked)
 

@@ -44,16 +44,7 @@ def write_checkpoint(run: Run, identity: dict[str, Any], path: Path) -> None:
 
 def read_checkpoint(fresh: Run, identity: dict[str, Any], path: Path) -> Run:
     """Fill a fresh run from `path`, which must come from a run with the same `identity`."""
-    try:
-        with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
-            arrays = dict(archive)
-        header = json.loads(str(arrays["header"]))
-    except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
-        raise InputError(
-            f"{path}: is damaged or not a checkpoint. Delete it to restart."
-        ) from error
-    if header["format"] > FORMAT:
-        raise InputError(f"{path}: comes from a newer biomezoo. Upgrade to resume it.")
+    header, arrays = _contents(path)
     if changed := [name for name in identity if header["identity"].get(name) != identity[name]]:
         raise InputError(
             f"{path}: comes from a run that differs in {' and '.join(changed)}. Repeat the "
@@ -70,6 +61,24 @@ def read_checkpoint(fresh: Run, identity: dict[str, Any], path: Path) -> Run:
         histories[group] = replace(fresh.histories[group], stride=stride, seen=seen, parts=parts)
     states = jax.tree.unflatten(jax.tree.structure(fresh.states), leaves)
     return Run(header["iteration"], states, histories, header["seconds"], header["cpu_seconds"])
+
+
+def stored_chains(path: Path) -> int:
+    return int(_contents(path)[0]["identity"]["chains"])
+
+
+def _contents(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    try:
+        with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
+            arrays = dict(archive)
+        header = json.loads(str(arrays["header"]))
+    except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
+        raise InputError(
+            f"{path}: is damaged or not a checkpoint. Delete it to restart."
+        ) from error
+    if header["format"] > FORMAT:
+        raise InputError(f"{path}: comes from a newer biomezoo. Upgrade to resume it.")
+    return header, arrays
 
 
 def _named_leaves(states: Any) -> dict[str, np.ndarray]:

@@ -1,6 +1,7 @@
 """Rank-normalised split R-hat and bulk ESS (Vehtari et al. 2021), for many quantities at once.
 
-These are ArviZ's estimators, vectorised because a table can have 50,000 rows.
+These are ArviZ's estimators, vectorised because a table can have 50,000 rows. Many chains get nested
+R-hat (Margossian et al. 2024), which compares their superchains, so that each chain can be short.
 Arrays are shaped (quantity, chain, draw).
 """
 
@@ -10,6 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import fft
 from scipy.special import ndtri
+
+from biomezoo.inference.settings import superchains_of
 
 _INDEX_BITS = np.int64(2**28 - 1)  # A float32 widened to float64 leaves these bits free.
 _DIRECT_LAGS = 8
@@ -44,7 +47,8 @@ def monte_carlo_error(draws: np.ndarray) -> np.ndarray:
     spread = _Spread.of(halves)
     with np.errstate(all="ignore"):
         within = np.sqrt(spread.total / _effective_size(halves, spread))
-    return np.fmax(within, np.sqrt(spread.between / halves.shape[1]))
+    means = spread.means @ _pooling(halves.shape[1])
+    return np.fmax(within, np.sqrt(means.var(axis=1, ddof=1) / means.shape[1]))
 
 
 def split_chains(draws: np.ndarray) -> np.ndarray:
@@ -70,7 +74,21 @@ class _Spread(NamedTuple):
         return cls(means, biased * length / (length - 1), between, biased + between)
 
     def r_hat(self) -> np.ndarray:
-        return np.sqrt(self.total / self.within)
+        pooling = _pooling(self.means.shape[1])
+        if len(pooling) == pooling.shape[1]:
+            return np.sqrt(self.total / self.within)
+        pooled, sizes = self.means @ pooling, np.count_nonzero(pooling, axis=0)
+        among_subchains = (self.means**2 @ pooling - pooled**2) * sizes / (sizes - 1)
+        within = self.within + among_subchains.mean(axis=1)
+        return np.sqrt(1 + pooled.var(axis=1, ddof=1) / within)
+
+
+@lru_cache(maxsize=4)
+def _pooling(half_chains: int) -> np.ndarray:
+    """Averages over each superchain's first halves, and over its second: a drift must show too."""
+    groups = 2 * superchains_of(half_chains // 2)
+    is_member = np.arange(half_chains)[:, None] % groups == np.arange(groups)
+    return is_member / is_member.sum(axis=0)
 
 
 @lru_cache(maxsize=4)

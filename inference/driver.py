@@ -17,11 +17,14 @@ from biomezoo.inference.history import History
 from biomezoo.inference.kernel import Draws, Kernel
 from biomezoo.inference.progress import Report
 from biomezoo.inference.resources import require_memory
-from biomezoo.inference.settings import FEWEST_DRAWS, Settings
+from biomezoo.inference.settings import FEWEST_DRAWS, MANY_CHAINS, Settings
+from biomezoo.inference.tuning import pooled, pooling_iterations
 
 _KEPT_THINNED_DRAWS = 50
-_CHUNK_SECONDS = 0.5
 _FIRST_CHECK = 200
+# Many chains hold as much in fewer draws each.
+_SHORT_CHAIN_FACTOR = 4
+_CHUNK_SECONDS = 0.5
 _CHECK_GROWTH = 1.1
 _CHECKPOINT_SECONDS = 1
 _CHECKPOINT_SHARE = 0.02  # Of the running time.
@@ -78,12 +81,15 @@ class Driver:
     def _draws(self) -> int:
         return self._run.iteration - self.settings.warmup
 
+    def _per_chain(self, draws: int) -> int:
+        return draws // (_SHORT_CHAIN_FACTOR if self.settings.chains >= MANY_CHAINS else 1)
+
     def _first_run(self, chains: Chains, resume: bool) -> Run:
-        limit = self.kernel.kept_draws if self.settings.draws is None else None
+        limit = self._per_chain(self.kernel.kept_draws) if self.settings.draws is None else None
         histories = {
             "draws": History(limit),
             "stats": History(limit),
-            "thinned": History(_KEPT_THINNED_DRAWS),
+            "thinned": History(self._per_chain(_KEPT_THINNED_DRAWS)),
         }
         run = Run(0, chains.start(), histories)
         self._require_memory(run, chains.advance(run.states, 0, 0))
@@ -106,10 +112,12 @@ class Driver:
         )
 
     def _until_done(self, chains: Chains) -> Convergence:
-        self._advance_to(0, chains)
+        warmup = self.settings.warmup
+        for iteration in pooling_iterations(warmup):
+            self._advance_to(iteration - warmup, chains, pooled)
         last = self.settings.most_draws
         # The schedule is fixed in advance, so that a resumed run stops where a whole one would.
-        check = _FIRST_CHECK if self.settings.draws is None else last
+        check = self._per_chain(_FIRST_CHECK) if self.settings.draws is None else last
         while True:
             if check >= self._draws:
                 self._advance_to(min(check, last), chains)
@@ -118,7 +126,10 @@ class Driver:
                     return convergence
             check = math.ceil(check * _CHECK_GROWTH)
 
-    def _advance_to(self, draws: int, chains: Chains) -> None:
+    def _advance_to(
+        self, draws: int, chains: Chains, finish: Callable[[Any], Any] = lambda states: states
+    ) -> None:
+        """`finish` changes the last states, before any checkpoint can hold them."""
         warmup = self.settings.warmup
         while self._draws < draws:
             run, started = self._run, time.perf_counter()
@@ -128,8 +139,9 @@ class Driver:
             if run.iteration >= warmup:
                 new = self._by_history(chunk)
                 histories = {group: old.extended(new[group]) for group, old in histories.items()}
+            states = finish(chunk.states) if self._draws + count == draws else chunk.states
             self._run = replace(
-                run, iteration=run.iteration + count, states=chunk.states, histories=histories
+                run, iteration=run.iteration + count, states=states, histories=histories
             )
             pace = count / (time.perf_counter() - started)
             self._chunk_size = min(math.ceil(_CHUNK_SECONDS * pace), 8 * self._chunk_size)

@@ -13,6 +13,7 @@ type Draws = dict[str, np.ndarray]
 """Arrays by name, each starting with the axes (chain, draw)."""
 
 
+@jax.tree_util.register_static
 @dataclass(frozen=True)
 class Kernel:
     """Pure JAX functions of one chain. Data are arguments, so equal shapes share compiled code."""
@@ -25,7 +26,7 @@ class Kernel:
     """(key, state, data) -> the arrays kept as this draw."""
     tune: Callable[[Any, Any, Array, Array], Any] | None = None
     """(state, info, iteration, warmup) -> state. Called after each warm-up step only."""
-    thinned: frozenset[str] = frozenset()
+    thinned: tuple[str, ...] = ()
     """Recorded arrays that are too large to keep for every draw."""
     kept_draws: int = 1000
     """The most draws per chain to keep when running until converged."""
@@ -43,7 +44,7 @@ class Program:
     """(key, data) -> a value for each latent site."""
     record: Callable[[dict[str, Array], Any], dict[str, Array]]
     """(sites, data) -> the arrays kept as this draw."""
-    thinned: frozenset[str] = frozenset()
+    thinned: tuple[str, ...] = ()
 
 
 @contextmanager

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from biomezoo.data.errors import InputError, keywords_of, require_known
 from biomezoo.data.files import PathLike
+from biomezoo.inference.chains import default_chains
+from biomezoo.inference.checkpoint import stored_chains
 from biomezoo.inference.convergence import ConvergenceWarning, Monitored, assess
 from biomezoo.inference.driver import Driver
 from biomezoo.inference.fit import Fit
@@ -81,7 +83,7 @@ class Model[F: Fit](ABC):
         self,
         *,
         seed: int = 0,
-        chains: int = 4,
+        chains: int | None = None,
         warmup: int | None = None,
         draws: int | None = None,
         max_draws: int | None = None,
@@ -96,7 +98,7 @@ class Model[F: Fit](ABC):
 
         Args:
             seed: The same seed gives the same draws on the same device.
-            chains: Chains run side by side, one per core or vmapped on each GPU.
+            chains: By default 4 on a CPU, one per core, and 64 short ones on each GPU.
             warmup: Tuning iterations per chain; the default depends on the model.
             draws: A fixed number of draws per chain. By default, run until converged.
             max_draws: Where to give up when running until converged. Usually 20,000.
@@ -113,8 +115,14 @@ class Model[F: Fit](ABC):
         if warmup is None:
             warmup = 500 if sampler == "nuts" else self.default_warmup
         max_draws = self.default_max_draws if max_draws is None else max_draws
-        settings = Settings(seed, chains, warmup, draws, max_draws, sampler, method)
         path = _checked_checkpoint(checkpoint, resume, overwrite)
+        if chains is None:
+            chains = (
+                stored_chains(path)
+                if resume and path and path.exists()
+                else default_chains(self.kernel)
+            )
+        settings = Settings(seed, chains, warmup, draws, max_draws, sampler, method)
         # Chains already fill the cores; BLAS threads would only spin.
         with one_blas_thread(), progress_bar(progress) as report:
             report("preparing", 0)

@@ -24,11 +24,13 @@ def usable_cores() -> int:
     return max(cores // int(os.environ.get(SHARING_PROCESSES, 1)), 1)
 
 
-def map_on_cores[T, R](function: Callable[[T], R], items: Iterable[T]) -> list[R]:
+def map_on_cores[T, R](
+    function: Callable[[T], R], items: Iterable[T], threads: int | None = None
+) -> list[R]:
     """`map` in threads, for work that releases the GIL, as NumPy and compiled JAX do."""
-    if (cores := usable_cores()) == 1:
+    if (threads := threads or usable_cores()) == 1:
         return list(map(function, items))
-    pool = ThreadPoolExecutor(cores)
+    pool = ThreadPoolExecutor(threads)
     try:
         return list(pool.map(function, items))
     finally:

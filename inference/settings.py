@@ -8,6 +8,13 @@ from biomezoo.data.errors import InputError, require_known
 SAMPLERS = ("gibbs", "nuts")
 METHODS = ("exact", "laplace")
 FEWEST_DRAWS = 8
+FEW_CHAINS, MANY_CHAINS = 4, 32
+_SUPERCHAINS = 8
+
+
+def superchains_of(chains: int) -> int:
+    """The number of starts. Many chains share them in turn, and are judged by nested R-hat."""
+    return _SUPERCHAINS if chains >= MANY_CHAINS else chains
 
 
 @dataclass(frozen=True)

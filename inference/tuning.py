@@ -1,12 +1,14 @@
 """Warm-up for gradient samplers: step size, diagonal metric and trajectory length.
 
-Each chain tunes itself, so its draws do not depend on how chains are spread over cores.
+Each chain tunes itself, and at fixed iterations the driver pools what they have learned. So draws do
+not depend on how chains are spread over cores or devices.
 """
 
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 _TARGET_ACCEPTANCE = 0.8
@@ -54,6 +56,26 @@ def tune(
     )
     ends = iteration + 1 == jnp.floor(jnp.array(_WINDOW_ENDS) * warmup)
     return jax.lax.cond(ends.any(), _close_window, lambda kept, _: kept, tuning, ~ends[0])
+
+
+def pooling_iterations(warmup: int) -> list[int]:
+    """After each new metric, and at the end."""
+    return [int(share * warmup) for share in (*_WINDOW_ENDS[1:], 1)]
+
+
+def pooled(states: Any) -> Any:
+    """Give every chain the geometric mean of their settings, in each `Tuning` of their states."""
+
+    def mean(values: np.ndarray) -> np.ndarray:
+        return np.broadcast_to(np.exp(np.log(values).mean(axis=0)), values.shape)
+
+    def pool(part: Any) -> Any:
+        if not isinstance(part, Tuning):
+            return part
+        step_size, scales, length = jax.tree.map(mean, (part.step_size, part.scales, part.length))
+        return part._replace(step_size=step_size, scales=scales, length=length)
+
+    return jax.tree.map(pool, states, is_leaf=lambda part: isinstance(part, Tuning))
 
 
 def _observe(moments: Moments, value: Any, draws: Array) -> Moments:

@@ -8,6 +8,7 @@ from functools import partial
 from itertools import batched
 from typing import Any
 
+from biomezoo.inference.settings import FEW_CHAINS
 from biomezoo.sim.cell_store import CONVERGED, UNCONVERGED, CellStore, Outcome, failure
 from biomezoo.sim.plan import Cell
 
@@ -63,7 +64,7 @@ class Task:
         try:
             simulation = cell.simulate()
             fit = cell.build_model(simulation).fit(
-                **cell.model.sampling,
+                **{"chains": FEW_CHAINS} | cell.model.sampling,  # Replicates fill a GPU already.
                 seed=cell.fit_seed,
                 checkpoint=self.store.checkpoint(cell.name),
                 resume=True,

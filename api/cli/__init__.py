@@ -27,7 +27,7 @@ def main() -> None:
 
 def _tune_process() -> None:
     """Settings that suit a process of our own. The library itself changes none."""
-    os.environ.update(process_defaults())
+    os.environ.update(process_defaults(built_in_only=True))
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A name must not crash a finished fit.
     logging.getLogger("bs4").setLevel(logging.ERROR)  # We report undecodable files ourselves.

@@ -58,7 +58,7 @@ def _fit(
     *,
     out: Out,
     seed: Seed = 0,
-    chains: Annotated[int, typer.Option(help="Number of chains.")] = 4,
+    chains: Annotated[int | None, typer.Option(help="By default 4, or 64 on each GPU.")] = None,
     warmup: Annotated[int | None, typer.Option(help="Tuning iterations per chain.")] = None,
     draws: Annotated[
         int | None, typer.Option(help="Fixed draws per chain. By default, until converged.")
@@ -77,12 +77,11 @@ def _fit(
 ) -> None:
     from biomezoo.cli.fitting import run_fit
 
-    optional = {"warmup": warmup, "draws": draws, "max_draws": max_draws}
-    sampling = {name: value for name, value in optional.items() if value is not None}
+    sampling = {"chains": chains, "warmup": warmup, "draws": draws, "max_draws": max_draws}
     run_fit(
         entry.load(),
         keywords,
-        {"seed": seed, "chains": chains, "sampler": sampler, "method": method, **sampling},
+        {"seed": seed, "sampler": sampler, "method": method, **sampling},
         out,
         fdr=fdr,
         resume=resume,

@@ -104,7 +104,7 @@ def record_at(key: Array, clr: Array, data: Data) -> dict[str, Array]:
     }
 
 
-KERNEL = Kernel(init, step, record, tune_latents, thinned=frozenset({"clr"}))
+KERNEL = Kernel(init, step, record, tune_latents, thinned=("clr",))
 
 
 def _rotate_scatter(scatter_root: Any, taxa: int) -> tuple[Any, Any]:

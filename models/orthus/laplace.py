@@ -13,6 +13,7 @@ from jax import Array, lax
 from scipy.optimize import minimize
 
 from biomezoo.data.errors import InputError
+from biomezoo.inference.compilation import compiled
 from biomezoo.inference.kernel import Kernel, full_precision
 from biomezoo.inference.resources import map_on_cores
 from biomezoo.models.orthus import kernel
@@ -58,13 +59,13 @@ def approximate(data: kernel.Data) -> Approximation:
     return Approximation(data, mode, np.array(deviations))  # type: ignore[arg-type]
 
 
-@jax.jit
+@compiled
 @jax.value_and_grad
 def _loss(offset: Array, data: kernel.Data) -> Array:
     return -log_likelihood(offset, data.cells) - collapsed_log_density(offset, data.collapsed)
 
 
-@jax.jit
+@compiled
 def _deviation(noise: Array, mode: Array, data: kernel.Data) -> Array:
     """H^(−½) noise, for the Hessian H scaled to about a unit diagonal, then scaled back."""
     mode, rates, prior = jax.tree.map(

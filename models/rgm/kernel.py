@@ -237,7 +237,7 @@ KERNELS = {
         partial(step, link),
         record,
         tune,
-        thinned=frozenset({"chance_totals", "draws_summed"}),
+        thinned=("chance_totals", "draws_summed"),
         suits_accelerators=False,
     )
     for link in LINKS

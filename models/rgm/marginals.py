@@ -10,6 +10,7 @@ from jax import Array, lax
 from jax.scipy.linalg import cho_solve, solve_triangular
 from scipy.special import ndtri_exp
 
+from biomezoo.inference.compilation import compiled
 from biomezoo.inference.exact import cholesky
 from biomezoo.inference.kernel import full_precision
 from biomezoo.inference.resources import map_on_cores
@@ -56,13 +57,13 @@ def score_intervals(
     return lower, upper
 
 
-@jax.jit
+@compiled
 def _log_survivals(counts: Array, design: Array, coefficients: Array) -> tuple[Array, Array]:
     marginal = regression(design, coefficients)
     return marginal.log_survival(counts - 1), marginal.log_survival(counts)
 
 
-@jax.jit
+@compiled
 def _posterior_mean(counts: Array, design: Array, prior: Prior) -> tuple[Array, Array]:
     sds = coefficient_sds(design.shape[1], prior)
 

@@ -16,7 +16,7 @@ from biomezoo.models.shared.latent_counts import prepare_cells, start_latents
 
 @cache
 def for_nuts(program: Callable[..., None]) -> Program:
-    return Program(program, _start, _record, thinned=frozenset({"clr"}))
+    return Program(program, _start, _record, thinned=("clr",))
 
 
 def prior_responses(

@@ -140,7 +140,7 @@ def joint_kernel(
         draw_key, finish_key = jax.random.split(key)
         return finish(finish_key, _record(own, draw_key, state, data), data)
 
-    return Kernel(partial(_init, own), step, record, tune_latents, thinned=frozenset({"clr"}))
+    return Kernel(partial(_init, own), step, record, tune_latents, thinned=("clr",))
 
 
 def log_prior(own: OwnTerms, offset: Array, joint: Joint, values: Values) -> Array:

@@ -51,7 +51,7 @@ class Autoregression(Model):
     """Three standard normals, sampled with a chosen autocorrelation."""
 
     name = "autoregression"
-    kernel = Kernel(_init, _step, _record, _tune, thinned=frozenset({"copy"}))
+    kernel = Kernel(_init, _step, _record, _tune, thinned=("copy",))
     fit_class = AutoregressionFit
     dims: ClassVar = {"value": ("axis",)}
     coords: ClassVar = {"axis": ["x", "y", "z"]}
