@@ -1,7 +1,7 @@
 """Rank-normalised split R-hat and bulk ESS (Vehtari et al. 2021), for many quantities at once.
 
-These are ArviZ's estimators, vectorised because a table can have 50,000 rows. Many chains get nested
-R-hat (Margossian et al. 2024), which compares their superchains, so that each chain can be short.
+These are ArviZ's estimators, vectorised because a table can have 50,000 rows. Many chains get
+nested R-hat (Margossian et al. 2024), which compares their superchains, so that each can be short.
 Arrays are shaped (quantity, chain, draw).
 """
 

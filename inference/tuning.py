@@ -1,7 +1,7 @@
 """Warm-up for gradient samplers: step size, diagonal metric and trajectory length.
 
-Each chain tunes itself, and at fixed iterations the driver pools what they have learned. So draws do
-not depend on how chains are spread over cores or devices.
+Each chain tunes itself, and at fixed iterations the driver pools what they have learned. So draws
+do not depend on how chains are spread over cores or devices.
 """
 
 from typing import Any, NamedTuple

@@ -21,7 +21,7 @@ from biomezoo.models.shared.latent_counts import Cells, log_likelihood
 
 _QUIET = 3  # A variance, over that of counting.
 _STEP_SIZE, _LENGTH = 1.0, 1.5
-_STRETCH_LEAP = 1.5
+_STRETCH_LEAP = 2.2
 
 
 def has_quiet_taxa(values: Values, reads: Array) -> Array:
@@ -84,38 +84,70 @@ def stretch_with_sds(
     samples: Samples,
     data: tuple[Cells, Outcome],
 ) -> tuple[Array, Values]:
-    """All of a taxon's residuals with all its sds, then any replicates' errors with theirs."""
+    """A taxon's residuals with all its sds, twice; or the second time, replicates' with theirs.
+
+    Each error keeps its place in a normal approximation to its conditional distribution. So it
+    follows the sd as far as its count allows, and the sd moves almost as if it were integrated out.
+    """
     (cells, outcome), problem, shape = data, data[1].problem, data[1].problem.shape
-    fitted, rows = outcomes.design_of(samples, problem) @ weights, len(outcome.anchor)
+    fitted, counts = outcomes.design_of(samples, problem) @ weights, shape.free(cells.counts.T)
+    replicates = problem.by_row(outcome.replicates)
 
     @jax.jit
     def log_density(offset: Array, values: Values) -> Array:
         density = outcomes.log_density(offset, values, fitted, samples.level, outcome)
         return shape.free(density + log_likelihood(offset, cells, 1))
 
-    def stretch(carry: tuple[Array, Values], turn: tuple[Array, Array]) -> tuple:
-        (offset, values), (key, is_whole) = carry, turn
+    def of_specimen(rows: Array) -> Array:
+        return problem.by_row(problem.by_specimen(rows)) / replicates
+
+    def stretch(carry: tuple[Array, Values, Array], turn: tuple[Array, Array]) -> tuple:
+        (offset, values, density), (key, is_whole) = carry, turn
         leap_key, accept_key = jax.random.split(key)
         means, deviations = outcomes.specimen_means(offset, samples.level, outcome)
         errors = is_whole * problem.by_row(means - fitted) + (deviations if len(deviations) else 0)
-        information = jnp.sum(shape.free(cells.counts.T) * errors**2, axis=0)
+        moves = {x: is_whole | (x == "technical_sd") for x in scale_names(problem)}
+        variance = sum(moves[x] * jnp.exp(2 * values[x]) for x in moves)
+        expected = shape.free(cells.rates.T) * jnp.exp(shape.free(offset.T) - errors)
+        pull, curvature, freedom = counts - expected, _secant_curvature(counts, expected), 1
+        if problem.specimen is not None:  # Replicates' errors must still sum to zero.
+            pull = jnp.where(is_whole, pull, pull - of_specimen(pull))
+            curvature = jnp.where(is_whole, curvature, of_specimen(curvature))
+            freedom = jnp.where(is_whole, 1, 1 - 1 / replicates)
 
-        def scaled(log_factor: Array) -> tuple[Array, Values]:
-            sds = {
-                x: values[x] + log_factor * (is_whole | (x == "technical_sd"))
-                for x in scale_names(problem)
-            }
-            return offset + shape.padded(jnp.expm1(log_factor) * errors).T, values | sds
+        def conditional(log_factor: Array | float) -> tuple[Array, Array]:
+            """Each error's variance, and the information that they all hold on the log sd."""
+            spread = 1 / (jnp.exp(-2 * log_factor) / variance + curvature)
+            return spread, 1 + 2 * jnp.sum(freedom * (spread * curvature) ** 2, axis=0)
 
+        before, information = conditional(0.0)
         normal = jax.random.normal(leap_key, information.shape)
-        log_factor = _STRETCH_LEAP * normal / jnp.sqrt(1 + information)
-        back = (1 + information * jnp.exp(2 * log_factor)) / (1 + information)
-        gain = log_density(*scaled(log_factor)) - log_density(offset, values)
-        gain += jnp.where(is_whole, rows, rows - len(means)) * log_factor
+        log_factor = _STRETCH_LEAP * normal / jnp.sqrt(information)
+        after, information_after = conditional(log_factor)
+        moved = after * pull + (errors - before * pull) * jnp.sqrt(after / before)
+        change, back = shape.padded(moved - errors).T, information_after / information
+        sds = {x: values[x] + log_factor * moves[x] for x in moves}
+        proposed = log_density(offset + change, values | sds)
+        gain = proposed - density + _log_jacobian(after / before, freedom)
         gain += (jnp.log(back) + normal**2 * (1 - back)) / 2
-        return scaled(
-            log_factor * (jnp.log(jax.random.uniform(accept_key, gain.shape)) < gain)
+        accepted = jnp.log(jax.random.uniform(accept_key, gain.shape)) < gain
+        return (
+            jnp.where(shape.padded(accepted)[:, None], offset + change, offset),
+            values | {x: jnp.where(accepted, sds[x], values[x]) for x in sds},
+            jnp.where(accepted, proposed, density),
         ), None
 
-    kinds = jnp.array([True] if problem.specimen is None else [True, False])
-    return jax.lax.scan(stretch, (offset, values), (jax.random.split(key, len(kinds)), kinds))[0]
+    kinds = jnp.array([True, problem.specimen is None])
+    start = offset, values, log_density(offset, values)
+    return jax.lax.scan(stretch, start, (jax.random.split(key, len(kinds)), kinds))[0][:2]
+
+
+def _secant_curvature(counts: Array, expected: Array) -> Array:
+    """With it, a Newton step from `expected` lands on a count that is above zero."""
+    log_ratio = jnp.log(counts / expected)
+    is_apart = (counts > 0) & (jnp.abs(log_ratio) > 1e-6)
+    return jnp.where(is_apart, (counts - expected) / log_ratio, expected)
+
+
+def _log_jacobian(variance_ratios: Array, freedom: Array | int) -> Array:
+    return jnp.sum(freedom * jnp.log(variance_ratios), axis=0) / 2

@@ -38,7 +38,7 @@ class Data(NamedTuple):
     covariates: EdgeCovariates
     prior: Prior
     rounds: Any
-    """Per draw. In a round, each environment takes the turns that its schedule gives it."""
+    """Per draw. In a round, each environment gets the sweeps of its schedule."""
 
 
 class State(NamedTuple):
@@ -124,31 +124,40 @@ def init(key: Array, data: Data) -> State:
 
 
 def step(link: str, key: Array, state: State, data: Data) -> tuple[State, Info]:
-    sweeps = state.schedules.sweeps
-    turns, turn_ends = sweeps.sum(), jnp.cumsum(sweeps)
-
     def one_round(count: Array, work: _Work) -> _Work:
         state, scatters = work.state, data.scatters
-        depth_key, score_key, graph_key = jax.random.split(jax.random.fold_in(key, count), 3)
+        depth_key, score_key, round_key = jax.random.split(jax.random.fold_in(key, count), 3)
         if state.scores is not None and data.intervals is not None:
             given = state.precisions, data.intervals
             scores = update_depths(depth_key, state.scores, *given, data.prior.depth_sd)
             scores, latent = update_scores(score_key, scores, *given)
             work, scatters = work._replace(state=state._replace(scores=scores)), scatters + latent
 
-        def take_turn(turn: Array, work: _Work) -> _Work:
-            own, key = jnp.sum(turn_ends <= turn), jax.random.fold_in(graph_key, turn)
-            order = state.schedules.order[own, turn_ends[own] - 1 - turn]
-            return _update_environment(
-                link, key, work, own, order, data._replace(scatters=scatters)
+        def visit(own: Array, work: _Work) -> _Work:
+            graph_key, network_key = jax.random.split(jax.random.fold_in(round_key, own))
+            state, covariances = _update_environment(
+                link, graph_key, work, own, data._replace(scatters=scatters)
+            )
+            network, acceptance = update_network(
+                network_key,
+                link,
+                state.network,
+                own,
+                state.graphs,
+                data.covariates,
+                data.prior,
+                state.step_size,
+            )
+            return _Work(
+                state._replace(network=network), covariances, work.acceptances + acceptance
             )
 
-        return lax.fori_loop(0, turns, take_turn, work)
+        return lax.fori_loop(0, len(scatters), visit, work)
 
     # Inverted afresh for each draw, so that rounding errors cannot build up.
     start = _Work(state, jax.vmap(Graph.of)(state.precisions).covariance, jnp.zeros(()))
     state, _, acceptances = lax.fori_loop(0, data.rounds, one_round, start)
-    info = Info(acceptances / (turns * data.rounds))
+    info = Info(acceptances / (len(data.scatters) * data.rounds))
     return state._replace(draws_summed=state.draws_summed + 1), info
 
 
@@ -166,20 +175,28 @@ def rate_conditional(precision: Array, prior: Prior) -> tuple[Array, Array]:
 
 
 def _update_environment(
-    link: str, key: Array, work: _Work, own: Array, order: Array, data: Data
-) -> _Work:
-    state, (rate_key, sweep_key, unseen_key, network_key) = work.state, jax.random.split(key, 4)
-    graph = Graph(at(state.precisions, own), at(work.covariances, own))
-    rates = draw_rates(rate_key, graph.precision, data.prior)
-    is_informed = at(data.is_informed, own)
-    log_odds = edge_log_odds(link, state.network, data.covariates, state.graphs, own)
-    scaling = jnp.log(rates) / 2
-    target = Target(
-        at(data.scatters, own) + jnp.diag(rates),
-        at(data.samples, own),
-        jnp.where(is_informed, log_odds[data.edge_numbers] + scaling + scaling[:, None], -jnp.inf),
+    link: str, key: Array, work: _Work, own: Array, data: Data
+) -> tuple[State, Array]:
+    """Also returns the covariances."""
+    state, (sweeps_key, unseen_key) = work.state, jax.random.split(key)
+    is_informed, schedule = (
+        at(data.is_informed, own),
+        Schedule(*(at(x, own) for x in state.schedules)),
     )
-    graph, chances = sweep(sweep_key, graph, target, order)
+    log_odds = edge_log_odds(link, state.network, data.covariates, state.graphs, own)
+    by_pair = jnp.where(is_informed, log_odds[data.edge_numbers], -jnp.inf)
+
+    def one_sweep(count: Array, carry: tuple[Graph, Array]) -> tuple[Graph, Array]:
+        rate_key, sweep_key = jax.random.split(jax.random.fold_in(sweeps_key, count))
+        rates = draw_rates(rate_key, carry[0].precision, data.prior)
+        scaling = jnp.log(rates) / 2
+        scatter = at(data.scatters, own) + jnp.diag(rates)
+        target = Target(scatter, at(data.samples, own), by_pair + scaling + scaling[:, None])
+        graph, chances = sweep(sweep_key, carry[0], target, at(schedule.order, count))
+        return graph, carry[1] + chances
+
+    start = Graph(at(state.precisions, own), at(work.covariances, own)), jnp.zeros_like(by_pair)
+    graph, chances = lax.fori_loop(jnp.int32(0), schedule.sweeps, one_sweep, start)
 
     def by_edge(matrix: Array) -> Array:
         return matrix.ravel()[data.edge_places]
@@ -190,19 +207,14 @@ def _update_environment(
 
     edges = by_edge(graph.precision) != 0
     drawn = lax.cond(at(data.has_unseen, own), with_unseen, lambda: edges)
-    graphs = put(state.graphs, own, drawn.astype(float))
-    network, acceptance = update_network(
-        network_key, link, state.network, own, graphs, data.covariates, data.prior, state.step_size
-    )
-    visits = at(state.schedules.visits, own) * data.rounds
+    visits = schedule.visits * data.rounds
     chances = by_edge((chances + chances.T) / (visits + visits[:, None]))
     state = state._replace(
-        network=network,
-        graphs=graphs,
+        graphs=put(state.graphs, own, drawn.astype(float)),
         precisions=put(state.precisions, own, graph.precision),
         chance_totals=put(state.chance_totals, own, at(state.chance_totals, own) + chances),
     )
-    return _Work(state, put(work.covariances, own, graph.covariance), work.acceptances + acceptance)
+    return state, put(work.covariances, own, graph.covariance)
 
 
 def tune(state: State, info: Info, iteration: Array, warmup: Array) -> State:
