@@ -1,11 +1,13 @@
 UV := .tools/bin/uv
 BIN := .venv/bin
 
-.PHONY: install demo test test-slow check
+EXTRAS := dev
+
+.PHONY: install demo notebooks bench test test-examples test-slow test-gpu check
 
 install: $(BIN)/python
 	@$(UV) pip install --quiet --python $(BIN)/python --compile-bytecode \
-		--constraint constraints.txt --editable ".[dev]"
+		--constraint constraints.txt --editable ".[$(EXTRAS)]"
 
 demo: install
 	@$(BIN)/biomezoo demo --out demo --overwrite
@@ -13,8 +15,22 @@ demo: install
 test: install
 	$(BIN)/pytest -n auto --dist loadfile
 
+test-examples: install
+	$(BIN)/pytest -m examples -n auto
+
+test-slow: EXTRAS := dev,dask
 test-slow: install
 	$(BIN)/pytest -m slow -s
+
+test-gpu: EXTRAS := dev,cuda
+test-gpu: install
+	$(BIN)/pytest -m gpu -s
+
+notebooks: install
+	$(BIN)/jupyter-execute --inplace notebooks/*.ipynb
+
+bench: install
+	$(BIN)/python benchmarks/bench.py $(ARGS)
 
 check: install
 	$(BIN)/ruff check .

@@ -17,6 +17,7 @@ from .models.orthus.model import Pibble as Pibble
 from .models.registry import load as load
 from .models.registry import register as register
 from .models.rgm.model import RGM as RGM
+from .plots.comparison import plot_comparison as plot_comparison
 from .report import write_report as write_report
 from .sim.calibration import calibrate as calibrate
 from .sim.studies import study as study

@@ -20,7 +20,7 @@ STEPS = "import simulate read diagnostics tables save load predict plots report 
 
 def script(name: str, *arguments: Any, **environment: str) -> str:
     command = [sys.executable, str(Path(__file__).with_name(name)), *map(str, arguments)]
-    return measure(command, **environment)[1]
+    return measure(command, **environment)[1].strip()
 
 
 def run_case(name: str, size: str, seed: int, nuts_seconds: float) -> dict[str, dict[str, Any]]:
@@ -28,7 +28,9 @@ def run_case(name: str, size: str, seed: int, nuts_seconds: float) -> dict[str, 
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         python = json.loads(
-            script("in_python.py", name, size, seed, folder, JAX_ENABLE_COMPILATION_CACHE="0")
+            script(
+                "in_python.py", name, size, seed, folder, JAX_ENABLE_COMPILATION_CACHE="0"
+            ).splitlines()[-1]
         )
         words = simulated(name, SIZES[name][size], folder / "study", seed)
         cold, warm = (
@@ -56,7 +58,9 @@ def run_case(name: str, size: str, seed: int, nuts_seconds: float) -> dict[str, 
         | {"after sampling / command": (python["tables"] + python["save"]) / warm["cpu_s"]},
     }
     if name in HAVE_NUTS and nuts_seconds:
-        nuts = json.loads(script("numpyro_nuts.py", name, size, seed, nuts_seconds))
+        nuts = json.loads(
+            script("numpyro_nuts.py", name, size, seed, nuts_seconds).splitlines()[-1]
+        )
         if "min_ess" in nuts:
             nuts["ratio of worst ESS/s"] = worst * nuts["cpu_s"] / nuts["min_ess"]
         rows["numpyro's NUTS"] = nuts

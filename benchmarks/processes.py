@@ -19,12 +19,17 @@ def measure(
     """Its CPU seconds, wall seconds and peak memory, and what it printed."""
     started = time.perf_counter()
     with subprocess.Popen(
-        command, cwd=cwd, env=os.environ | environment, stdout=subprocess.PIPE, text=True
+        command,
+        cwd=cwd,
+        env=os.environ | environment,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
     ) as process:
         printed = process.stdout.read()
         _, status, usage = os.wait4(process.pid, 0)
     if (code := os.waitstatus_to_exitcode(status)) not in (0, 3):  # 3 is "not converged".
-        raise subprocess.CalledProcessError(code, command)
+        raise RuntimeError(f"{shlex.join(command)} failed with status {code}:\n{printed}")
     return {
         "cpu_s": usage.ru_utime + usage.ru_stime,
         "wall_s": time.perf_counter() - started,
@@ -43,7 +48,9 @@ def fit_command(
     flags = f"--seed={seed}", f"--out={out}", "--overwrite", "--no-report"
     cost, _ = biomezoo("fit", *words, *flags, cwd=cwd, **environment)
     diagnostics = json.loads((out / "diagnostics.json").read_text())
-    return cost | {name: diagnostics[name] for name in _FIGURES}
+    iterations = diagnostics["chains"] * (diagnostics["warmup"] + diagnostics["draws"])
+    sampling = {"sampling_s": diagnostics["cpu_seconds"], "iterations": iterations}
+    return cost | sampling | {name: diagnostics[name] for name in _FIGURES}
 
 
 def simulated(model: str, size: dict[str, Any], folder: Path, seed: int) -> list[str]:

@@ -1,18 +1,16 @@
 """Time whole commands on the public data sets.
 
-Usage: python benchmarks/public_data.py DATA_FOLDER [--seeds N] [--keep DIR] [JOB ...]
+Usage: python benchmarks/public_data.py DATA_FOLDER [--seeds N] [--simulated] [--keep DIR] [JOB ...]
 """
 
 import argparse
-import json
-import os
 import shlex
 import statistics
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
+
+from processes import fit_command, print_table, simulated
 
 CROHNS = (
     "pibble --counts crohns/counts.csv --metadata crohns/metadata.csv "
@@ -52,52 +50,64 @@ JOBS = {
 }
 
 
-def run(job: str, data: Path, seed: int, keep: Path | None = None) -> dict[str, float]:
-    with tempfile.TemporaryDirectory() as scratch:
-        out = keep.absolute() / str(seed) if keep else scratch
-        command = [sys.executable, "-m", "biomezoo", "fit", *shlex.split(job), "--no-report"]
-        started = time.perf_counter()
-        process = subprocess.Popen(
-            [*command, f"--seed={seed}", f"--out={out}", "--overwrite"],
-            cwd=data,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-        )
-        _, _, usage = os.wait4(process.pid, 0)
-        wall = time.perf_counter() - started
-        diagnostics = json.loads(Path(out, "diagnostics.json").read_text())
-    cpu = usage.ru_utime + usage.ru_stime
-    return {
-        "cpu_s": cpu,
-        "wall_s": wall,
-        "wall/cpu": wall / cpu,
-        "GiB": usage.ru_maxrss / 2**20,
-        **{
-            name: diagnostics[name]
-            for name in ("converged", "draws", "max_r_hat", "min_ess", "median_ess")
-        },
-    }
+ALIKE = {
+    "crohns": ("pibble", {"samples": 250, "taxa": 49, "zeros": 0.36}),
+    "amgut": ("micore", {"samples": 100, "taxa": 11}),
+    "mindfulness": (
+        "mediation",
+        {"samples": 118, "taxa": 55, "mediators": 4, "visits": 2, "replicates": 3, "depth": 24000},
+    ),
+    "paired": ("orthus", {"samples": 240, "taxa": 172, "features": 462, "zeros": 0.5}),
+    "kashyap": ("orthus", {"samples": 12, "taxa": 114, "features": 405}),
+    "bnr_example": ("bnr", {"scenario": "theoretical", "samples": 100, "nodes": 30}),
+    "bnr_theoretical_n500": ("bnr", {"scenario": "theoretical"}),
+    "bnr_interaction_n500": ("bnr", {"scenario": "interaction"}),
+    "soil": ("bnr", {"samples": 50, "nodes": 90}),
+    "rgm_small": ("rgm", {}),
+    "rgm_paper": ("rgm", {"environments": 13, "samples": 346, "taxa": 87}),
+}
+"""Simulated studies of the same sizes. Each seed gives another one."""
+_FIRST_STUDY = 7000  # Far from the seeds of any tuning.
+
+
+def run(name: str, arguments: argparse.Namespace, scratch: Path) -> dict[str, str]:
+    runs, out = [], arguments.keep.absolute() / name if arguments.keep else scratch / "fit"
+    for seed in range(arguments.seeds):
+        words, folder = shlex.split(JOBS[name]), arguments.data
+        if arguments.simulated:
+            words, folder = simulated(*ALIKE[name], scratch / str(seed), _FIRST_STUDY + seed), None
+        if not seed or (
+            arguments.simulated and words[0] == "bnr"
+        ):  # Its shapes vary with the data.
+            fit_command([*words, "--warmup=0", "--draws=8"], out, 0, folder)  # Fills the cache.
+        runs.append(fit_command(words, out / str(seed), seed, folder))
+
+    def summary(figure: str) -> str:
+        values = sorted(result[figure] for result in runs)
+        spread = f" ({values[0]:.4g}–{values[-1]:.4g})" if figure == "cpu_s" else ""
+        return f"{statistics.median(values):.4g}{spread}"
+
+    converged = f"{sum(result['converged'] for result in runs)} of {len(runs)}"
+    return {"job": name} | {x: summary(x) for x in runs[0]} | {"converged": converged}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("jobs", nargs="*", default=list(JOBS))
+    parser.add_argument("jobs", nargs="*")
     parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--simulated", action="store_true", help="Studies of the same sizes.")
     parser.add_argument("--keep", type=Path, help="A folder to leave the results in.")
     arguments = parser.parse_args()
-    if not arguments.data.is_dir():
+    if not (arguments.simulated or arguments.data.is_dir()):
         print(f"Skipped: {arguments.data} does not exist.")
         return
-    for name in arguments.jobs:
-        run(f"{JOBS[name]} --warmup=1 --draws=8", arguments.data, 0)  # Fills the compilation cache.
-        keep = arguments.keep and arguments.keep / name
-        runs = [run(JOBS[name], arguments.data, seed, keep) for seed in range(arguments.seeds)]
-        print(f"{name}: median (least to most) of {len(runs)} seeds")
-        for figure in runs[0]:
-            values = sorted(result[figure] for result in runs)
-            middle = statistics.median(values)
-            print(f"  {figure:11}{middle:.4g} ({values[0]:.4g} to {values[-1]:.4g})")
+    rows = []
+    for name in arguments.jobs or (ALIKE if arguments.simulated else JOBS):
+        with tempfile.TemporaryDirectory() as scratch:
+            rows.append(run(name, arguments, Path(scratch)))
+        print(rows[-1], file=sys.stderr)
+    print_table("Medians of whole commands", rows)
 
 
 if __name__ == "__main__":

@@ -3,11 +3,11 @@
 Usage: python benchmarks/study_speed.py [BATCH ...]
 """
 
-import resource
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
+
+from processes import biomezoo
 
 PLAN = """
 replicates = {replicates}
@@ -18,13 +18,7 @@ models = [{{ name = "pibble" }}]
 
 
 def cpu_seconds(folder: str, *words: str) -> float:
-    def used() -> float:
-        return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-
-    before = used()
-    command = [sys.executable, "-m", "biomezoo", *words]
-    subprocess.run(command, cwd=folder, check=True, stdout=subprocess.DEVNULL)
-    return used() - before
+    return biomezoo(*words, cwd=Path(folder))[0]["cpu_s"]
 
 
 def main() -> None:

@@ -7,8 +7,9 @@ from typing import Unpack
 import pandas as pd
 
 from biomezoo.data.align import orient, rows_for
+from biomezoo.data.columns import factor_column
 from biomezoo.data.errors import InputError, listing
-from biomezoo.data.formula import Design, build_design, factor_column
+from biomezoo.data.formula import Design, build_design
 from biomezoo.data.formula_syntax import formula_columns
 from biomezoo.data.samples import CountOptions, Samples, load_samples
 from biomezoo.data.tables import TableLike, as_measurements, has_ids, source_of

@@ -1,7 +1,7 @@
 """Log-ratio coordinates. Each system is a linear map from centred log-ratios (CLR)."""
 
 from collections.abc import Sequence
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
 import pandas as pd
@@ -59,6 +59,12 @@ def contrasts(
 def proportions(log_abundance: np.ndarray) -> np.ndarray:
     """Compositions, along the last axis, from CLR values or any other log abundances."""
     return softmax(log_abundance, axis=-1)
+
+
+def rough_clr(counts: Any) -> Any:
+    """Centred log(count + ½) along the last axis: for starts, scales and checks, not fits."""
+    logs = counts.__array_namespace__().log(counts + 0.5)
+    return logs - logs.mean(axis=-1, keepdims=True)
 
 
 def _checked_contrasts(weights: pd.DataFrame, taxa: list[str]) -> pd.DataFrame:

@@ -7,11 +7,12 @@ from typing import Any, Unpack
 import numpy as np
 import pandas as pd
 
+from biomezoo.data.columns import factor_column, numeric_column
 from biomezoo.data.counts import Counted
 from biomezoo.data.edge_covariates import table_covariates, taxonomy_covariates, without_redundant
 from biomezoo.data.errors import InputError, listing
 from biomezoo.data.filtering import merge_rare_taxa, merging_note
-from biomezoo.data.formula import Design, build_design, factor_column, numeric_column
+from biomezoo.data.formula import Design, build_design
 from biomezoo.data.formula_syntax import formula_columns
 from biomezoo.data.samples import CountOptions, join_samples, load_samples
 from biomezoo.data.size_factors import FEWEST_SHARED_TAXA, gmpr

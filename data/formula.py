@@ -10,13 +10,18 @@ import pandas as pd
 from formulaic import ModelSpec, SimpleFormula
 from formulaic.errors import FormulaicError
 
-from biomezoo.data.errors import InputError, choices, listing, lookalikes, require_known
+from biomezoo.data.columns import (
+    as_factor,
+    complete_column,
+    level_name,
+    numeric_column,
+)
+from biomezoo.data.errors import InputError, listing, lookalikes, require_known
 from biomezoo.data.formula_syntax import ParsedFormula, parse_formula, with_names_quoted
 from biomezoo.data.tables import refuse_cells, source_of
 
 INTERCEPT = "Intercept"
 _EXTRA_TRANSFORMS = {"log1p": np.log1p, "sqrt": np.sqrt}
-_FORMULA = "the formula"
 _COLLINEAR = 1e-9
 _MOST_NUMBERED_LEVELS = 10
 _ID_COLUMN = re.compile(
@@ -80,27 +85,6 @@ def build_design(
     return Design(formula, matrix, covariates)
 
 
-def factor_column(
-    metadata: pd.DataFrame, name: str, user: str, first: object | None = None
-) -> pd.Series:
-    """A column that groups the samples. `user` is the option that names it."""
-    values, where = _complete_column(metadata, name, user)
-    if alike := lookalikes(values.astype(str).unique()):
-        raise InputError(
-            f"{where}: {listing(alike)} look like one group. Spell them alike, or apart."
-        )
-    return _factor(values, first, where)
-
-
-def numeric_column(metadata: pd.DataFrame, name: str, user: str = _FORMULA) -> pd.Series:
-    numbers = pd.to_numeric(_complete_column(metadata, name, user)[0], errors="coerce").astype(
-        float
-    )
-    bad = numbers.isna().to_numpy()[:, None]
-    refuse_cells(metadata[[name]], bad, "is not a number", "Correct it.")
-    return numbers
-
-
 def _materialise(
     formula: SimpleFormula | ModelSpec, covariates: pd.DataFrame, source: str
 ) -> tuple[pd.DataFrame, ModelSpec]:
@@ -126,7 +110,7 @@ def _like(metadata: pd.DataFrame, known: pd.Series) -> pd.Series:
     """A column of new samples, coded as `known` was."""
     if not isinstance(known.dtype, pd.CategoricalDtype):
         return numeric_column(metadata, str(known.name))
-    values, where = _complete_column(metadata, str(known.name))
+    values, where = complete_column(metadata, str(known.name))
     levels = values.astype(object).map(level_name)
     for level in levels.unique():
         require_known(level, known.cat.categories, f"a level that the fit has seen ({where})")
@@ -136,7 +120,7 @@ def _like(metadata: pd.DataFrame, known: pd.Series) -> pd.Series:
 def _covariate(
     metadata: pd.DataFrame, name: str, parsed: ParsedFormula, reference: object | None
 ) -> pd.Series:
-    values, where = _complete_column(metadata, name)
+    values, where = complete_column(metadata, name)
     if values.nunique() == 1:
         raise InputError(
             f"{where}: is constant ({str(values.iloc[0])!r}) in these samples, so it can have no "
@@ -150,46 +134,7 @@ def _covariate(
     elif not is_factor and not isinstance(values.dtype, pd.CategoricalDtype):
         _check_not_a_quantity(values, where)
         _check_spelling(values, where)
-    return _factor(values, reference, where)
-
-
-def _complete_column(
-    metadata: pd.DataFrame, name: str, user: str = _FORMULA
-) -> tuple[pd.Series, str]:
-    """The column, and its place for messages."""
-    source = source_of(metadata)
-    if name not in metadata.columns:
-        quoting = " Put backticks around a name with spaces or punctuation."
-        needs_quotes = user == _FORMULA and any(
-            name in c and not c.isidentifier() for c in metadata.columns
-        )
-        raise InputError(
-            f"{source}: has no column {name!r}, which {user} uses. "
-            f"{choices(name, metadata.columns)}{quoting if needs_quotes else ''}"
-        )
-    values = metadata[name]
-    where = f"{source}, column {name!r}"
-    if values.isna().any():
-        raise InputError(
-            f"{where}: the value is missing for sample {listing(values.index[values.isna()])}. "
-            "Fill it in, or leave such samples out with drop_missing (--drop-missing)."
-        )
-    return values, where
-
-
-def _factor(values: pd.Series, reference: object | None, where: str) -> pd.Series:
-    coded = values.astype("category").cat.remove_unused_categories()
-    coded = coded.cat.rename_categories(level_name)
-    levels = list(coded.cat.categories)
-    if reference is not None:
-        first = level_name(reference)
-        require_known(first, levels, f"a level of {where}")
-        levels = [first, *(level for level in levels if level != first)]
-    return coded.cat.reorder_categories(levels, ordered=False)
-
-
-def level_name(level: object) -> str:
-    return str(int(level)) if isinstance(level, float) and level.is_integer() else str(level)
+    return as_factor(values, reference, where)
 
 
 def _check_not_an_id(values: pd.Series, where: str, parsed: ParsedFormula) -> None:

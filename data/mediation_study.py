@@ -8,6 +8,7 @@ from typing import Any, Unpack
 import numpy as np
 import pandas as pd
 
+from biomezoo.data.columns import factor_column, level_name, numeric_column
 from biomezoo.data.community import (
     Community,
     CommunityOptions,
@@ -15,12 +16,7 @@ from biomezoo.data.community import (
     community_of,
 )
 from biomezoo.data.errors import InputError, listing, require_known
-from biomezoo.data.formula import (
-    check_full_rank,
-    factor_column,
-    level_name,
-    numeric_column,
-)
+from biomezoo.data.formula import check_full_rank
 from biomezoo.data.formula_syntax import formula_columns
 from biomezoo.data.samples import load_samples
 from biomezoo.data.tables import TableLike, refuse_cells, source_of

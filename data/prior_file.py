@@ -39,6 +39,16 @@ class PriorSettings:
             raise self.error(name, f"must be {forms}")
         return array
 
+    def positive(self, name: str, default: Any, *, or_zero: bool = False) -> Any:
+        """A number, or a pair if the default is one."""
+        shape = np.shape(default)
+        given = self.array(name, {shape: "a pair of numbers" if shape else "a number"})
+        if given is None:
+            return default if default is None else np.float64(default)
+        if (given < 0 if or_zero else given <= 0).any():
+            raise self.error(name, "must be positive")
+        return given[()]
+
     def error(self, name: str, fault: str) -> InputError:
         return InputError(f"{self.source}: {name} {fault}.")
 

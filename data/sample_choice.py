@@ -8,8 +8,8 @@ from typing import Any, TypedDict
 import numpy as np
 import pandas as pd
 
+from biomezoo.data.columns import level_name
 from biomezoo.data.errors import InputError, listing, require_known
-from biomezoo.data.formula import level_name
 from biomezoo.data.tables import refuse_cells, source_of
 
 _ORDERS = {"<=": operator.le, ">=": operator.ge, "<": operator.lt, ">": operator.gt}

@@ -90,11 +90,15 @@ def taxon_labels(taxa: Iterable[str], taxonomy: pd.DataFrame) -> dict[str, str]:
 
 
 def labelled_keys(column: str, ids: Iterable[str], labels: dict[str, str]) -> dict[str, list[str]]:
-    """A column of node ids, with their readable names beside it if there are any."""
+    """A column of ids, with their readable names beside it if there are any."""
     ids = list(ids)
     return {column: ids} | (
-        {column.replace("node", "label"): [labels[x] for x in ids]} if labels else {}
+        {label_column(column): [labels.get(x, x) for x in ids]} if labels else {}
     )
+
+
+def label_column(column: str) -> str:
+    return "label" + (column[-2:] if column.endswith(("_a", "_b")) else "")
 
 
 def _require_overlap(taxa: Iterable[str], taxonomy: pd.DataFrame) -> None:

@@ -15,7 +15,7 @@ from biomezoo.data.errors import InputError, require_known
 from biomezoo.inference.convergence import ConvergenceWarning
 from biomezoo.inference.fit import UNCONVERGED, Fit
 from biomezoo.inference.folds import common_units, deal_folds, require_same_observations
-from biomezoo.inference.progress import Report, progress_bar
+from biomezoo.inference.progress import ShowProgress, progress_bar
 from biomezoo.inference.resources import one_blas_thread
 from biomezoo.inference.settings import FEWEST_DRAWS
 from biomezoo.inference.validation import Validation
@@ -153,7 +153,7 @@ def compare(
     validations = [validation for x in contenders for validation in x.validations]
     names, units = common_units(validations)
     what = "sample" if max(map(len, units)) == 1 else "subject or set of replicates"
-    with one_blas_thread(), progress_bar(progress) as report:
+    with one_blas_thread(), progress_bar(progress) as show_progress:
         why, tables = "K-fold was asked for", None
         if not all(validation.allows_reweighting for validation in validations):
             why = "PSIS does not apply to this model"
@@ -161,10 +161,12 @@ def compare(
                 raise InputError(f"{why}, part of which is plugged in. Use method='kfold'.")
         elif method != "kfold":
             why = f"PSIS failed for more than {folds} units"
-            tables = _by_psis(contenders, units, draws, folds if method == "auto" else None, report)
+            tables = _by_psis(
+                contenders, units, draws, folds if method == "auto" else None, show_progress
+            )
         if tables is None:
             dealt = deal_folds(units, validations, min(folds, len(units)), seed)
-            tables = [_by_refits(x, units, dealt, draws, report) for x in contenders]
+            tables = [_by_refits(x, units, dealt, draws, show_progress) for x in contenders]
             label = f"{dealt.max() + 1}-fold"
             reason = f"By {label} refits, holding out each {what} once, because {why}."
         else:
@@ -209,12 +211,12 @@ def _by_psis(
     units: list[pd.Index],
     draws: int,
     most_refits: int | None,
-    report: Report,
+    show_progress: ShowProgress,
 ) -> list[pd.DataFrame] | None:
     """None if it fails too often. A first few units usually show that."""
     tables = []
     for done, contender in enumerate(contenders):
-        report(f"reweighting {contender.name}", done / len(contenders))
+        show_progress(f"reweighting {contender.name}", done / len(contenders))
         probed, table = _PROBED_PER_FOLD * (most_refits or len(units)), pd.DataFrame()
         for part in filter(None, (units[:probed], units[probed:])):
             elpd, shapes, limit = contender.reweighted(part, draws)
@@ -225,18 +227,22 @@ def _by_psis(
         tables.append(table.assign(fold=np.nan))
     for contender, table in zip(contenders, tables, strict=True) if most_refits else ():
         for fold, place in enumerate(failed := np.flatnonzero(table["failed"])):
-            report(f"refitting {contender.name}", fold / len(failed))
+            show_progress(f"refitting {contender.name}", fold / len(failed))
             table.loc[place, "elpd"] = contender.refitted([units[place]], draws)[0]
             table.loc[place, "fold"], table.loc[place, "failed"] = fold, False
     return tables
 
 
 def _by_refits(
-    contender: _Contender, units: list[pd.Index], dealt: np.ndarray, draws: int, report: Report
+    contender: _Contender,
+    units: list[pd.Index],
+    dealt: np.ndarray,
+    draws: int,
+    show_progress: ShowProgress,
 ) -> pd.DataFrame:
     elpd = np.zeros(len(units))
     for fold in range(folds := dealt.max() + 1):
-        report(f"refitting {contender.name}, fold {fold + 1} of {folds}", fold / folds)
+        show_progress(f"refitting {contender.name}, fold {fold + 1} of {folds}", fold / folds)
         held = np.flatnonzero(dealt == fold)
         elpd[held] = contender.refitted([units[i] for i in held], draws)
     return pd.DataFrame({"elpd": elpd, "pareto_k": np.nan, "fold": dealt, "failed": False})

@@ -59,8 +59,8 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def _platform_of(leaves: list[Any]) -> str:
     placed = (x.device for x in leaves if isinstance(x, jax.Array))
-    device = next(placed, jax.config.jax_default_device or jax.default_backend())
-    return getattr(device, "platform", device)
+    device: Any = next(placed, jax.config.jax_default_device or jax.default_backend())
+    return device if isinstance(device, str) else device.platform
 
 
 def _stored_trace(function: Callable[..., Any], shapes: tuple, path: Path) -> Callable[..., Any]:

@@ -15,7 +15,7 @@ from biomezoo.inference.checkpoint import Run, read_checkpoint, write_checkpoint
 from biomezoo.inference.convergence import Convergence
 from biomezoo.inference.history import History
 from biomezoo.inference.kernel import Draws, Kernel
-from biomezoo.inference.progress import Report
+from biomezoo.inference.progress import ShowProgress
 from biomezoo.inference.resources import require_memory
 from biomezoo.inference.settings import FEWEST_DRAWS, MANY_CHAINS, Settings
 from biomezoo.inference.tuning import pooled, pooling_iterations
@@ -31,7 +31,7 @@ _CHECKPOINT_SHARE = 0.02  # Of the running time.
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Sampled:
     run: Run
     convergence: Convergence
     interrupted: bool
@@ -44,18 +44,18 @@ class Driver:
     data: Any
     settings: Settings
     assess: Callable[[Draws], Convergence]
-    report: Report
+    show_progress: ShowProgress
     checkpoint: Path | None
     identity: dict[str, Any]
     """What a checkpoint must agree on to be resumed."""
 
-    def sample(self, resume: bool) -> Outcome:
+    def sample(self, resume: bool) -> Sampled:
         """Run to the end. Ctrl-C returns the draws so far, if there are any."""
         self._clocks = time.perf_counter(), time.process_time()
         self._next_checkpoint = 0.0
         self._chunk_size = 1
         self._status = ""
-        self.report("compiling", 0)
+        self.show_progress("compiling", 0)
         settings = self.settings
         chains = Chains(
             self.kernel,
@@ -75,7 +75,7 @@ class Driver:
             convergence, interrupted = self._check(), True
         if not interrupted and not convergence.converged:
             self._save()  # So that the run can be extended.
-        return Outcome(self._timed(self._run), convergence, interrupted, chains.device_kind)
+        return Sampled(self._timed(self._run), convergence, interrupted, chains.device_kind)
 
     @property
     def _draws(self) -> int:
@@ -146,9 +146,11 @@ class Driver:
             pace = count / (time.perf_counter() - started)
             self._chunk_size = min(math.ceil(_CHUNK_SECONDS * pace), 8 * self._chunk_size)
             if self._draws <= 0:
-                self.report(f"warm-up {self._run.iteration}/{warmup}", self._run.iteration / warmup)
+                self.show_progress(
+                    f"warm-up {self._run.iteration}/{warmup}", self._run.iteration / warmup
+                )
             else:
-                self.report(f"draw {self._draws}{self._status}", self._draws / draws)
+                self.show_progress(f"draw {self._draws}{self._status}", self._draws / draws)
             if time.perf_counter() >= self._next_checkpoint:
                 self._save()
 

@@ -15,6 +15,12 @@ def wishart_root(key: Array, degrees_of_freedom: Array, size: int) -> Array:
     return jnp.tril(jax.random.normal(below_key, (size, size)), -1) + jnp.diag(diagonal)
 
 
+def inverse_wishart_root(key: Array, degrees_of_freedom: Array, scale: Array) -> Array:
+    """An R with R R′ ~ InverseWishart(scale, degrees_of_freedom)."""
+    mixing = wishart_root(key, degrees_of_freedom, len(scale))
+    return solve_triangular(mixing, cholesky(scale).T, lower=True).T
+
+
 def inverse_gaussian(key: Array, mean: Array, shape: Array) -> Array:
     """Michael, Schucany and Haas's method, in a form with no cancellation at large means."""
     normal_key, choice_key = jax.random.split(key)

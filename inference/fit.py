@@ -2,62 +2,25 @@
 
 import html
 import math
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
+import numpy as np
 import pandas as pd
 
 from biomezoo.data.files import PathLike
 from biomezoo.inference import storage
 from biomezoo.inference.convergence import Convergence, Monitored, diagnostic_table
 from biomezoo.inference.kernel import Draws
+from biomezoo.inference.results import Explorer, Result
 from biomezoo.inference.selection import DEFAULT_FDR, select
 from biomezoo.inference.settings import RunRecord, Settings
 
 if TYPE_CHECKING:
     import xarray as xr
-    from matplotlib.figure import Figure
 
 UNCONVERGED, APPROXIMATE = "not converged", "approximate"
-
-
-@dataclass(frozen=True)
-class Result:
-    """One of a model's answers, as the command line writes it and the report shows it."""
-
-    name: str
-    """The table's file name, without `.csv`."""
-    title: str
-    caption: str
-    table: pd.DataFrame
-    keys: tuple[str, ...]
-    """The columns that name a row for a reader."""
-    plots: "tuple[Callable[[pd.DataFrame], Figure], ...]" = ()
-
-    @property
-    def verdict(self) -> str:
-        if "selected" not in self.table:
-            return ""
-        selected = self.table["selected"].sum()
-        judged = self.table["error_probability"].count()
-        return f"{selected:,} of {judged:,} selected" if judged else ""
-
-    def strongest(self, rows: int) -> pd.DataFrame:
-        return self.table.loc[strongest_first(self.table)[:rows]]
-
-
-@dataclass(frozen=True)
-class Explorer:
-    """What the report shows of the taxon that a reader picks."""
-
-    effects: pd.DataFrame
-    """A summary table with `taxon`, and each effect's `name`."""
-    values: pd.DataFrame
-    """Samples by taxa."""
-    is_zero: pd.DataFrame
-    groups: pd.Series
-    covariates: pd.DataFrame
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -141,15 +104,18 @@ class Fit:
         """Write a netCDF file that `biomezoo.load` and plain ArviZ can open."""
         storage.write_tree(self.to_arviz(), path)
 
-    def describe(self) -> list[str]:
+    @property
+    def sampling(self) -> str:
         run = self.run
-        sampling = (
+        return (
             f"{self.settings.chains} chains of {run.draws:,} draws"
             + (f" (1 in {run.stride} kept)" if run.stride > 1 else "")
             + f" after {self.settings.warmup:,} of warm-up, in {run.seconds:.1f} s on {run.device}"
             + (", interrupted." if run.interrupted else ".")
         )
-        return [repr(self.model), *self.model.notes, sampling, self.verdict]
+
+    def describe(self) -> list[str]:
+        return [repr(self.model), *self.model.notes, self.sampling, self.verdict]
 
     def __repr__(self) -> str:
         return "\n".join(self.describe())
@@ -161,17 +127,19 @@ class Fit:
         # The classes stop MathJax from reading a name's dollar signs.
         return f'<div class="tex2jax_ignore mathjax_ignore">{"<br>".join(lines)}</div>'
 
-    def finished_table(self, table: pd.DataFrame, fdr: float | None = None) -> pd.DataFrame:
-        """Mark the rows selected at `fdr`, and every row if the fit has a warning."""
+    def finished_table(
+        self, table: pd.DataFrame, fdr: float | None = None, within: Sequence[str] = ()
+    ) -> pd.DataFrame:
+        """Mark the rows selected at `fdr`, and every row if the fit has a warning.
+
+        The rate holds separately for each combination of the columns `within`.
+        """
         if fdr is not None:
-            table = table.assign(selected=select(table["error_probability"].to_numpy(), fdr))
+            errors, selected = table["error_probability"].to_numpy(), np.zeros(len(table), bool)
+            for rows in table.groupby(list(within)).indices.values() if within else [slice(None)]:
+                selected[rows] = select(errors[rows], fdr)
+            table = table.assign(selected=selected)
         return table.assign(warning=self.warning) if self.warning else table
 
-
-def strongest_first(table: pd.DataFrame) -> pd.Index:
-    """A summary table's index, from the clearest effect to the least clear."""
-    if "p_value" in table:  # A table of checks: the worst comes first.
-        return table.sort_values("p_value", kind="stable").index
-    certainty = table.get("probability", (table["mean"] / table["sd"]).abs())
-    order = pd.DataFrame({"error": table.get("error_probability", 0), "doubt": -certainty})
-    return order.sort_values(["error", "doubt"], kind="stable").index
+    def _generator(self) -> np.random.Generator:
+        return np.random.default_rng([self.settings.seed, 1])

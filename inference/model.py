@@ -124,33 +124,33 @@ class Model[F: Fit](ABC):
             )
         settings = Settings(seed, chains, warmup, draws, max_draws, sampler, method)
         # Chains already fill the cores; BLAS threads would only spin.
-        with one_blas_thread(), progress_bar(progress) as report:
-            report("preparing", 0)
+        with one_blas_thread(), progress_bar(progress) as show_progress:
+            show_progress("preparing", 0)
             kernel, data = self._kernel_for(settings)
-            outcome = Driver(
+            sampled = Driver(
                 kernel,
                 data,
                 settings,
                 lambda kept: assess(self.monitor(kept, settings.seed)),
-                report,
+                show_progress,
                 path,
                 self._identity(settings) if path else {},
             ).sample(resume)
-        run, histories = outcome.run, outcome.run.histories
+        run, histories = sampled.run, sampled.run.histories
         record = RunRecord(
             draws=run.iteration - settings.warmup,
             stride=histories["draws"].stride,
             thinned_stride=histories["thinned"].stride,
-            interrupted=outcome.interrupted,
+            interrupted=sampled.interrupted,
             seconds=run.seconds,
             cpu_seconds=run.cpu_seconds,
-            device=outcome.device,
+            device=sampled.device,
             versions={package: version(package) for package in _RECORDED_VERSIONS},
         )
-        if not outcome.convergence.converged:
-            warnings.warn(str(outcome.convergence), ConvergenceWarning, stacklevel=2)
+        if not sampled.convergence.converged:
+            warnings.warn(str(sampled.convergence), ConvergenceWarning, stacklevel=2)
         kept = {group: history.draws() for group, history in histories.items()}
-        return self.fit_class(self, settings, record, outcome.convergence, **kept)
+        return self.fit_class(self, settings, record, sampled.convergence, **kept)
 
     def numpyro_kernel(self) -> "NumpyroKernel":
         """This model's own kernel, for `numpyro.infer.MCMC`."""

@@ -7,11 +7,11 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
-type Report = Callable[[str, float], None]
+type ShowProgress = Callable[[str, float], None]
 """Show a line of text and the share of the work that is done."""
 
 
-def progress_bar(show: bool) -> AbstractContextManager[Report]:
+def progress_bar(show: bool) -> AbstractContextManager[ShowProgress]:
     console = Console(stderr=True)
     if show and console.is_jupyter:
         return _notebook_bar()
@@ -21,7 +21,7 @@ def progress_bar(show: bool) -> AbstractContextManager[Report]:
 
 
 @contextmanager
-def _terminal_bar(console: Console) -> Iterator[Report]:
+def _terminal_bar(console: Console) -> Iterator[ShowProgress]:
     columns = BarColumn(bar_width=24), TimeElapsedColumn(), TextColumn("{task.description}")
     with Progress(*columns, console=console, transient=True, refresh_per_second=4) as bar:
         task = bar.add_task("", total=1)
@@ -29,7 +29,7 @@ def _terminal_bar(console: Console) -> Iterator[Report]:
 
 
 @contextmanager
-def _notebook_bar() -> Iterator[Report]:
+def _notebook_bar() -> Iterator[ShowProgress]:
     # rich's own bar needs ipywidgets in a notebook; plain HTML works in every front end.
     from IPython.display import HTML, display
 

@@ -14,8 +14,8 @@ INTERVAL = 0.025, 0.975
 _VALUES_PER_TASK = 2**22
 _VALUES_PER_BLOCK = 2**17
 
-type Delta = Callable[[np.ndarray, slice], np.ndarray | float]
-"""The smallest effect of interest for some rows, given their posterior sds."""
+type Delta = float | Callable[[np.ndarray, slice], np.ndarray]
+"""The smallest effect of interest; or that of some rows, given their posterior sds."""
 
 
 class Quantities(Protocol):
@@ -38,9 +38,16 @@ def is_mostly_included(draws: np.ndarray) -> np.ndarray:
 
 
 def summarise(
-    quantities: Quantities, delta: Delta | None = None, *, has_mass_at_zero: bool = False
+    quantities: Quantities,
+    delta: Delta | None = None,
+    *,
+    has_mass_at_zero: bool = False,
+    diagnosed: bool = True,
 ) -> pd.DataFrame:
-    """The summary columns, plus `delta` and `error_probability` if `delta` is given."""
+    """The summary columns, plus `delta` and `error_probability` if `delta` is given.
+
+    A few picked draws say nothing reliable about mixing, and are not `diagnosed`.
+    """
 
     def summarise_block(draws: np.ndarray, rows: slice) -> dict[str, np.ndarray]:
         ordered = np.sort(draws.reshape(len(draws), -1), axis=1)
@@ -51,13 +58,14 @@ def summarise(
         lower, upper = (_quantile(ordered, level) for level in INTERVAL)
         columns = {"mean": mean, "sd": sd, "lower": lower, "upper": upper}
         columns["p_positive"] = _share(ordered > 0)
-        judged = is_mostly_included(draws) if has_mass_at_zero else slice(None)
-        figures = np.full((2, len(draws)), np.nan)
-        if len(draws[judged]):
-            figures[:, judged] = diagnose(draws[judged])
-        columns["r_hat"], columns["ess"] = figures
+        if diagnosed:
+            judged = is_mostly_included(draws) if has_mass_at_zero else slice(None)
+            figures = np.full((2, len(draws)), np.nan)
+            if len(draws[judged]):
+                figures[:, judged] = diagnose(draws[judged])
+            columns["r_hat"], columns["ess"] = figures
         if delta is not None:
-            least = np.broadcast_to(delta(sd, rows), sd.shape).astype(ordered.dtype)
+            least = np.full(sd.shape, delta(sd, rows) if callable(delta) else delta, ordered.dtype)
             beyond = np.maximum(_share(ordered > least[:, None]), _share(ordered < -least[:, None]))
             columns |= {"delta": least, "error_probability": 1 - beyond}
         return columns

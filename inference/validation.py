@@ -10,7 +10,7 @@ import pandas as pd
 from biomezoo.inference.convergence import spread
 from biomezoo.inference.kernel import Draws
 
-type Units = list[np.ndarray]
+type HeldOut = list[np.ndarray]
 """Sets of rows that are held out, and predicted, together."""
 
 
@@ -46,7 +46,7 @@ class Validation(ABC):
         """The model, with the same prior, but blind to these rows' observations."""
 
     @abstractmethod
-    def log_predictive(self, fit: Any, units: Units, draws: int) -> np.ndarray:
+    def log_predictive(self, fit: Any, units: HeldOut, draws: int) -> np.ndarray:
         """Draws × units, with every latent of a unit integrated out.
 
         `fit` is of this model, or of one from `without`. It uses about `draws` of its draws.

@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from biomezoo.data.taxonomy import label_column
+
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
@@ -66,7 +68,7 @@ def with_pair_names(table: pd.DataFrame, kind: str = "node") -> pd.DataFrame:
 
 def readable(table: pd.DataFrame, column: str) -> str:
     """The column of names that goes with a column of ids, or that column itself."""
-    label = "label" + (column[-2:] if column.endswith(("_a", "_b")) else "")
+    label = label_column(column)
     return label if label in table else column
 
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from biomezoo.inference.fit import strongest_first
+from biomezoo.inference.results import strongest_first
 from biomezoo.plots.figure import LABEL_POINTS, label_inches, new_figure, plain, warning_of
 
 if TYPE_CHECKING:

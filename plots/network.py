@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from biomezoo.inference.fit import strongest_first
+from biomezoo.inference.results import strongest_first
 from biomezoo.plots import figure as style
 
 if TYPE_CHECKING:

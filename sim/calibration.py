@@ -83,13 +83,13 @@ def calibrate(
     validation, generator = model.validation(), np.random.default_rng(seed)
     rows, unconverged, refused = [], 0, []
     with (
-        progress_bar(progress) as report,
+        progress_bar(progress) as show_progress,
         warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
     ):
         for done, (data_seed, fit_seed) in enumerate(
             generator.integers(2**62, size=(replicates, 2)).tolist()
         ):
-            report(f"data set {done + 1} of {replicates}", done / replicates)
+            show_progress(f"data set {done + 1} of {replicates}", done / replicates)
             try:
                 drawn, truth = validation.prior_draw(data_seed)
                 _ = drawn.data

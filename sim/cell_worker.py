@@ -10,7 +10,7 @@ from typing import Any
 
 from biomezoo.inference.settings import FEW_CHAINS
 from biomezoo.sim.cell_store import CONVERGED, UNCONVERGED, CellStore, Outcome, failure
-from biomezoo.sim.plan import Cell
+from biomezoo.sim.cells import Cell
 
 _GPU_BATCH = 16
 

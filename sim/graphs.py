@@ -7,7 +7,9 @@ import pandas as pd
 from scipy.optimize import brentq
 
 from biomezoo.data.errors import InputError
+from biomezoo.inference.compilation import compiled
 from biomezoo.inference.kernel import full_precision
+from biomezoo.models.rgm.draws import partial_correlations
 from biomezoo.models.rgm.g_wishart import GWishart
 from biomezoo.models.rgm.latent_network import EdgeCovariates, Network, RelatedGraphs
 from biomezoo.models.rgm.program import adjacency
@@ -53,9 +55,9 @@ def rgm(
         generator.normal([relatedness, 0], location_sd, (environments, 2)),  # type: ignore[arg-type]
     )
     with full_precision():
-        key = jax.random.key(generator.integers(2**62))
+        key_seed = generator.integers(2**62)
         precisions = np.asarray(
-            _precisions(key, network, EdgeCovariates.of(covariate[None]), np.ones(taxa))
+            _precisions(key_seed, network, EdgeCovariates.of(covariate[None]), np.ones(taxa))
         )
     covariances = np.linalg.inv(precisions)
     roots = np.linalg.cholesky(covariances) / np.sqrt(np.einsum("kjj->kj", covariances))[..., None]
@@ -65,8 +67,6 @@ def rgm(
     names, nodes = numbered("env", environments), numbered("taxon", taxa)
     ids = numbered("sample", environments * samples, "sample_id")
     pairs = pd.DataFrame({"node_a": nodes[first], "node_b": nodes[second]})
-    scales = np.einsum("kjj->kj", precisions) ** -0.5
-    partial_correlations = -precisions[:, first, second] * scales[:, first] * scales[:, second]
     edges = pd.DataFrame({"environment": names}).merge(pairs, how="cross")
     return Simulation(
         {
@@ -77,15 +77,19 @@ def rgm(
             "edge_covariates": pairs.assign(w=covariate),
         },
         {"environment": "environment"},
-        {"edges": edges.assign(truth=partial_correlations.ravel() + 0.0)},
+        {
+            "edges": edges.assign(
+                truth=partial_correlations(precisions)[:, first, second].ravel() + 0.0
+            )
+        },
     )
 
 
-@jax.jit
+@compiled
 def _precisions(
-    key: jax.Array, network: Network, covariates: EdgeCovariates, rates: jax.Array
+    seed: jax.Array, network: Network, covariates: EdgeCovariates, rates: jax.Array
 ) -> jax.Array:
-    graph_key, precision_key = jax.random.split(key)
+    graph_key, precision_key = jax.random.split(jax.random.key(seed))
     graphs = RelatedGraphs("probit", network, covariates).sample(graph_key)
     return GWishart(adjacency(graphs, len(rates)), rates).sample(precision_key)
 

@@ -11,11 +11,12 @@ from pathlib import Path
 
 from biomezoo.data.errors import InputError, listing, require_known
 from biomezoo.data.files import PathLike
-from biomezoo.inference.progress import progress_bar
+from biomezoo.inference.progress import ShowProgress, progress_bar
 from biomezoo.sim import executors
 from biomezoo.sim.cell_store import FAILED, CellStore, failure
 from biomezoo.sim.cell_worker import Task
-from biomezoo.sim.plan import Cell, Plan, PlanLike, read_plan
+from biomezoo.sim.cells import Cell
+from biomezoo.sim.plan import Plan, PlanLike, read_plan
 from biomezoo.sim.study_results import FILES, Study
 
 _CELLS_PER_TASK = 16
@@ -52,8 +53,8 @@ def study(
         for name in {cell.name for cell in checked.cells} if retry_failed else ():
             if (store.read(name) or {}).get("status") == FAILED:
                 store.forget(name)
-        report = stack.enter_context(progress_bar(progress))
-        _run_missing(checked, store, run, size, report)
+        show_progress = stack.enter_context(progress_bar(progress))
+        _run_missing(checked, store, run, size, show_progress)
         result = Study.of(checked.cells, store)
     if out is not None:
         result.save(out, plots=plots)
@@ -104,7 +105,7 @@ def _run_missing(
     store: CellStore,
     run: executors.Runner,
     size: Callable[[int], int],
-    report: Callable[[str, float], None],
+    show_progress: ShowProgress,
 ) -> None:
     cells = {cell.name: cell for cell in plan.cells}
     missing = {name: cell for name, cell in cells.items() if store.read(name) is None}
@@ -132,11 +133,13 @@ def _run_missing(
                 elif error is not None:
                     lost[name] = error
             done = len(cells) - len(missing)
-            report(f"{done} of {len(cells)} cells", done / len(cells))
+            show_progress(f"{done} of {len(cells)} cells", done / len(cells))
         return {name: x for name, x in lost.items() if store.mark(name).exists()} or lost
 
     while missing:
-        report(f"{len(cells) - len(missing)} of {len(cells)} cells", 1 - len(missing) / len(cells))
+        show_progress(
+            f"{len(cells) - len(missing)} of {len(cells)} cells", 1 - len(missing) / len(cells)
+        )
         # A dead worker can take innocent cells with it, so each suspect gets a run of its own.
         for name in attempt(list(missing.values())):
             if died := attempt([missing[name]]):

@@ -11,7 +11,7 @@ from biomezoo.data.errors import InputError, require_known
 from biomezoo.data.files import PathLike, replacing, write_table
 from biomezoo.plots.scores import score_plot, trade_off_plot
 from biomezoo.sim.cell_store import CONVERGED, FAILED, UNCONVERGED, CellStore
-from biomezoo.sim.plan import Cell
+from biomezoo.sim.cells import Cell
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -17,7 +17,7 @@ def pytest_configure(config):
         config.add_cleanup(cache.cleanup)
         os.environ["JAX_COMPILATION_CACHE_DIR"] = cache.name
         os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.2"
-        # A quarter off compilation, which is most of the tests' time.
+        # As the samplers have it: a quarter off compilation, which is most of the tests' time.
         os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=1")
         os.environ["OPENBLAS_NUM_THREADS"] = "1"
 

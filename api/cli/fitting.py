@@ -11,8 +11,8 @@ from biomezoo.cli import INTERRUPTED, NOT_CONVERGED
 from biomezoo.cli.results_folder import ResultsFolder
 from biomezoo.data.formats import file_of
 from biomezoo.inference.convergence import ConvergenceWarning
-from biomezoo.inference.fit import Result
 from biomezoo.inference.model import Model
+from biomezoo.inference.results import Result
 from biomezoo.inference.selection import DEFAULT_FDR, check_fdr
 
 _FINDINGS_PRINTED = 8
@@ -46,16 +46,14 @@ def run_fit(
         results = fit.results(fdr)
         folder.write(fit, results, fdr, report=report)
     except KeyboardInterrupt:
-        typer.echo("Interrupted. Repeat the command with --resume to go on.", err=True)
-        raise typer.Exit(INTERRUPTED) from None
+        raise _interrupted() from None
 
-    typer.echo("\n".join(fit.describe()[-2:]))
+    typer.echo(f"{fit.sampling}\n{fit.verdict}")
     for result in results:
         _print_findings(result, fdr)
     typer.echo(f"\nTables: {out}" + (f"\nReport: {folder.report}" if report else ""))
     if fit.run.interrupted:
-        typer.echo("Interrupted. Repeat the command with --resume to go on.", err=True)
-        raise typer.Exit(INTERRUPTED)
+        raise _interrupted()
     if not fit.converged:
         longer = "--max-draws" if fit.settings.draws is None else "--draws"
         typer.echo(
@@ -64,6 +62,11 @@ def run_fit(
             err=True,
         )
         raise typer.Exit(NOT_CONVERGED)
+
+
+def _interrupted() -> typer.Exit:
+    typer.echo("Interrupted. Repeat the command with --resume to go on.", err=True)
+    return typer.Exit(INTERRUPTED)
 
 
 def _print_findings(result: Result, fdr: float) -> None:

@@ -10,7 +10,8 @@ from typing import Any
 
 from biomezoo.data.errors import InputError, listing
 from biomezoo.data.files import write_table, write_text
-from biomezoo.inference.fit import Fit, Result
+from biomezoo.inference.fit import Fit
+from biomezoo.inference.results import Result
 
 _MANIFEST = "diagnostics.json"
 

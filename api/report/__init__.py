@@ -10,7 +10,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from biomezoo.data.files import PathLike, write_text
 from biomezoo.inference import convergence
-from biomezoo.inference.fit import Explorer, Fit, Result, strongest_first
+from biomezoo.inference.fit import Fit
+from biomezoo.inference.results import Explorer, Result, strongest_first
 from biomezoo.inference.selection import DEFAULT_FDR
 from biomezoo.plots.figure import COLOURS, readable
 from biomezoo.plots.traces import FitPlots

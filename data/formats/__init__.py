@@ -1,26 +1,23 @@
 """File formats. A reader imports its field's library only when such a file is read."""
 
-import bz2
-import gzip
-import lzma
 import tempfile
 import zipfile
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, NamedTuple
 
 from biomezoo.data.errors import InputError, listing
 from biomezoo.data.files import PathLike, read_text, reading
 from biomezoo.data.formats import containers, r_objects, spreadsheets
 from biomezoo.data.formats.contents import Contents
 from biomezoo.data.formats.delimited import Sheet, read_delimited
+from biomezoo.data.formats.packing import BY_ENDING
 from biomezoo.data.limits import MOST_BINARY_BYTES, MOST_TEXT_BYTES, check_bytes
 
 SHEET_MARK = "::"
 """As in book.xlsx::Counts."""
 _PIECE = 2**24
-_PACKERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _IN_ARTIFACTS = "feature-table.biom", "taxonomy.tsv", "tree.nwk", "metadata.tsv"
 
 
@@ -83,7 +80,7 @@ def _unpacked(stream: IO[bytes], name: str, source: str) -> Contents:
 
 
 def _read_packed(path: Path, source: str) -> Contents:
-    with _PACKERS[path.suffix.lower()](path) as stream:
+    with BY_ENDING[path.suffix.lower()](path) as stream:
         return _unpacked(stream, path.stem, source)
 
 
@@ -126,7 +123,7 @@ FORMATS = {
     **dict.fromkeys((".xlsx", ".xlsm"), Format("an Excel workbook", _read_workbook)),
     **dict.fromkeys((".parquet", ".pq"), Format("Parquet", spreadsheets.read_parquet)),
     **dict.fromkeys((".nwk", ".newick", ".tre", ".tree"), Format("a Newick tree", _read_newick)),
-    **dict.fromkeys(_PACKERS, Format("a compressed file", _read_packed, MOST_BINARY_BYTES)),
+    **dict.fromkeys(BY_ENDING, Format("a compressed file", _read_packed, MOST_BINARY_BYTES)),
     **dict.fromkeys((".rdata", ".rda"), Format("", _unread("in R, save one object with saveRDS"))),
     ".qzv": Format("", _unread("is a visualisation. Give the .qza that it was made from")),
     ".ods": Format("", _unread("save it as .xlsx or CSV")),

@@ -1,8 +1,5 @@
 """R's .rds files: a matrix or data frame, as DADA2 saves, or a whole phyloseq object."""
 
-import bz2
-import gzip
-import lzma
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
@@ -15,12 +12,11 @@ import pandas as pd
 
 from biomezoo.data.errors import InputError
 from biomezoo.data.formats.contents import Contents
+from biomezoo.data.formats.packing import BY_FIRST_BYTES
 from biomezoo.data.formats.spreadsheets import sheet_of
 from biomezoo.data.limits import MOST_TEXT_BYTES, check_bytes
 
 type Attributes = Mapping[str, Any]
-
-_PACKERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZ": bz2.open, b"\xfd7": lzma.open}
 
 
 def read_rds(path: Path, source: str) -> Contents:
@@ -29,11 +25,11 @@ def read_rds(path: Path, source: str) -> Contents:
 
     # rdata would unpack without a limit.
     with path.open("rb") as file:
-        unpack = _PACKERS.get(file.read(2), open)
+        unpack = BY_FIRST_BYTES.get(file.read(2), open)
     with unpack(path, "rb") as file:
         content = file.read(MOST_TEXT_BYTES + 1)
     check_bytes(len(content), MOST_TEXT_BYTES, source)
-    if content[:2] in _PACKERS:
+    if content[:2] in BY_FIRST_BYTES:
         raise InputError(f"{source}: is compressed twice. Unpack it once.")
     with warnings.catch_warnings(action="ignore"):  # Of classes that it leaves as plain slots.
         parsed = rdata.parser.parse_data(content, extension=".rds")

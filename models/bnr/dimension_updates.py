@@ -9,7 +9,8 @@ from jax import Array
 
 from biomezoo.inference.exact import cholesky
 from biomezoo.models.bnr.node_updates import latent_conditional
-from biomezoo.models.bnr.state import LATENT_SIGNS, Layout, Nodes, Prior, Regression
+from biomezoo.models.bnr.prior import Prior
+from biomezoo.models.bnr.problem import LATENT_SIGNS, Layout, Nodes, Regression
 
 _LOG_STRETCH_SD = 0.5
 _BOOST_SD = 0.3

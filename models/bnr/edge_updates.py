@@ -12,7 +12,8 @@ from jax import Array
 from jax.scipy.linalg import solve_triangular
 
 from biomezoo.inference.exact import cholesky, inverse_gaussian
-from biomezoo.models.bnr.state import Prior, Regression
+from biomezoo.models.bnr.prior import Prior
+from biomezoo.models.bnr.problem import Regression
 from biomezoo.models.bnr.triangular import solve_columns
 
 _PROPOSALS = 2

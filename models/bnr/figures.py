@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from biomezoo.inference.fit import Result
+from biomezoo.inference.results import Result
 from biomezoo.inference.selection import DEFAULT_FDR
 from biomezoo.plots.figure import readable, with_pair_names
 from biomezoo.plots.heatmap import heatmap

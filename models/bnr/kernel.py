@@ -1,7 +1,7 @@
 """The collapsed Gibbs sampler: one factorisation, then sweeps over nodes and dimensions."""
 
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -11,19 +11,12 @@ from jax.scipy.linalg import solve_triangular
 from biomezoo.inference.kernel import Kernel
 from biomezoo.models.bnr import dimension_updates, edge_updates, node_updates, triangular
 from biomezoo.models.bnr.edge_updates import Scales
-from biomezoo.models.bnr.state import Layout, Nodes, Prior, Problem, Regression
+from biomezoo.models.bnr.prior import Prior
+from biomezoo.models.bnr.problem import Layout, Nodes, Problem, Regression, Units
 
 _ROWS_PER_SWEEP = 80
 _MOST_SWEEPS = 8
 _TARGET_ACCEPTANCE = 0.65
-
-
-class Units(NamedTuple):
-    """What one unit of the kernel's response and weights is in the user's."""
-
-    response: Any = 1.0
-    edges: Any = 1.0
-    node_values: Any = 1.0
 
 
 class Data(NamedTuple):

@@ -7,7 +7,7 @@ import pandas as pd
 import xarray as xr
 from scipy import sparse
 
-from biomezoo.data.errors import InputError, listing, require_known
+from biomezoo.data.errors import listing, require_known
 from biomezoo.data.network_study import NetworkOptions, NetworkStudy, assemble_networks
 from biomezoo.data.networks import Networks, NetworksLike
 from biomezoo.data.prior_file import PriorLike
@@ -20,12 +20,12 @@ from biomezoo.inference.resources import require_memory, usable_cores
 from biomezoo.inference.stored_tables import design_from, design_inputs, to_array, to_frame
 from biomezoo.inference.summary import by_quantity
 from biomezoo.inference.validation import Validation
-from biomezoo.models.bnr.kernel import KERNELS, Units, prepare
-from biomezoo.models.bnr.prior import EDGE_VARIANCE, resolve_prior
+from biomezoo.models.bnr.kernel import KERNELS, prepare
+from biomezoo.models.bnr.prior import Prior, resolve_prior
+from biomezoo.models.bnr.problem import Layout, Problem, Units
 from biomezoo.models.bnr.results import BNRFit
-from biomezoo.models.bnr.state import Layout, Prior, Problem
+from biomezoo.models.bnr.scaling import standardise
 
-_NO_VARIATION = 1e-9
 _COPIES_PER_CHAIN = 4
 
 
@@ -80,7 +80,7 @@ class BNR(Model[BNRFit]):
             f"A fit of {samples:,} networks with {columns:,} distinct edges",
             "Keep fewer nodes (min_prevalence), or use a sparser network.",
         )
-        columns_used, units = _standardise(study, tied=main_effects == "tied")
+        columns_used, units = standardise(study, tied=main_effects == "tied")
         nodes = len(np.unique(study.networks.pairs[columns_used]))
         self._set(
             study, columns_used, units, resolve_prior(prior, rank, samples, nodes), main_effects
@@ -201,33 +201,3 @@ class BNR(Model[BNRFit]):
         prior = Prior(**{k: x if x is None else np.array(x) for k, x in variant["prior"].items()})
         units = Units(*map(np.float64, settings["units"]))
         return cls.of(study, stored["used_columns"], units, prior, variant["main_effects"])
-
-
-def _standardise(study: NetworkStudy, tied: bool) -> tuple[np.ndarray, Units]:
-    """The columns that vary beyond what the covariates explain, edges first, and their units."""
-    table = np.c_[study.networks.weights.toarray(), study.response, np.ones(len(study.response))]
-    basis, _ = np.linalg.qr(study.design.matrix.to_numpy())
-    leftover = np.mean((table - basis @ (basis.T @ table)) ** 2, axis=0)
-    varies = leftover > _NO_VARIATION**2 * np.mean(table**2, axis=0)
-    if varies[-1]:
-        raise InputError(f"The formula {study.design.formula!r} needs an intercept for BNR.")
-    if not varies[-2]:
-        raise InputError("The formula's covariates fit the response exactly. Remove some of them.")
-    is_value = np.equal(*study.networks.pairs.T)
-    edges, values = (np.flatnonzero(varies[:-2] & (is_value == kind)) for kind in (False, True))
-    if not len(edges):
-        raise InputError(
-            "No edge's weight differs between the samples, so there is no network effect to "
-            "estimate. Check the networks, or any min_prevalence."
-        )
-
-    def unit(variance: float) -> np.float64:
-        return np.sqrt(np.float64(variance or 1))
-
-    total = leftover[values].sum()
-    # A free main effect is per two sds of the values: for presence in half the samples, one.
-    value_variance = total / EDGE_VARIANCE if tied else 4 * total / max(len(values), 1)
-    units = Units(
-        unit(leftover[-2]), unit(leftover[edges].sum() / EDGE_VARIANCE), unit(value_variance)
-    )
-    return np.concatenate([edges, values]), units

@@ -13,7 +13,8 @@ from jax import Array
 from jax.scipy.linalg import block_diag, solve_triangular
 
 from biomezoo.inference.exact import cholesky
-from biomezoo.models.bnr.state import Layout, Nodes, Prior, Regression
+from biomezoo.models.bnr.prior import Prior
+from biomezoo.models.bnr.problem import Layout, Nodes, Regression
 
 _NEVER_ZERO = 1e100  # Keeps the last pivot of the bordered Cholesky factor positive.
 

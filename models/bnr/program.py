@@ -4,7 +4,7 @@ import jax.numpy as jnp
 import numpyro
 import numpyro.distributions as dist
 
-from biomezoo.models.bnr.state import LATENT_SIGNS, Problem, low_rank_effects
+from biomezoo.models.bnr.problem import LATENT_SIGNS, Problem, low_rank_effects
 
 
 def bnr(problem: Problem, nodes: int, tied: bool) -> None:

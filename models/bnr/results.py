@@ -10,7 +10,8 @@ from biomezoo.data.networks import NetworksLike
 from biomezoo.data.tables import TableLike
 from biomezoo.data.taxonomy import labelled_keys
 from biomezoo.inference.diagnostics import diagnose, monte_carlo_error
-from biomezoo.inference.fit import Fit, Result
+from biomezoo.inference.fit import Fit
+from biomezoo.inference.results import Result
 from biomezoo.inference.selection import DEFAULT_FDR, SMALL_EFFECT, check_delta
 from biomezoo.inference.summary import Delta, by_quantity, labelled
 from biomezoo.models.bnr.figures import BNRPlots, bnr_results
@@ -98,7 +99,7 @@ class BNRFit(Fit):
             metadata: The new samples' covariates, if the formula has any.
             noise: Give intervals for a new observation. If false, for its expectation.
         """
-        generator = np.random.default_rng([self.settings.seed, 1])
+        generator = self._generator()
         ids, draws = expected_responses(self, networks, counts, metadata, generator)
         means = draws.mean(axis=(1, 2))
         if noise:
@@ -125,10 +126,8 @@ class BNRFit(Fit):
         It is raised to `sds` posterior sds, for a prior that gives true zeros no mass.
         """
         check_delta(delta, fdr)
-        if fdr is None:
-            return None
-        if delta is not None:
-            return lambda sd, rows: delta
+        if fdr is None or delta is not None:
+            return delta
         variance = self.model.study.networks.weights[:, columns].toarray().var(axis=0).sum()
         small = SMALL_EFFECT * self.model.units.response / np.sqrt(variance or 1)
         return lambda sd, rows: np.maximum(small, sds * sd)

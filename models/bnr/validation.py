@@ -12,7 +12,7 @@ from scipy import stats
 from biomezoo.data.formula import check_full_rank
 from biomezoo.inference.forwards import draw_sites
 from biomezoo.inference.kernel import Draws, full_precision
-from biomezoo.inference.validation import Units, Validation, evenly
+from biomezoo.inference.validation import HeldOut, Validation, evenly
 from biomezoo.models.bnr.program import bnr
 
 
@@ -29,7 +29,7 @@ class BNRValidation(Validation):
         networks = study.networks.rows(kept)
         return self._with(networks=networks, response=study.response.iloc[kept], design=design)
 
-    def log_predictive(self, fit: Any, units: Units, draws: int) -> np.ndarray:
+    def log_predictive(self, fit: Any, units: HeldOut, draws: int) -> np.ndarray:
         """This is cheap, so it uses every draw."""
         study, kept = self.model.study, evenly(fit.draws, fit.draws["noise_sd"].size)
         effects = np.hstack([kept["edge_effects"], kept["main_effects"]])

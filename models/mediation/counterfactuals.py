@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from biomezoo.data.columns import level_name, numeric_column
 from biomezoo.data.errors import InputError, listing, require_known
-from biomezoo.data.formula import level_name, numeric_column
 from biomezoo.data.mediation_study import MediationStudy
 from biomezoo.data.tables import TableLike, as_metadata
 from biomezoo.models.mediation.population import mean_proportions

@@ -9,6 +9,7 @@ from jax import Array
 from numpyro import handlers
 
 from biomezoo.data.community import Community
+from biomezoo.data.coordinates import rough_clr
 from biomezoo.inference.forwards import draw_sites
 from biomezoo.inference.kernel import Draws, Program, full_precision
 from biomezoo.models.mediation import program
@@ -60,11 +61,9 @@ def _responses(problem: Problem) -> None:
 def _start(key: Array, problem: Problem) -> dict[str, Array]:
     drawn = draw_sites(key, _responses, problem)
     sites = {k: x for k, x in drawn.items() if k not in ("mediators", "present", "responses")}
-    logs, place = jnp.log(problem.counts + 0.5), problem.shape.reference
+    logs, place = rough_clr(problem.counts), problem.shape.reference
     if place is not None:
         logs = problem.shape.free(logs - logs[:, place, None])
-    else:
-        logs -= logs.mean(axis=1, keepdims=True)
     if problem.specimen is None:
         return sites | {"log_abundance": logs}
     return sites | {

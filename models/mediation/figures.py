@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pandas as pd
 
+from biomezoo.data.coordinates import rough_clr
 from biomezoo.data.errors import require_known
 from biomezoo.data.mediation_study import ALL_MEDIATORS
-from biomezoo.inference.fit import Explorer, Result, strongest_first
+from biomezoo.inference.results import Explorer, Result, strongest_first
 from biomezoo.plots.curves import band_grid
 from biomezoo.plots.figure import readable
 from biomezoo.plots.intervals import interval_plot
@@ -119,7 +119,6 @@ def mediation_results(fit: "MediationFit", fdr: float) -> list[Result]:
 def taxon_explorer(fit: "MediationFit", effects: pd.DataFrame) -> Explorer:
     study, community = fit.model.study, fit.model.community
     counts = community.counts
-    logs = np.log(counts + 0.5)
     arms = study.treatment.astype(str)
     if study.is_follow_up is not None:
         arms = arms.where(study.is_follow_up, "baseline")
@@ -127,7 +126,7 @@ def taxon_explorer(fit: "MediationFit", effects: pd.DataFrame) -> Explorer:
     has_reads = counts.any(axis=1)
     return Explorer(
         clr.assign(name=_panel_names(clr)),
-        logs.sub(logs.mean(axis=1), axis=0)[has_reads],
+        pd.DataFrame(rough_clr(counts.to_numpy()), counts.index, counts.columns)[has_reads],
         counts[has_reads] == 0,
         arms[has_reads],
         community.gaussian[has_reads],

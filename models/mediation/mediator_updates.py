@@ -5,7 +5,11 @@ import jax.numpy as jnp
 from jax import Array
 from jax.scipy.linalg import solve_triangular
 
-from biomezoo.inference.exact import cholesky, normal_from_precision, wishart_root
+from biomezoo.inference.exact import (
+    cholesky,
+    inverse_wishart_root,
+    normal_from_precision,
+)
 from biomezoo.models.mediation.nested import NestedErrors
 from biomezoo.models.mediation.problem import Problem, mediator_covariance_prior
 
@@ -59,9 +63,8 @@ def covariance_conditional(errors: Array, problem: Problem) -> tuple[Array, Arra
 
 
 def _draw_covariance(key: Array, errors: Array, problem: Problem) -> Array:
-    freedom, scale = covariance_conditional(errors, problem)
-    root = solve_triangular(wishart_root(key, freedom, len(scale)), cholesky(scale).T, lower=True)
-    return root.T @ root
+    root = inverse_wishart_root(key, *covariance_conditional(errors, problem))
+    return root @ root.T
 
 
 def _decorrelated(sites: Sites, problem: Problem) -> tuple[Array, Array, NestedErrors]:

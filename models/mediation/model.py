@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self, Unpack
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy.linalg import solve_triangular
 
 from biomezoo.data.community import CommunityOptions
 from biomezoo.data.errors import InputError, require_known
@@ -24,8 +23,9 @@ from biomezoo.models.mediation.effects import effect_keys, linear_effects
 from biomezoo.models.mediation.kernel import KERNEL
 from biomezoo.models.mediation.outcome import prepare_outcome
 from biomezoo.models.mediation.prior import Prior, resolve_prior
-from biomezoo.models.mediation.problem import Problem, Shape, Units
+from biomezoo.models.mediation.problem import Units
 from biomezoo.models.mediation.results import MediationFit
+from biomezoo.models.mediation.scaling import standardise
 from biomezoo.models.mediation.taxon_parameters import shared_covariances, taxon_parameters
 from biomezoo.models.shared.stored_community import community_from, community_inputs
 from biomezoo.plots.predictions import check_plot
@@ -111,7 +111,7 @@ class LNMMediation(Model[MediationFit]):
         """`units` are those of an earlier model, whose standardisation of mediators is kept."""
         self.study, self.components, self.prior = study, components, prior
         self.community, self.notes = study.community, study.community.notes
-        self.problem = _problem(study, components, prior, units)
+        self.problem = standardise(study, components, prior, units)
         self.data = prepare_outcome(self.problem)
         taxa, mediators = list(self.community.counts), list(self.community.gaussian)
         self.effect_keys = effect_keys(study.treatment.cat.categories, mediators)
@@ -234,43 +234,3 @@ class LNMMediation(Model[MediationFit]):
         )
         prior = Prior(**{name: np.float64(value) for name, value in variant["prior"].items()})
         return cls.of(study, variant["components"], prior)
-
-
-def _problem(
-    study: MediationStudy, components: dict[str, Any], prior: Prior, units: Units | None
-) -> Problem:
-    community, first = study.community, study.first_rows
-    terms, subjects = study.terms.to_numpy(float), community.subjects
-    covariates, arms, mediators = np.split(
-        terms, np.cumsum([study.covariates.shape[1], study.arms.shape[1]]), axis=1
-    )
-    means, sds = units[1:] if units else (mediators.mean(axis=0), mediators.std(axis=0))
-    standardised = (
-        _orthogonal_from_constant(covariates),
-        arms - arms.mean(axis=0),
-        (mediators - means) / sds,
-    )
-    basis, triangle = np.linalg.qr(terms)
-    counts = np.ascontiguousarray(community.counts, np.int64)
-    follow_up = study.is_follow_up
-    return Problem(
-        Shape(
-            counts.shape[1], len(means), 0 if subjects is None else subjects.nunique(), **components
-        ),
-        prior,
-        *standardised[:2],
-        depths=counts.sum(axis=1),
-        units=Units(solve_triangular(triangle, basis.T @ np.hstack(standardised)), means, sds),
-        specimen=None if study.specimens is None else study.specimens.to_numpy(np.int32),
-        subject=None if subjects is None else subjects.cat.codes.to_numpy(np.int32)[first],
-        is_follow_up=None if follow_up is None else follow_up.to_numpy(float)[first],
-        mediators=standardised[2],
-        counts=counts,
-    )
-
-
-def _orthogonal_from_constant(covariates: np.ndarray) -> np.ndarray:
-    """Columns of mean square 1 with the same span, which holds the constant that comes first."""
-    basis = np.linalg.qr(covariates)[0]
-    rest = basis @ np.linalg.svd(basis.sum(axis=0)[None])[2][1:].T
-    return np.c_[np.ones(len(basis)), rest * len(basis) ** 0.5]

@@ -40,11 +40,12 @@ _CERTAIN = 1e-12  # Keeps a share of 1 inside the logit's domain.
 
 def resolve_prior(prior: PriorLike) -> Prior:
     settings = read_prior(prior, Prior._fields)
-    given = {name: settings.array(name, {(): "a number"}) for name in settings.values}
-    for name, value in given.items():
-        if value is not None and (value < 0 or (value == 0 and name != "carry_over_sd")):
-            raise settings.error(name, "must be positive")
-    resolved = Prior(*map(np.float64, Prior(**given)))
+    resolved = Prior(
+        *(
+            settings.positive(name, default, or_zero=name == "carry_over_sd")
+            for name, default in Prior()._asdict().items()
+        )
+    )
     if resolved.responding > 1 or resolved.absence >= 1:
         raise settings.error("responding or absence", "is a share, and must not reach beyond 1")
     return resolved._replace(responding=np.minimum(resolved.responding, 1 - _CERTAIN))

@@ -109,7 +109,8 @@ def stretch_with_sds(
         moves = {x: is_whole | (x == "technical_sd") for x in scale_names(problem)}
         variance = sum(moves[x] * jnp.exp(2 * values[x]) for x in moves)
         expected = shape.free(cells.rates.T) * jnp.exp(shape.free(offset.T) - errors)
-        pull, curvature, freedom = counts - expected, _secant_curvature(counts, expected), 1
+        pull, curvature = counts - expected, _secant_curvature(counts, expected)
+        freedom = jnp.ones(())
         if problem.specimen is not None:  # Replicates' errors must still sum to zero.
             pull = jnp.where(is_whole, pull, pull - of_specimen(pull))
             curvature = jnp.where(is_whole, curvature, of_specimen(curvature))
@@ -149,5 +150,5 @@ def _secant_curvature(counts: Array, expected: Array) -> Array:
     return jnp.where(is_apart, (counts - expected) / log_ratio, expected)
 
 
-def _log_jacobian(variance_ratios: Array, freedom: Array | int) -> Array:
+def _log_jacobian(variance_ratios: Array, freedom: Array) -> Array:
     return jnp.sum(freedom * jnp.log(variance_ratios), axis=0) / 2

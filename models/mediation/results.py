@@ -11,13 +11,13 @@ import pandas as pd
 
 from biomezoo.data.errors import InputError, require_known
 from biomezoo.data.tables import TableLike
-from biomezoo.inference.fit import Explorer, Fit, Result
+from biomezoo.inference.fit import Fit
+from biomezoo.inference.results import Explorer, Result
 from biomezoo.inference.selection import (
     DEFAULT_FDR,
     SMALL_EFFECT,
     chance_margin,
     check_delta,
-    select,
 )
 from biomezoo.inference.summary import by_quantity, labelled
 from biomezoo.inference.validation import evenly
@@ -26,7 +26,7 @@ from biomezoo.models.mediation.population import mean_proportions
 from biomezoo.models.mediation.problem import PARAMETERS
 from biomezoo.models.mediation.sensitivity import sensitivity_table
 from biomezoo.models.mediation.taxon_parameters import shared_covariances, taxon_parameters
-from biomezoo.models.shared.logratio_tables import coefficient_table, pair_keys
+from biomezoo.models.shared.log_ratio_tables import coefficient_table, pair_keys
 from biomezoo.models.shared.regression_figures import check_result
 from biomezoo.models.shared.responses import Responses
 
@@ -66,11 +66,7 @@ class MediationFit(Fit):
         require_known(held_at, _HELD_AT, "an arm to hold at")
         scales = [scale] if isinstance(scale, str) else scale
         parts = [self._effects(name, _HELD_AT[held_at], fdr is not None, delta) for name in scales]
-        table = pd.concat(parts, ignore_index=True)
-        if fdr is not None:
-            errors = table.groupby(_FAMILY)["error_probability"]
-            table["selected"] = errors.transform(lambda x: select(x.to_numpy(), fdr)).astype(bool)
-        return self.finished_table(table)
+        return self.finished_table(pd.concat(parts, ignore_index=True), fdr, _FAMILY)
 
     def coefficients(self) -> pd.DataFrame:
         """The change in each taxon's CLR per unit of a covariate, arm or mediator."""

@@ -9,7 +9,7 @@ import pandas as pd
 
 from biomezoo.data.coordinates import proportions
 from biomezoo.inference.kernel import Draws
-from biomezoo.inference.validation import Units, Validation, evenly
+from biomezoo.inference.validation import HeldOut, Validation, evenly
 from biomezoo.models.shared.count_evidence import CountEvidence, by_batches, row_covariance, same
 
 
@@ -32,7 +32,7 @@ class MediationValidation(Validation):
     def without(self, is_held: np.ndarray) -> Any:
         return self._with(counts=self.observed * ~is_held[:, None])
 
-    def log_predictive(self, fit: Any, units: Units, draws: int) -> np.ndarray:
+    def log_predictive(self, fit: Any, units: HeldOut, draws: int) -> np.ndarray:
         model, problem = self.model, self.model.problem
         kept, terms = evenly(fit.draws, draws), model.study.terms.to_numpy(float)
         specimen, taxa = problem.by_row(np.arange(len(terms))), problem.shape.taxa

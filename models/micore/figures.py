@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from biomezoo.data.errors import require_known
-from biomezoo.inference.fit import Result, strongest_first
+from biomezoo.inference.results import Result, strongest_first
 from biomezoo.inference.selection import DEFAULT_FDR
 from biomezoo.models.micore.covariances import profile_name
 from biomezoo.models.shared.prediction import Profile

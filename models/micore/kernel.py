@@ -6,9 +6,9 @@ import numpy as np
 from jax import Array
 from jax.scipy.linalg import solve_triangular
 
-from biomezoo.inference.exact import cholesky, wishart_root
-from biomezoo.models.shared.conjugate import to_alr, to_clr
+from biomezoo.inference.exact import inverse_wishart_root
 from biomezoo.models.shared.joint import Data, Joint, OwnTerms, Values, joint_kernel
+from biomezoo.models.shared.log_ratios import to_alr, to_clr
 
 
 def start(key: Array, joint: Joint) -> tuple[Values, Values]:
@@ -41,8 +41,9 @@ def draw_baseline(key: Array, draw: Values, data: Data) -> Values:
     """Replace what a draw of Ψ needs by such a draw, since every result adds the loadings to it."""
     taxa, noise = len(data.prior_root), draw.pop("coefficient_noise")
     scatter = to_alr(jnp.hstack([data.prior_root, draw.pop("scatter_root"), noise.T]), taxa)
-    mixing = wishart_root(key, data.joint.exponent + len(noise), taxa - 1)
-    root = to_clr(solve_triangular(mixing, cholesky(scatter @ scatter.T).T, lower=True).T, taxa)
+    root = to_clr(
+        inverse_wishart_root(key, data.joint.exponent + len(noise), scatter @ scatter.T), taxa
+    )
     return draw | {"covariance": (root @ root.T).astype(jnp.float32)}
 
 

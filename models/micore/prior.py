@@ -3,7 +3,7 @@
 from biomezoo.data.community import Community
 from biomezoo.data.prior_file import PriorLike, read_prior
 from biomezoo.models.shared import regression_prior
-from biomezoo.models.shared.conjugate import ConjugatePrior
+from biomezoo.models.shared.problem import Prior
 
 _FIXED = "coefficient_covariance"
 _SCALE = "coefficient_scale"
@@ -12,7 +12,7 @@ _FREEDOM = "coefficient_degrees_of_freedom"
 
 def resolve_prior(
     community: Community, given: PriorLike, rank: int
-) -> tuple[ConjugatePrior, dict[str, float]]:
+) -> tuple[Prior, dict[str, float]]:
     settings = read_prior(given, (*regression_prior.SETTINGS, _SCALE, _FREEDOM))
     if _FIXED in settings.values:
         if settings.values.keys() & {_SCALE, _FREEDOM}:

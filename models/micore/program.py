@@ -4,7 +4,7 @@ import jax.numpy as jnp
 import numpyro
 import numpyro.distributions as dist
 
-from biomezoo.models.shared.conjugate import Problem
+from biomezoo.models.shared.problem import Problem
 from biomezoo.models.shared.regression_program import regression
 
 

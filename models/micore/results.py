@@ -14,13 +14,13 @@ import xarray as xr
 from biomezoo.data.coordinates import Coordinates
 from biomezoo.data.errors import InputError, require_known
 from biomezoo.inference.alignment import aligning_rotations
-from biomezoo.inference.fit import Result
+from biomezoo.inference.results import Result
 from biomezoo.inference.selection import DEFAULT_FDR, SMALL_EFFECT, chance_margin, check_delta
 from biomezoo.inference.summary import by_quantity, labelled
 from biomezoo.models.micore.covariances import correlation_change, covariance_at, inverted
 from biomezoo.models.micore.figures import MiCoRePlots, micore_results
 from biomezoo.models.shared.covariance import StoredCovariance
-from biomezoo.models.shared.logratio_tables import pair_keys
+from biomezoo.models.shared.log_ratio_tables import pair_keys
 from biomezoo.models.shared.prediction import Profile, profile_row
 from biomezoo.models.shared.regression_fit import RegressionFit
 from biomezoo.models.shared.responses import Responses
@@ -64,14 +64,14 @@ class MiCoReFit(RegressionFit):
         pairs = np.triu_indices(responses.taxa, 1)
         margin = chance_margin(len(spans) * len(pairs[0]))
 
-        def least(sd: np.ndarray, _: slice) -> np.ndarray | float:
-            return np.maximum(SMALL_EFFECT, margin * sd / 2) if delta is None else delta
+        def least(sd: np.ndarray, _: slice) -> np.ndarray:
+            return np.maximum(SMALL_EFFECT, margin * sd / 2)
 
         tables = [
             labelled(
                 {"term": term, **pair_keys(responses, *pairs)},
                 correlation_change(self.draws, rows, responses, pairs),
-                None if fdr is None else least,
+                least if fdr is not None and delta is None else delta,
             )
             for term, rows in spans.items()
         ]

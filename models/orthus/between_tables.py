@@ -8,7 +8,6 @@ import numpy as np
 from jax import Array, lax
 
 from biomezoo.inference.kernel import full_precision
-from biomezoo.models.shared.conjugate import to_alr
 from biomezoo.models.shared.latent_counts import (
     Cells,
     LatentState,
@@ -17,6 +16,7 @@ from biomezoo.models.shared.latent_counts import (
     tune_latents,
     update_latents,
 )
+from biomezoo.models.shared.log_ratios import to_alr
 from biomezoo.models.shared.prediction import Parameters, Rows
 
 _WARMUP, _TRANSITIONS_PER_DRAW = 100, 3

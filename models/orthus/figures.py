@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from biomezoo.inference.fit import Result
+from biomezoo.inference.results import Result
 from biomezoo.inference.selection import DEFAULT_FDR
 from biomezoo.models.shared.regression_figures import (
     RegressionPlots,

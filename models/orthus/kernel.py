@@ -12,13 +12,7 @@ from jax import Array
 from biomezoo.inference.hmc import HMCInfo
 from biomezoo.inference.kernel import Kernel
 from biomezoo.models.shared.collapsed import CollapsedPrior, collapse, collapsed_log_density
-from biomezoo.models.shared.conjugate import (
-    ConjugatePrior,
-    Regression,
-    compressed,
-    draw_coefficient_noise,
-    to_clr,
-)
+from biomezoo.models.shared.conjugate import Regression, compressed, draw_coefficient_noise
 from biomezoo.models.shared.latent_counts import (
     Cells,
     LatentState,
@@ -27,6 +21,8 @@ from biomezoo.models.shared.latent_counts import (
     tune_latents,
     update_latents,
 )
+from biomezoo.models.shared.log_ratios import to_clr
+from biomezoo.models.shared.problem import Prior
 
 
 class Data(NamedTuple):
@@ -44,7 +40,7 @@ class Data(NamedTuple):
     """The features' part of the scatter's root, in the basis that `record` uses."""
 
 
-def prepare(counts: Any, gaussian: Any, design: Any, prior: ConjugatePrior) -> Data:
+def prepare(counts: Any, gaussian: Any, design: Any, prior: Prior) -> Data:
     """Everything that stays fixed along the chain, from NumPy or JAX arrays."""
     xp = design.__array_namespace__()
     (samples, taxa), features = counts.shape, gaussian.shape[1]

@@ -1,6 +1,6 @@
 """The orthus model as a numpyro program. Pibble is the case with no Gaussian features."""
 
-from biomezoo.models.shared.conjugate import Problem
+from biomezoo.models.shared.problem import Problem
 from biomezoo.models.shared.regression_program import regression
 
 

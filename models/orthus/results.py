@@ -11,14 +11,14 @@ from biomezoo.data.coordinates import Coordinates
 from biomezoo.data.errors import InputError
 from biomezoo.data.new_samples import new_counts, new_measurements
 from biomezoo.data.tables import TableLike, as_metadata
-from biomezoo.inference.fit import Result
+from biomezoo.inference.results import Result
 from biomezoo.inference.selection import DEFAULT_FDR
 from biomezoo.inference.summary import by_quantity, labelled
 from biomezoo.models.orthus.between_tables import features_given_counts, taxa_given_features
 from biomezoo.models.orthus.canonical import by_chance, canonical
 from biomezoo.models.orthus.figures import OrthusPlots, orthus_results
 from biomezoo.models.shared.covariance import InverseWishartCovariance
-from biomezoo.models.shared.logratio_tables import sample_table
+from biomezoo.models.shared.log_ratio_tables import sample_table
 from biomezoo.models.shared.prediction import Rows
 from biomezoo.models.shared.regression_fit import JOINT_DRAWS, RegressionFit
 from biomezoo.models.shared.responses import Responses
@@ -118,7 +118,9 @@ class OrthusFit(RegressionFit):
         """
         correlations, _ = self._canonical(components, draws)
         table = labelled(
-            {"component": 1 + np.arange(correlations.shape[1])}, by_quantity(correlations[None])
+            {"component": 1 + np.arange(correlations.shape[1])},
+            by_quantity(correlations[None]),
+            diagnosed=False,
         )
         if isinstance(posterior := self._clr_covariance, InverseWishartCovariance):
             taxa, generator = len(self.model.coords["taxon"]), self._generator()
@@ -130,7 +132,7 @@ class OrthusFit(RegressionFit):
             table["chance"] = np.mean(
                 [canonical(root, taxa, components)[0] for root in roots], axis=0
             )
-        return self.finished_table(table.drop(columns=["p_positive", "r_hat", "ess"]))
+        return self.finished_table(table.drop(columns="p_positive"))
 
     def canonical_loadings(self, components: int = 3, *, draws: int = 200) -> pd.DataFrame:
         """Each taxon's and feature's correlation with its own table's side of each component."""
@@ -185,7 +187,7 @@ class OrthusFit(RegressionFit):
         shape = responses.taxa, len(responses.names) - responses.taxa
         taxa, features = np.indices(shape).reshape(2, -1)
         features += responses.taxa
-        keys = responses.keys("taxon", taxa) | responses.keys("feature", features, None)
+        keys = responses.keys("taxon", taxa) | responses.keys("feature", features, named=False)
         return self._pairs(
             keys, self._covariance(responses), (taxa, features), correlation, fdr, delta
         )
@@ -196,7 +198,9 @@ class OrthusFit(RegressionFit):
         responses = self._responses("clr", None)
         features = len(responses.names) - responses.taxa
         first, second = np.add(np.triu_indices(features, int(correlation)), responses.taxa)
-        keys = responses.keys("feature_a", first, None) | responses.keys("feature_b", second, None)
+        keys = responses.keys("feature_a", first, named=False) | responses.keys(
+            "feature_b", second, named=False
+        )
         return self._pairs(
             keys, self._covariance(responses), (first, second), correlation, fdr, delta
         )

@@ -1,10 +1,18 @@
 """Quantities derived from the recorded draws, shaped (quantity, chain, draw) unless stated."""
 
+from typing import Any
+
 import numpy as np
 
 from biomezoo.inference.alignment import aligning_rotations
 from biomezoo.inference.kernel import Draws
 from biomezoo.inference.summary import by_quantity
+
+
+def partial_correlations(precisions: Any) -> Any:
+    """As matrices, whose diagonals mean nothing. For NumPy or JAX arrays."""
+    scales = precisions.diagonal(axis1=-2, axis2=-1) ** -0.5
+    return -precisions * scales[..., :, None] * scales[..., None, :]
 
 
 def edge_chances(draws: Draws) -> np.ndarray:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from biomezoo.data.errors import InputError, listing
-from biomezoo.inference.fit import Result
+from biomezoo.inference.results import Result
 from biomezoo.inference.selection import DEFAULT_FDR
 from biomezoo.models.rgm.draws import aligned_locations
 from biomezoo.plots.figure import readable, with_pair_names

@@ -15,6 +15,7 @@ from jax import Array, lax
 from biomezoo.inference.indexing import at, put
 from biomezoo.inference.kernel import Kernel
 from biomezoo.models.rgm.copula import Intervals, Scores, start_scores, update_depths, update_scores
+from biomezoo.models.rgm.draws import partial_correlations
 from biomezoo.models.rgm.latent_network import LINKS, EdgeCovariates, Network, edge_log_odds
 from biomezoo.models.rgm.network_update import update_network
 from biomezoo.models.rgm.node_update import DEGREES_OF_FREEDOM, Graph, Target, sweep
@@ -230,14 +231,12 @@ def tune(state: State, info: Info, iteration: Array, warmup: Array) -> State:
 
 
 def record(_: Array, state: State, data: Data) -> dict[str, Array]:
-    scales = lax.rsqrt(jnp.diagonal(state.precisions, axis1=1, axis2=2))
-    matrices = -state.precisions * scales[:, :, None] * scales[:, None, :]
-    partial_correlations = matrices.reshape(len(scales), -1)[:, data.edge_places]
+    flat = partial_correlations(state.precisions).reshape(len(state.precisions), -1)
     kept = state.network._asdict()
     if state.scores is not None:
         kept["depth_effect"] = jnp.abs(state.scores.depth_loadings)
     return kept | {
-        "partial_correlations": partial_correlations.astype(jnp.float32),
+        "partial_correlations": flat[:, data.edge_places].astype(jnp.float32),
         "chance_totals": state.chance_totals.astype(jnp.float32),
         "draws_summed": state.draws_summed,
     }

@@ -20,13 +20,13 @@ from biomezoo.inference.resources import require_memory
 from biomezoo.inference.stored_tables import design_from, design_inputs, to_array, to_frame
 from biomezoo.inference.summary import by_quantity
 from biomezoo.inference.validation import Validation
-from biomezoo.models.rgm.adjustment import gaussian_scatters, whitened_design
 from biomezoo.models.rgm.draws import edge_chances, similarity_draws
 from biomezoo.models.rgm.kernel import KERNELS, Data, prepare
 from biomezoo.models.rgm.latent_network import is_exact
 from biomezoo.models.rgm.marginals import Marginals, fit_marginals, score_intervals
 from biomezoo.models.rgm.prior import Prior, resolve_prior
 from biomezoo.models.rgm.results import RGMFit
+from biomezoo.models.rgm.scaling import gaussian_scatters, whitened_design
 
 _MANY_EDGES = 20_000
 _BYTES_PER_EDGE = 4 * 4 * 250  # Four chains of the fewest draws that a fit keeps.

@@ -3,7 +3,6 @@
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from biomezoo.data.prior_file import PriorLike, read_prior
@@ -31,11 +30,12 @@ LOCATION_SHAPE, LOCATION_SCALE = 1.0, 0.1  # An inverse gamma for the locations'
 
 def resolve_prior(prior: PriorLike) -> Prior:
     settings = read_prior(prior, Prior._fields)
-    given = {name: settings.array(name, {(): "a number"}) for name in settings.values}
-    for name, value in given.items():
-        if value is not None and (value < 0 or (value == 0 and name != "depth_sd")):
-            raise settings.error(name, "must be positive")
-    return Prior(*(x if x is None else np.float64(x) for x in Prior(**given)))
+    return Prior(
+        *(
+            settings.positive(name, default, or_zero=name == "depth_sd")
+            for name, default in Prior()._asdict().items()
+        )
+    )
 
 
 def location_log_density(squares: Array, values: int, prior: Prior) -> Array:

@@ -13,8 +13,9 @@ from biomezoo.data.errors import InputError, require_known
 from biomezoo.data.files import PathLike, replacing
 from biomezoo.data.taxonomy import labelled_keys
 from biomezoo.inference.diagnostics import monte_carlo_error
-from biomezoo.inference.fit import Fit, Result
-from biomezoo.inference.selection import DEFAULT_FDR, select
+from biomezoo.inference.fit import Fit
+from biomezoo.inference.results import Result
+from biomezoo.inference.selection import DEFAULT_FDR
 from biomezoo.inference.summary import by_quantity, in_blocks, labelled
 from biomezoo.models.rgm.draws import aligned_locations, edge_chances, similarity_draws
 from biomezoo.models.rgm.figures import RGMPlots, rgm_results
@@ -43,12 +44,8 @@ class RGMFit(Fit):
             name = self.model.coords["environment"][self._index_of(environment)]
             table = table[table["environment"] == name].reset_index(drop=True)
         if fdr is not None:
-            errors = 1 - table["probability"]
-            selected = errors.groupby(table["environment"]).transform(
-                lambda x: select(x.to_numpy(), fdr)
-            )
-            table = table.assign(error_probability=errors, selected=selected.astype(bool))
-        return self.finished_table(table.copy())
+            table = table.assign(error_probability=1 - table["probability"])
+        return self.finished_table(table.copy(), fdr, ["environment"])
 
     def differences(self, first: str, second: str, *, fdr: float | None = None) -> pd.DataFrame:
         """The probability that an edge is in one environment only, or has opposite signs.

@@ -14,7 +14,8 @@ from biomezoo.data.errors import InputError
 from biomezoo.inference.forwards import draw_sites
 from biomezoo.inference.kernel import Draws, full_precision
 from biomezoo.inference.propagation import Propagation, interval_tilt
-from biomezoo.inference.validation import Units, Validation, evenly
+from biomezoo.inference.validation import HeldOut, Validation, evenly
+from biomezoo.models.rgm.draws import partial_correlations
 from biomezoo.models.rgm.marginals import score_intervals
 from biomezoo.models.rgm.program import Problem, rgm
 from biomezoo.models.rgm.weibull import regression
@@ -51,7 +52,7 @@ class RGMValidation(Validation):
             )
         return trained
 
-    def log_predictive(self, fit: Any, units: Units, draws: int) -> np.ndarray:
+    def log_predictive(self, fit: Any, units: HeldOut, draws: int) -> np.ndarray:
         model, trained, rows = self.model, fit.model, np.concatenate(units)
         training = model.study.table.index.get_indexer(trained.study.table.index)
         design = model.design @ np.linalg.lstsq(model.design[training], trained.design)[0]
@@ -85,11 +86,10 @@ class RGMValidation(Validation):
                 marginals = regression(model.design, model.marginals.coefficients)
                 values = np.asarray(marginals.at_normal_score(values.T).T, np.int64)
         drawn = self._with(table=pd.DataFrame(values, table.index, table.columns))
-        scales = np.einsum("kjj->kj", precisions) ** -0.5
-        partial_correlations = -precisions[:, first, second] * scales[:, first] * scales[:, second]
         return drawn, {
             **{name: sites[name] for name in ("sparsity", "edge_effects", "locations")},
-            "partial_correlations": partial_correlations * drawn.is_informed,
+            "partial_correlations": partial_correlations(precisions)[:, first, second]
+            * drawn.is_informed,
         }
 
     @cached_property
@@ -106,9 +106,9 @@ class RGMValidation(Validation):
 
 
 def _correlations(draws: Draws, environment: int, model: Any) -> Iterator[np.ndarray]:
-    for draw, partial_correlations in enumerate(draws["partial_correlations"][:, environment]):
+    for draw, of_edges in enumerate(draws["partial_correlations"][:, environment]):
         precision = np.eye(model.varies.shape[1])
-        precision[model.ends] = precision[model.ends[::-1]] = -partial_correlations
+        precision[model.ends] = precision[model.ends[::-1]] = -of_edges
         values, axes = np.linalg.eigh(precision)  # Single precision can leave it barely indefinite.
         covariance = (axes / np.maximum(values, 1e-6)) @ axes.T
         sds = np.sqrt(np.diag(covariance))

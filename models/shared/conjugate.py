@@ -14,49 +14,6 @@ from jax.scipy.linalg import solve_triangular
 
 from biomezoo.inference.exact import wishart_root
 from biomezoo.models.shared.collapsed import Whitener
-from biomezoo.models.shared.latent_counts import centred
-
-
-class ConjugatePrior(NamedTuple):
-    coefficient_mean: Any
-    """Θ: terms × responses."""
-    coefficient_root: Any
-    """G. Unlike Γ = G G′ it stays accurate when covariates are far from zero."""
-    covariance_scale: Any
-    """Ξ."""
-    degrees_of_freedom: Any
-    """υ."""
-
-
-class Problem(NamedTuple):
-    design: Any
-    depths: Any
-    prior: ConjugatePrior
-    counts: Any = None
-    """None to draw from the prior predictive."""
-    gaussian: Any = None
-    membership: Any = None
-    """Subjects × samples, if each subject has an effect."""
-    group_scale: Any = None
-    """The half-normal scale of those effects' sd, in residual sds."""
-    missing: Any = None
-    """The rows and the columns of any gaps in `gaussian`."""
-    term_freedom: Any = None
-    """If Γ is learned, its inverse Wishart's degrees of freedom."""
-
-
-def to_clr(responses: Any, taxa: int) -> Any:
-    """Turn the leading log-ratios of the first axis into CLR, and keep the rest."""
-    xp = responses.__array_namespace__()
-    with_reference = xp.concat([responses[: taxa - 1], xp.zeros_like(responses[:1])])
-    return xp.concat([centred(with_reference), responses[taxa - 1 :]])
-
-
-def to_alr(responses: Any, taxa: int) -> Any:
-    """The reverse of `to_clr`, with the last taxon as the reference."""
-    return responses.__array_namespace__().concat(
-        [responses[: taxa - 1] - responses[taxa - 1], responses[taxa:]]
-    )
 
 
 class Regression(NamedTuple):

@@ -7,7 +7,7 @@ from scipy.special import expit
 
 from biomezoo.inference.propagation import Propagation, Tilted, poisson_tilt
 from biomezoo.inference.resources import require_memory
-from biomezoo.inference.validation import Units
+from biomezoo.inference.validation import HeldOut
 
 _LEVEL_VARIANCE = 1e4  # Flat enough to turn Poisson counts into multinomial ones.
 _BATCH_VALUES = 2**22
@@ -57,7 +57,10 @@ class CountEvidence:
 
 
 def by_batches(
-    units: Units, responses: int, draws: int, evaluate: Callable[[np.ndarray], Iterator[np.ndarray]]
+    units: HeldOut,
+    responses: int,
+    draws: int,
+    evaluate: Callable[[np.ndarray], Iterator[np.ndarray]],
 ) -> np.ndarray:
     """Draws × units, from `evaluate(rows)`, which yields a draw at a time for units of one size."""
     sizes, results = np.array(list(map(len, units))), np.zeros((draws, len(units)))

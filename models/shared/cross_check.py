@@ -10,8 +10,9 @@ from jax import Array
 
 from biomezoo.inference.forwards import draw_sites
 from biomezoo.inference.kernel import Draws, Program, full_precision
-from biomezoo.models.shared.conjugate import Problem, to_clr
 from biomezoo.models.shared.latent_counts import prepare_cells, start_latents
+from biomezoo.models.shared.log_ratios import to_clr
+from biomezoo.models.shared.problem import Problem
 
 
 @cache

@@ -22,23 +22,17 @@ from jax.scipy.linalg import block_diag, cho_solve
 from biomezoo.inference.exact import cholesky
 from biomezoo.inference.hmc import HMCInfo
 from biomezoo.inference.kernel import Kernel
-from biomezoo.models.shared.conjugate import (
-    Problem,
-    Regression,
-    compressed,
-    draw_coefficient_noise,
-    to_alr,
-    to_clr,
-)
+from biomezoo.models.shared.conjugate import Regression, compressed, draw_coefficient_noise
 from biomezoo.models.shared.latent_counts import (
     Cells,
     LatentState,
-    centred,
     prepare_cells,
     start_latents,
     tune_latents,
     update_latents,
 )
+from biomezoo.models.shared.log_ratios import centred, to_alr, to_clr
+from biomezoo.models.shared.problem import Problem
 
 type Values = dict[str, Array]
 

@@ -16,11 +16,11 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from biomezoo.inference import tuning as warm_up
 from biomezoo.inference.hmc import HMCInfo, hmc_step
+from biomezoo.models.shared.log_ratios import centred
 
 _PSEUDOCOUNT = 0.5  # Only places the origin of `offset`; the likelihood is exact.
 _DETECTION_OFFSET = 0.693  # The offset at which an undetected cell expects one read.
@@ -56,10 +56,6 @@ class LatentState(NamedTuple):
 
     def clr(self, cells: Cells) -> Array:
         return cells.anchor + centred(self.position.offset)
-
-
-def centred[A: (Array, np.ndarray)](log_abundance: A) -> A:
-    return log_abundance - log_abundance.mean(axis=0)
 
 
 def prepare_cells(counts: Any, design: Any) -> Cells:

@@ -19,7 +19,7 @@ from biomezoo.inference.fit import Fit
 from biomezoo.inference.selection import check_delta
 from biomezoo.inference.storage import draws_dataset
 from biomezoo.inference.summary import Delta, labelled
-from biomezoo.models.shared import logratio_tables as tables
+from biomezoo.models.shared import log_ratio_tables as tables
 from biomezoo.models.shared.covariance import CovariancePosterior
 from biomezoo.models.shared.responses import Responses
 
@@ -41,7 +41,7 @@ class ParameterTables(Fit):
         """
         check_delta(delta, fdr)
         design = self.model.community.design.matrix
-        least: Delta | None = None
+        least: Delta | None = delta
         if is_named(coordinates, "proportions"):
             if fdr is not None:
                 raise InputError("Proportions are never zero, so fdr= needs log-ratio coordinates.")
@@ -50,9 +50,7 @@ class ParameterTables(Fit):
         else:
             responses = self._responses(coordinates, reference)
             draws = responses.of(self.draws["coefficients"])
-        if delta is not None:
-            least = lambda sd, rows: delta  # noqa: E731
-        elif fdr is not None:
+        if fdr is not None and delta is None:
             least = self._default_delta(design, responses)
         return self.finished_table(tables.coefficient_table(draws, design, responses, least), fdr)
 

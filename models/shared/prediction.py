@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from biomezoo.data.columns import factor_column
 from biomezoo.data.community import Community
 from biomezoo.data.errors import InputError, require_known
-from biomezoo.data.formula import Design, factor_column
+from biomezoo.data.formula import Design
 from biomezoo.data.tables import TableLike, as_metadata
 
 type Profile = Mapping[str, Any]

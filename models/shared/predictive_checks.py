@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from biomezoo.data.community import Community
-from biomezoo.data.coordinates import proportions
+from biomezoo.data.coordinates import proportions, rough_clr
+from biomezoo.data.taxonomy import labelled_keys
 from biomezoo.inference.summary import INTERVAL
 
 _ALL_TAXA = "all taxa"
@@ -28,14 +29,8 @@ def check_table(
     observed = np.concatenate(list(statistics.values()))
     draws = np.array(list(map(replicate, responses)))
     names = [*community.counts.columns] * 3 + [_ALL_TAXA] * 2 + [*community.gaussian.columns] * 2
-    table = pd.DataFrame(
-        {
-            "statistic": np.repeat(list(statistics), list(map(len, statistics.values()))),
-            "feature": names,
-        }
-    )
-    if community.labels:
-        table["label"] = [community.labels.get(name, name) for name in names]
+    kinds = np.repeat(list(statistics), list(map(len, statistics.values())))
+    table = pd.DataFrame({"statistic": kinds} | labelled_keys("feature", names, community.labels))
     lower, upper = np.quantile(draws, INTERVAL, axis=0)
     tail = np.minimum((draws <= observed).mean(axis=0), (draws >= observed).mean(axis=0))
     return table.assign(
@@ -50,8 +45,7 @@ def check_table(
 
 def _statistics(counts: np.ndarray, gaussian: np.ndarray) -> dict[str, np.ndarray]:
     counts = counts[counts.any(axis=1)]
-    logs = np.log(counts + 0.5)
-    clr, richness = logs - logs.mean(axis=1, keepdims=True), np.count_nonzero(counts, axis=1)
+    clr, richness = rough_clr(counts), np.count_nonzero(counts, axis=1)
     return {
         "share of zeros": (counts == 0).mean(axis=0),
         "mean CLR": clr.mean(axis=0),

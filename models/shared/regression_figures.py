@@ -8,7 +8,7 @@ import pandas as pd
 
 from biomezoo.data.errors import require_known
 from biomezoo.data.formula import INTERCEPT
-from biomezoo.inference.fit import Result
+from biomezoo.inference.results import Result
 from biomezoo.models.shared.prediction import Profile
 from biomezoo.plots.figure import readable
 from biomezoo.plots.heatmap import heatmap

@@ -10,12 +10,13 @@ import pandas as pd
 from biomezoo.data.coordinates import Coordinates, proportions
 from biomezoo.data.errors import InputError
 from biomezoo.data.tables import TableLike
-from biomezoo.inference.fit import Result
+from biomezoo.inference.convergence import spread
 from biomezoo.inference.resources import require_memory
+from biomezoo.inference.results import Result
 from biomezoo.inference.selection import DEFAULT_FDR, check_delta
 from biomezoo.inference.settings import FEWEST_DRAWS
 from biomezoo.inference.summary import Delta, by_quantity, labelled
-from biomezoo.models.shared import logratio_tables as tables
+from biomezoo.models.shared import log_ratio_tables as tables
 from biomezoo.models.shared.parameter_tables import ParameterTables, is_named
 from biomezoo.models.shared.prediction import Parameters, Profile, Rows, profile_row
 from biomezoo.models.shared.predictive_checks import check_table
@@ -60,7 +61,7 @@ class RegressionFit(ParameterTables):
         )
         draws = by_quantity(values[:, :, 0] - values[:, :, 1])
         keys = responses.keys("feature", np.arange(len(responses.names)))
-        least: Delta | None = None if delta is None else lambda sd, rows: delta
+        least: Delta | None = delta
         if fdr is not None and delta is None:
             if is_named(coordinates, "proportions"):
                 raise InputError("In proportions, fdr= needs your own smallest effect, delta=.")
@@ -131,8 +132,8 @@ class RegressionFit(ParameterTables):
         )
         keys = responses.keys("feature", np.arange(len(responses.names)))
         keys = {column: ["all taxa", *names] for column, names in keys.items()}
-        table = labelled(keys, by_quantity(shares[None])).drop(
-            columns=["p_positive", "r_hat", "ess"]
+        table = labelled(keys, by_quantity(shares[None]), diagnosed=False).drop(
+            columns="p_positive"
         )
         return self.finished_table(table)
 
@@ -141,9 +142,6 @@ class RegressionFit(ParameterTables):
 
     def checks(self) -> list[Result]:
         return check_results(self)
-
-    def _generator(self) -> np.random.Generator:
-        return np.random.default_rng([self.settings.seed, 1])
 
     def joint_draws(self, wanted: int, *, roots: bool = True) -> Iterator[Parameters]:
         """About `wanted` draws, spread over the chains, since whole covariances are costly."""
@@ -155,7 +153,7 @@ class RegressionFit(ParameterTables):
             "subject_effects": np.zeros((0, size)),
             "group_scale": 0,
         }
-        for place in np.linspace(0, chains * length - 1, min(wanted, chains * length)).astype(int):
+        for place in spread(chains * length, wanted):
             draw = divmod(int(place), length)
             root = self._clr_covariance.root(draw) if roots else np.zeros((size, 0))
             parts: Any = (

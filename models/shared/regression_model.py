@@ -18,13 +18,13 @@ from biomezoo.inference.model import Model
 from biomezoo.inference.resources import require_memory
 from biomezoo.inference.summary import by_quantity
 from biomezoo.inference.validation import Validation
-from biomezoo.models.shared.conjugate import ConjugatePrior, Problem
 from biomezoo.models.shared.covariance import (
     CovariancePosterior,
     InverseWishartCovariance,
     StoredCovariance,
 )
 from biomezoo.models.shared.predictive_checks import check_table
+from biomezoo.models.shared.problem import Prior, Problem
 from biomezoo.models.shared.responses import Responses
 from biomezoo.models.shared.stored_community import community_from, community_inputs
 from biomezoo.plots.predictions import check_plot
@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 _MONITORED_TAXA = 50
 _MONITORED_FEATURES = 10
 _BYTES_PER_RESPONSE_PAIR = 120  # Dense priors and their roots, and a table row for half the pairs.
-_PRIOR_DIMS = ConjugatePrior(("term", "response"), ("term", "root"), ("response", "response_b"), ())
+_PRIOR_DIMS = Prior(("term", "response"), ("term", "root"), ("response", "response_b"), ())
 
 
 class RegressionModel[F: Fit](Model[F]):
@@ -67,7 +67,7 @@ class RegressionModel[F: Fit](Model[F]):
         )
         return community
 
-    def _set(self, community: Community, prior: ConjugatePrior, scalars: dict[str, float]) -> None:
+    def _set(self, community: Community, prior: Prior, scalars: dict[str, float]) -> None:
         """`scalars` are the fields of `Problem` that only some models have."""
         self.community = community
         self.prior = prior
@@ -176,7 +176,7 @@ class RegressionModel[F: Fit](Model[F]):
     @classmethod
     def from_inputs(cls, inputs: Inputs) -> Self:
         stored = {str(name): x.to_numpy() for name, x in inputs.groups["prior_parameters"].items()}
-        prior = ConjugatePrior(*map(stored.pop, ConjugatePrior._fields))
+        prior = Prior(*map(stored.pop, Prior._fields))
         return cls.of(community_from(inputs), prior, {name: float(x) for name, x in stored.items()})
 
 

@@ -8,9 +8,10 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from biomezoo.data.community import Community
+from biomezoo.data.coordinates import rough_clr
 from biomezoo.data.prior_file import PriorSettings
-from biomezoo.models.shared.conjugate import ConjugatePrior, to_alr
-from biomezoo.models.shared.latent_counts import centred
+from biomezoo.models.shared.log_ratios import to_alr
+from biomezoo.models.shared.problem import Prior
 
 SETTINGS = (
     "coefficient_mean",
@@ -31,21 +32,21 @@ def resolve_prior(
     settings: PriorSettings,
     rank: int = 0,
     root_name: str = "coefficient_covariance",
-) -> tuple[ConjugatePrior, dict[str, float]]:
+) -> tuple[Prior, dict[str, float]]:
     """Also returns any `group_scale`. `rank` adds that many blocks of loadings to the terms."""
     counts, gaussian = community.counts.to_numpy(), community.gaussian.to_numpy()
     counts = counts[counts.any(axis=1)]
     taxa, size = counts.shape[1], counts.shape[1] + gaussian.shape[1]
-    rough_clr = centred(np.log(counts.T + 0.5)).T
+    clr = rough_clr(counts)
 
     root, constant = _unit_information(community.design.matrix.to_numpy(), rank)
-    centres = np.concatenate([rough_clr.mean(axis=0), np.nanmean(gaussian, axis=0)])
+    centres = np.concatenate([clr.mean(axis=0), np.nanmean(gaussian, axis=0)])
     freedom = _degrees_of_freedom(settings, size)
     worth = freedom - size
     scales = np.concatenate(
-        [_taxon_scales(counts, rough_clr, worth), worth * np.nanvar(gaussian, axis=0, ddof=1)]
+        [_taxon_scales(counts, clr, worth), worth * np.nanvar(gaussian, axis=0, ddof=1)]
     )
-    prior = ConjugatePrior(
+    prior = Prior(
         coefficient_mean=_coefficient_mean(settings, np.outer(constant, to_alr(centres, taxa))),
         coefficient_root=_coefficient_root(settings, root_name, root),
         covariance_scale=_covariance_scale(settings, scales, taxa),
@@ -61,9 +62,9 @@ def _group_scale(settings: PriorSettings, community: Community) -> dict[str, flo
     return {} if community.subjects is None else {"group_scale": float(given or _GROUP_SCALE)}
 
 
-def _taxon_scales(counts: np.ndarray, rough_clr: np.ndarray, worth: float) -> np.ndarray:
+def _taxon_scales(counts: np.ndarray, clr: np.ndarray, worth: float) -> np.ndarray:
     """The inverse Wishart's scale for each taxon's log abundance."""
-    rough = rough_clr.var(axis=0, ddof=1) + _SMALLEST_VARIANCE
+    rough = clr.var(axis=0, ddof=1) + _SMALLEST_VARIANCE
     # Zeros hide variation, so a taxon borrows from the well-detected ones for its share of them.
     detected = (counts > 0).mean(axis=0)
     typical = np.exp(np.average(np.log(rough), weights=detected**2))

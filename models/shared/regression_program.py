@@ -6,7 +6,7 @@ import numpyro.distributions as dist
 from jax import Array
 from jax.scipy.linalg import solve_triangular
 
-from biomezoo.models.shared.conjugate import Problem
+from biomezoo.models.shared.problem import Problem
 
 
 def regression(problem: Problem, taxa: int | None, design: Array, coefficient_root: Array) -> None:

@@ -11,7 +11,7 @@ from scipy.linalg import solve_triangular
 
 from biomezoo.data.coordinates import proportions
 from biomezoo.inference.kernel import Draws
-from biomezoo.inference.validation import Units, Validation
+from biomezoo.inference.validation import HeldOut, Validation
 from biomezoo.models.shared.count_evidence import CountEvidence, by_batches, row_covariance, same
 from biomezoo.models.shared.prediction import Parameters, Rows
 
@@ -32,7 +32,7 @@ class RegressionValidation(Validation):
         community, kept = self.model.community, ~is_held[:, None]
         return self._with(community.counts * kept, np.where(kept, community.gaussian, np.nan))
 
-    def log_predictive(self, fit: Any, units: Units, draws: int) -> np.ndarray:
+    def log_predictive(self, fit: Any, units: HeldOut, draws: int) -> np.ndarray:
         parameters, problem = list(fit.joint_draws(draws)), self.model.problem
         subjects, taxa = Rows.of(self.model.community, None).subjects, problem.counts.shape[1]
         responses = taxa + problem.gaussian.shape[1]

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from biomezoo.data.community import Community
+from biomezoo.data.taxonomy import labelled_keys
 
 
 @dataclass(frozen=True)
@@ -35,11 +36,8 @@ class Responses:
         transformed = np.concatenate([clr @ self.weights.T.astype(values.dtype), rest], axis=-1)
         return np.moveaxis(transformed, -1, axis)
 
-    def keys(
-        self, column: str, rows: np.ndarray, label: str | None = "label"
-    ) -> dict[str, list[str]]:
+    def keys(self, column: str, rows: np.ndarray, *, named: bool = True) -> dict[str, list[str]]:
         """The id column for `rows`, and a column of readable names if there is a taxonomy."""
-        ids = [self.names[row] for row in rows]
-        if not (self.labels and label):
-            return {column: ids}
-        return {column: ids, label: [self.labels.get(name, name) for name in ids]}
+        return labelled_keys(
+            column, (self.names[row] for row in rows), self.labels if named else {}
+        )

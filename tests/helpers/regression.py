@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from biomezoo.models.shared.conjugate import ConjugatePrior, Problem
+from biomezoo.models.shared.problem import Prior, Problem
 
 
 def make_problem(samples, taxa, features):
@@ -12,7 +12,7 @@ def make_problem(samples, taxa, features):
     generator = np.random.default_rng(0)
     size = taxa - 1 + features
     root = generator.normal(size=(size, size + 3))
-    prior = ConjugatePrior(
+    prior = Prior(
         coefficient_mean=generator.normal(size=(2, size)),
         coefficient_root=np.array([[0.8, 0.2], [-0.3, 0.6]]),
         covariance_scale=root @ root.T,

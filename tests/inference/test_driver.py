@@ -173,17 +173,25 @@ def run_python(code, repository, **environment):
     subprocess.run([sys.executable, "-c", code], env=os.environ | paths | environment, check=True)
 
 
-def test_chains_vmapped_over_several_devices_give_the_same_draws(repository, tmp_path):
+@pytest.mark.parametrize("chains", [5, 32])
+def test_chains_sharded_over_several_devices_give_the_same_draws(repository, tmp_path, chains):
     run_python(
         "import jax, numpy as np; from helpers.toy_model import Autoregression\n"
-        "assert jax.local_device_count() == 2\n"
-        "fit = Autoregression(0.5).fit(chains=5, draws=500)\n"
+        "from biomezoo.inference import chains\n"
+        "advance, used = chains._advance, set()\n"
+        "def spy(*given):\n"
+        "    result = advance(*given)\n"
+        "    used.add(result[0].value.device)\n"
+        "    return result\n"
+        "chains._advance = spy\n"
+        f"fit = Autoregression(0.5).fit(chains={chains}, draws=500)\n"
+        "assert len(used) == 3\n"
         f"np.save({str(tmp_path / 'draws.npy')!r}, fit.draws['value'])",
         repository,
-        JAX_NUM_CPU_DEVICES="2",
+        JAX_NUM_CPU_DEVICES="3",
         JAX_PLATFORMS="cpu",
     )
-    alone = Autoregression(0.5).fit(chains=5, draws=500).draws["value"]
+    alone = Autoregression(0.5).fit(chains=chains, draws=500).draws["value"]
     np.testing.assert_allclose(np.load(tmp_path / "draws.npy"), alone, atol=1e-9)
 
 

@@ -9,8 +9,9 @@ from scipy import stats
 from biomezoo.inference.exact import inverse_gaussian
 from biomezoo.inference.forwards import draw_sites
 from biomezoo.models.bnr import dimension_updates, edge_updates, kernel, node_updates, triangular
+from biomezoo.models.bnr.prior import Prior
+from biomezoo.models.bnr.problem import Layout, Nodes, Problem, low_rank_effects
 from biomezoo.models.bnr.program import bnr
-from biomezoo.models.bnr.state import Layout, Nodes, Prior, Problem, low_rank_effects
 from helpers.conditionals import assert_same_up_to_a_constant, joint_log_density
 from helpers.invariance import invariance_test, repeat_steps
 

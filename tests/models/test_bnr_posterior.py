@@ -8,8 +8,8 @@ import pytest
 import biomezoo as bz
 from biomezoo.inference.forwards import draw_sites
 from biomezoo.inference.kernel import full_precision
+from biomezoo.models.bnr.problem import low_rank_effects
 from biomezoo.models.bnr.program import bnr
-from biomezoo.models.bnr.state import low_rank_effects
 from helpers.agreement import assert_tables_agree
 
 OPTIONS = {"formula": "~ dose", "rank": 3}

@@ -14,7 +14,7 @@ from biomezoo.models.micore.program import micore
 from biomezoo.models.orthus.model import JOINT_KERNEL
 from biomezoo.models.orthus.program import orthus
 from biomezoo.models.shared import joint, latent_counts
-from biomezoo.models.shared.conjugate import to_clr
+from biomezoo.models.shared.log_ratios import to_clr
 from helpers.conditionals import assert_same_up_to_a_constant, joint_log_density
 from helpers.invariance import invariance_test, repeat_steps
 from helpers.regression import conjugate_posterior, make_problem, offset_of

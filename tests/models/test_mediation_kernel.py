@@ -11,7 +11,14 @@ from jax.flatten_util import ravel_pytree
 from scipy import integrate, special, stats
 
 from biomezoo.inference.forwards import draw_sites
-from biomezoo.models.mediation import kernel, mediator_updates, outcome, program, weight_updates
+from biomezoo.models.mediation import (
+    kernel,
+    mediator_updates,
+    outcome,
+    program,
+    quiet_taxa,
+    weight_updates,
+)
 from biomezoo.models.mediation.problem import covariate_sds, recorded, scale_names, slab_of
 from biomezoo.models.shared.latent_counts import log_likelihood
 from helpers.conditionals import assert_same_up_to_a_constant, joint_log_density
@@ -247,6 +254,12 @@ def test_the_kernel_leaves_the_joint_invariant_but_not_with_a_planted_error(case
     has_absence = unobserved(case).shape.zero_inflation
     for name in list(NO_ERRORS)[: 3 + has_absence]:
         assert kernel_test(case)(NO_ERRORS | {name: 2**0.5}).rejected, name
+
+
+@pytest.mark.slow
+def test_the_invariance_test_rejects_a_skipped_jacobian(monkeypatch):
+    monkeypatch.setattr(quiet_taxa, "_log_jacobian", lambda ratios, freedom: 0)
+    assert kernel_test.__wrapped__("base")(NO_ERRORS).rejected
 
 
 def test_coefficients_are_in_the_users_units():

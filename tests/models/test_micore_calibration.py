@@ -10,7 +10,7 @@ from biomezoo.inference.forwards import draw_sites
 from biomezoo.inference.kernel import full_precision
 from biomezoo.models.micore.program import micore
 from biomezoo.models.orthus.program import orthus
-from biomezoo.models.shared.conjugate import to_clr
+from biomezoo.models.shared.log_ratios import to_clr
 from helpers.calibration import Calibration, truth_quantiles
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::biomezoo.ConvergenceWarning")]

@@ -7,7 +7,7 @@ from scipy import stats
 
 import biomezoo as bz
 from biomezoo.data.coordinates import proportions
-from biomezoo.models.shared.conjugate import to_clr
+from biomezoo.models.shared.log_ratios import to_clr
 from helpers.calibration import Calibration, truth_quantiles
 
 pytestmark = pytest.mark.slow

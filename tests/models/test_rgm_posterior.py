@@ -29,7 +29,7 @@ def counts_study():
 
 @pytest.fixture(scope="module")
 def fit(counts_study):
-    return bz.RGM(**counts_study).fit(seed=1, draws=800)
+    return bz.RGM(**counts_study).fit(seed=1, draws=1200)
 
 
 def assert_edges_agree(first, second):

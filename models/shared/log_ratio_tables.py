@@ -34,9 +34,7 @@ def default_coefficient_delta(design: pd.DataFrame, residual_sds: np.ndarray) ->
 
 
 def pair_keys(responses: Responses, first: np.ndarray, second: np.ndarray) -> dict[str, list[str]]:
-    return responses.keys("taxon_a", first, "label_a") | responses.keys(
-        "taxon_b", second, "label_b"
-    )
+    return responses.keys("taxon_a", first) | responses.keys("taxon_b", second)
 
 
 def pair_table(
@@ -69,10 +67,7 @@ def default_correlation_delta(design: pd.DataFrame, rows: int) -> float:
 def sample_table(
     draws: np.ndarray, samples: Any, responses: Responses, column: str, first: int = 0
 ) -> pd.DataFrame:
-    """From draws shaped (chain, draw, sample, response), of the responses from `first` on.
-
-    These come from too few draws to say anything reliable about the whole chain's mixing.
-    """
+    """From draws shaped (chain, draw, sample, response), of the responses from `first` on."""
     rows, columns = np.indices(draws.shape[2:]).reshape(2, -1)
     keys = {"sample_id": np.array(samples)[rows], **responses.keys(column, first + columns)}
-    return labelled(keys, by_quantity(draws)).drop(columns=["r_hat", "ess"])
+    return labelled(keys, by_quantity(draws), diagnosed=False)

@@ -1,4 +1,4 @@
-"""The arrays that BNR's program and the parts of its kernel share."""
+"""What the program and the parts of the kernel are all given."""
 
 from typing import Any, NamedTuple
 
@@ -6,22 +6,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from biomezoo.models.bnr.prior import Prior
+
 LATENT_SIGNS = 0, 1, -1
-
-
-class Prior(NamedTuple):
-    sign_weights: Any
-    """Rank × 3: the Dirichlet weights of λ_r = 0, 1, −1."""
-    latent_freedom: Any
-    active_share: Any
-    """The two parameters of a Beta distribution."""
-    noise_variance: Any
-    """Shape and rate of an inverse gamma, as is `main_variance`."""
-    main_variance: Any
-    edge_rate: Any
-    """Shape and rate of a gamma."""
-    covariate_precision: Any = None
-    """None for a flat prior."""
 
 
 class Problem(NamedTuple):
@@ -86,3 +73,11 @@ class Nodes(NamedTuple):
 def low_rank_effects(latents: Array, signs: Array, pairs: Array) -> Array:
     """u_k′ Λ u_l for each pair (k, l)."""
     return jnp.sum(latents[pairs[:, 0]] * latents[pairs[:, 1]] * signs, axis=1)
+
+
+class Units(NamedTuple):
+    """What one unit of the kernel's response and weights is in the user's."""
+
+    response: Any = 1.0
+    edges: Any = 1.0
+    node_values: Any = 1.0

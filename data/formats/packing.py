@@ -1,0 +1,10 @@
+"""Compressed files, by their names' endings and by their first bytes."""
+
+import bz2
+import gzip
+import lzma
+from typing import Any
+
+_PACKERS = (".gz", b"\x1f\x8b", gzip), (".bz2", b"BZ", bz2), (".xz", b"\xfd7", lzma)
+BY_ENDING: dict[str, Any] = {ending: module.open for ending, _, module in _PACKERS}
+BY_FIRST_BYTES: dict[bytes, Any] = {first: module.open for _, first, module in _PACKERS}

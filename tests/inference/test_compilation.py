@@ -1,0 +1,74 @@
+from typing import NamedTuple
+
+import jax
+import numpy as np
+import pytest
+
+import biomezoo as bz
+from biomezoo.inference import compilation
+from biomezoo.inference.environment import TRACE_CACHE, process_defaults
+
+
+class Pair(NamedTuple):
+    total: jax.Array
+    parts: dict
+
+
+@pytest.fixture
+def run_afresh(monkeypatch, tmp_path):
+    """Calls as a new process would, and says whether the function had to be traced."""
+    monkeypatch.setenv(TRACE_CACHE, str(tmp_path))
+    traced = []
+
+    def add(values):
+        traced.append(True)
+        return Pair(sum(jax.tree.leaves(values)), {"values": values})
+
+    def run(values):
+        traced.clear()
+        with jax.default_device("cpu"):
+            return compilation.compiled(add)(values), bool(traced)
+
+    return run
+
+
+def test_a_stored_trace_serves_only_the_same_shapes_and_code(run_afresh, monkeypatch):
+    ones = np.ones(3, np.float32)
+    assert run_afresh((ones, ones))[1]
+    result, was_traced = run_afresh((ones, 4 * ones))
+    assert (result.total.tolist(), len(result.parts["values"]), was_traced) == ([5, 5, 5], 2, False)
+    for other in ([ones, ones], (ones[:2], ones[:2]), (ones, ones.astype(np.int32))):
+        assert run_afresh(other)[1]
+    monkeypatch.setattr(compilation, "_code_digest", lambda: b"another release")
+    assert run_afresh((ones, ones))[1]
+
+
+def test_a_cut_trace_is_made_again(run_afresh, tmp_path):
+    run_afresh((1.0, 2.0))
+    (path,) = tmp_path.iterdir()
+    path.write_bytes(path.read_bytes()[:50])
+    assert run_afresh((1.0, 2.0))[0].total == 3
+    assert not run_afresh((1.0, 2.0))[1]
+
+
+def test_workers_that_may_run_a_users_kernel_store_no_traces(monkeypatch):
+    monkeypatch.delenv(TRACE_CACHE, raising=False)
+    assert TRACE_CACHE not in process_defaults()
+    assert TRACE_CACHE in process_defaults(built_in_only=True)
+
+
+def test_a_second_fit_of_the_same_shapes_compiles_nothing(orthus_fit):
+    events = []
+
+    def listen(event, seconds, **details):
+        events.append(event)
+
+    other = bz.sim.orthus(24, 5, 2, zeros=0.3, seed=4)
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    try:
+        bz.Orthus(**other.inputs, **other.options).fit(seed=2, warmup=140)
+        assert not events
+        jax.jit(lambda x: x + 1)(1)
+        assert events
+    finally:
+        jax.monitoring.unregister_event_duration_listener(listen)
