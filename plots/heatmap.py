@@ -58,6 +58,8 @@ def heatmap(
     figure.colorbar(image, label=scale_label, shrink=0.6, aspect=25)
 
     notes = ["Posterior means."]
+    if means.isna().to_numpy().sum() > symmetric * len(means):
+        notes.append("Grey: no estimate.")
     if "selected" in table:
         selected = _grid(table, row, column, "selected").reindex_like(means).eq(True)
         heights, places = np.nonzero(selected)

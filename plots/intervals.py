@@ -1,6 +1,7 @@
 """Posterior means with their intervals."""
 
 import math
+import textwrap
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _PANELS_PER_ROW = 4
+_TITLE_WIDTH = 32
 
 
 def interval_plot(
@@ -35,8 +37,8 @@ def interval_plot(
     order += [name for name in names[:top] if name not in order]
     labels = [plain(name) for name in order]
 
-    columns = min(len(panels), _PANELS_PER_ROW)
-    rows = math.ceil(len(panels) / columns)
+    rows = math.ceil(len(panels) / _PANELS_PER_ROW)
+    columns = math.ceil(len(panels) / rows)
     figure = new_figure(
         max(5.5, 0.6 + label_inches(labels) + 2.4 * columns),
         0.8 + rows * (0.7 + 0.17 * len(order)),
@@ -45,14 +47,18 @@ def interval_plot(
     grid = figure.subplots(rows, columns, sharey=True, squeeze=False)
     for axes, (title, part) in zip(grid.flat, panels.items(), strict=False):
         _draw_intervals(axes, part, pd.Index(order).get_indexer(part[row]))
-        axes.set_title(plain(title).replace(":", ":\n"), fontsize=9)
+        lines = plain(title).replace(":", ":\n", 1).splitlines()
+        axes.set_title("\n".join(textwrap.fill(line, _TITLE_WIDTH) for line in lines), fontsize=9)
     for axes in grid.flat[len(panels) :]:
         axes.set_visible(False)
     grid[0, 0].set_yticks(range(len(order)), labels)
     grid[0, 0].set_ylim(-0.7, len(order) - 0.3)
 
     subset = f" The {len(order)} clearest of {len(names)}." if len(order) < len(names) else ""
-    figure.supxlabel(f"{axis_label}.\nFilled: {_meaning(table)}.{subset}", fontsize=9)
+    key = (
+        "" if _is_clear(shown).all() and "selected" not in table else f"Filled: {_meaning(table)}."
+    )
+    figure.supxlabel(f"{axis_label}.\n{key}{subset}".strip(), fontsize=9)
     return figure
 
 

@@ -38,6 +38,7 @@ def latent_map(draws: np.ndarray, names: Sequence[str], *, warning: str) -> "Fig
         )
     axes.axhline(0, color=style.GREY, linewidth=0.6, zorder=0)
     axes.axvline(0, color=style.GREY, linewidth=0.6, zorder=0)
+    axes.set(xlabel="First latent axis", ylabel="Second latent axis")
     axes.set_aspect("equal", adjustable="datalim")
     axes.spines[["top", "right"]].set_visible(False)
     figure.legend(

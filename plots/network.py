@@ -16,6 +16,9 @@ if TYPE_CHECKING:
 
 _PANELS_PER_ROW = 4
 _MOST_NAMED_IN_A_GRID = 45
+_TITLE_HEIGHT = 0.35  # In radii.
+_MOST_EDGES_IN_A_PANEL = 200
+_BOW = 0.6
 _KEY = "Width shows size;\nsolid orange is positive and dashed blue negative."
 
 
@@ -67,7 +70,8 @@ def network_plot(
     _name_nodes(axes, places, labels, radius + 0.15, italic)
     figure.colorbar(dots, label=node_label, shrink=0.4, aspect=15)
     figure.supxlabel(
-        f"{len(shown)} of {len(selected)} selected edges, clearest first. {_KEY}",
+        f"{len(shown)} of {len(selected)} selected edges, clearest first. {_KEY}"
+        + " Features are in italics." * bool(italic),
         fontsize=9,
     )
     return figure
@@ -86,8 +90,11 @@ def network_grid(edges: pd.DataFrame, *, panel: str) -> "Figure":
     import networkx as nx
 
     selected = edges[edges["selected"]]
-    graph = nx.Graph(zip(selected["node_a"], selected["node_b"], strict=True))
-    graph.add_nodes_from(pd.unique(edges[["node_a", "node_b"]].to_numpy().ravel()))
+    drawn = selected.loc[strongest_first(selected)].groupby(panel).head(_MOST_EDGES_IN_A_PANEL)
+    graph = nx.Graph(zip(drawn["node_a"], drawn["node_b"], strict=True))
+    nodes = pd.unique(edges[["node_a", "node_b"]].to_numpy().ravel())
+    if len(nodes) <= _MOST_NAMED_IN_A_GRID or not graph:  # Otherwise lone ones only crowd the rest.
+        graph.add_nodes_from(nodes)
     places = _on_a_circle(list(nx.utils.cuthill_mckee_ordering(graph)), 1)
     names = edges[panel].unique()
     columns = min(len(names), _PANELS_PER_ROW)
@@ -95,23 +102,33 @@ def network_grid(edges: pd.DataFrame, *, panel: str) -> "Figure":
     labels = _nodes_of(edges).set_index("node")["label"][places.index].map(style.plain).tolist()
     are_named = len(labels) <= _MOST_NAMED_IN_A_GRID
     reach = 1.1 + are_named * style.label_inches(labels)
+    radius = 1.2 if are_named or rows > 1 else 1.7  # In inches.
     figure = style.new_figure(
-        max(2.4 * reach * columns, 6),
-        0.6 + (0.4 + 2.2 * reach) * rows,
+        max(2 * radius * reach * columns, 6),
+        0.7 + radius * (_TITLE_HEIGHT + 2 * reach) * rows,
         warning=style.warning_of(edges),
+    )
+    largest, thinnest = (
+        selected["mean"].abs().max() * (1 if are_named else 2),
+        0.4 if are_named else 0.15,
     )
     grid = figure.subplots(rows, columns, squeeze=False)
     for axes in grid.flat:
-        axes.set(xlim=(-reach, reach), ylim=(-reach, reach), aspect="equal")
+        axes.set(xlim=(-reach, reach), ylim=(-reach, reach + _TITLE_HEIGHT), aspect="equal")
         axes.set_axis_off()
     for axes, name in zip(grid.flat, names, strict=False):
         own = selected[selected[panel] == name]
-        _draw_edges(axes, own, places, 2 * selected["mean"].abs().max(), thinnest=0.15)
+        shown = drawn[drawn[panel] == name]
+        _draw_edges(axes, shown, places, largest, thinnest)
         axes.scatter(places["x"], places["y"], 5, "black", zorder=3)
         if are_named:
             _name_nodes(axes, places, labels, 1.08)
-        axes.set_title(f"{style.plain(name)}\n{len(own):,} edges", fontsize=9)
-    figure.supxlabel(f"Selected edges. {_KEY}", fontsize=9)
+        # Inside the axes, since the layout can crop a title above those of fixed aspect.
+        title = f"{style.plain(name)}\n{len(own):,} edges"
+        title += f", the {len(shown)} clearest drawn" * (len(shown) < len(own))
+        axes.text(0, reach + _TITLE_HEIGHT, title, ha="center", va="top", fontsize=9)
+    unnamed = "" if are_named else "\nA panel's own network plot names the nodes."
+    figure.supxlabel(f"Selected edges. {_KEY}{unnamed}", fontsize=9)
     return figure
 
 
@@ -153,13 +170,21 @@ def _draw_edges(
         (edges[edges["mean"] > 0], style.VERMILION, "-"),
         (edges[edges["mean"] <= 0], style.BLUE, "--"),
     ):
-        ends = np.stack([places.loc[part[end], ["x", "y"]] for end in ("node_a", "node_b")], axis=1)
+        ends = (places.loc[part[end], ["x", "y"]].to_numpy() for end in ("node_a", "node_b"))
         widths = list(thinnest + 2.6 * part["mean"].abs() / largest) or [thinnest]
         axes.add_collection(
             LineCollection(
-                list(ends), colors=colour, linestyles=dashes, linewidths=widths, alpha=0.75
+                list(_arcs(*ends)), colors=colour, linestyles=dashes, linewidths=widths, alpha=0.75
             )
         )
+
+
+def _arcs(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Bowed towards the centre, since a straight edge between neighbours hides under them."""
+    along = np.linspace(0, 1, 16)[:, None]
+    first, second = first[:, None], second[:, None]
+    bend = _BOW * (first + second) / 2
+    return (1 - along) ** 2 * first + 2 * along * (1 - along) * bend + along**2 * second
 
 
 def _nodes_of(edges: pd.DataFrame) -> pd.DataFrame:

@@ -49,9 +49,12 @@ class SampleSize:
 
     def plot(self) -> "Figure":
         table = self.table.rename(columns={"samples": "subjects"})
-        return score_plot(
-            table.assign(line=table["metric"].str.replace("_", " ")), "subjects", "rate"
-        )
+        lines = table.assign(line=table["metric"].str.replace("_", " "))
+        figure = score_plot(lines, "subjects", "rate", "Dotted: the power wanted.")
+        for axes in figure.axes:
+            axes.axhline(self.target, color="black", linestyle=":", linewidth=0.8)
+            axes.set_ylim(-0.03, 1.03)
+        return figure
 
     def __repr__(self) -> str:
         lines = [f"Subjects needed to find {self.target:.0%} of the taxa that respond:"]

@@ -134,7 +134,7 @@ class LNMMediation(Model[MediationFit]):
         parts = [
             " ".join(sizes),
             f"{shape.taxa:,} taxa",
-            f"{study.treatment.name} {' and '.join(levels)} against the control {control}",
+            f"{study.treatment.name} = {' or '.join(levels)} against {control} (the control)",
             f"through {', '.join(self.coords['mediator'])}",
             str(self.community.design),
             shape.zero_inflation and "zero inflation",

@@ -66,10 +66,3 @@ def inverted(covariance: StoredCovariance, responses: Responses) -> StoredCovari
     basis = left[:, sizes > 1e-9 * sizes[0]]
     chains = (basis @ np.linalg.solve(basis.T @ x @ basis, basis.T) for x in covariance.matrices)
     return StoredCovariance(np.array([x.astype(np.float32) for x in chains]))
-
-
-def profile_name(profile: Profile) -> str:
-    return ", ".join(
-        f"{name} = {x:.4g}" if isinstance(x, float) else f"{name} = {x}"
-        for name, x in profile.items()
-    )

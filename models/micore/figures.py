@@ -10,8 +10,7 @@ import pandas as pd
 from biomezoo.data.errors import require_known
 from biomezoo.inference.results import Result, strongest_first
 from biomezoo.inference.selection import DEFAULT_FDR
-from biomezoo.models.micore.covariances import profile_name
-from biomezoo.models.shared.prediction import Profile
+from biomezoo.models.shared.prediction import Profile, profile_name
 from biomezoo.models.shared.regression_figures import (
     RegressionPlots,
     regression_results,

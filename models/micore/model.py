@@ -10,11 +10,12 @@ from biomezoo.data.prior_file import PriorLike
 from biomezoo.data.tables import TableLike
 from biomezoo.inference.convergence import Monitored
 from biomezoo.inference.kernel import Draws
-from biomezoo.models.micore.covariances import Change, changes_of, covariance_at, profile_name
+from biomezoo.models.micore.covariances import Change, changes_of, covariance_at
 from biomezoo.models.micore.kernel import KERNEL
 from biomezoo.models.micore.prior import resolve_prior
 from biomezoo.models.micore.results import MiCoReFit
 from biomezoo.models.shared import joint
+from biomezoo.models.shared.prediction import profile_name
 from biomezoo.models.shared.regression_model import RegressionModel, monitored_covariances
 from biomezoo.models.shared.responses import Responses
 

@@ -9,7 +9,7 @@ from biomezoo.data.errors import InputError, listing
 from biomezoo.inference.results import Result
 from biomezoo.inference.selection import DEFAULT_FDR
 from biomezoo.models.rgm.draws import aligned_locations
-from biomezoo.plots.figure import readable, with_pair_names
+from biomezoo.plots.figure import plain, readable, with_pair_names
 from biomezoo.plots.heatmap import heatmap, probability_heatmap
 from biomezoo.plots.intervals import interval_plot, probability_plot
 from biomezoo.plots.latent_map import latent_map
@@ -57,7 +57,7 @@ class RGMPlots(FitPlots):
             row="pair",
             top=top,
             probability_label="Probability of differing",
-            effect_label="Partial correlation, first minus second",
+            effect_label=f"Partial correlation:\n{plain(first)} minus {plain(second)}",
         )
 
     def environments(self) -> "Figure":

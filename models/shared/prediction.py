@@ -121,3 +121,10 @@ def _broadcast(columns: Mapping[str, Any]) -> dict[str, np.ndarray]:
         )
     except ValueError as error:
         raise InputError("The new covariates' columns differ in length.") from error
+
+
+def profile_name(profile: Profile) -> str:
+    return ", ".join(
+        f"{name} = {x:.4g}" if isinstance(x, float) else f"{name} = {x}"
+        for name, x in profile.items()
+    )

@@ -9,8 +9,8 @@ import pandas as pd
 from biomezoo.data.errors import require_known
 from biomezoo.data.formula import INTERCEPT
 from biomezoo.inference.results import Result
-from biomezoo.models.shared.prediction import Profile
-from biomezoo.plots.figure import readable
+from biomezoo.models.shared.prediction import Profile, profile_name
+from biomezoo.plots.figure import plain, readable
 from biomezoo.plots.heatmap import heatmap
 from biomezoo.plots.intervals import interval_plot
 from biomezoo.plots.predictions import check_plot
@@ -46,7 +46,11 @@ class RegressionPlots(FitPlots):
     ) -> "Figure":
         """Intervals for the `top` taxa that differ most clearly between two profiles."""
         rows = self.fit.contrast(first, second, **table).assign(term="First minus second")
-        return _taxon_intervals(self.fit, rows, None, top, system_of(table))
+        figure = _taxon_intervals(self.fit, rows, None, top, system_of(table))
+        figure.axes[0].set_title(
+            "\nminus ".join(plain(profile_name(x)) for x in (first, second)), fontsize=9
+        )
+        return figure
 
     def predictive_check(self, **table: Any) -> "Figure":
         """Each taxon's zeros, mean and sd, replicated against observed."""

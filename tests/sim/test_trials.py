@@ -55,7 +55,7 @@ def test_zinq_keeps_idle_taxa_and_the_largest_effects(pilot, zinq):
     assert not idle[truth_of(pilot, "direct", "log_abundance").abs().idxmax()]
     plain = bz.sim.zinq(**pilot.inputs, **pilot.options)
     assert not truth_of(plain, "indirect", "log_abundance").any()
-    assert "against the control control" in repr(bz.LNMMediation(**plain.inputs, **plain.options))
+    assert "against control (the control)" in repr(bz.LNMMediation(**plain.inputs, **plain.options))
 
 
 def test_zinq_reproduces_zeros_and_quartiles(pilot, zinq):
