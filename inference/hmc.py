@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from blackjax.mcmc.integrators import IntegratorState, mclachlan
 from jax import Array
 from jax.flatten_util import ravel_pytree
 
@@ -50,6 +49,9 @@ def hmc_step(
     independent blocks, and the density has a term for each. Each block is then accepted or
     rejected alone, which allows much longer steps.
     """
+    # Here, so that a command with a stored trace is spared the import.
+    from blackjax.mcmc.integrators import IntegratorState, mclachlan
+
     momentum_key, jitter_key, accept_key = jax.random.split(key, 3)
     jitter = 1 + _STEP_JITTER * jax.random.uniform(jitter_key, minval=-1)
     length = tuning.length * (0.5 + count * _GOLDEN_RATIO % 1)

@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-import blackjax
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -65,6 +64,8 @@ def _log_survivals(counts: Array, design: Array, coefficients: Array) -> tuple[A
 
 @compiled
 def _posterior_mean(counts: Array, design: Array, prior: Prior) -> tuple[Array, Array]:
+    import blackjax
+
     sds = coefficient_sds(design.shape[1], prior)
 
     @jax.jit

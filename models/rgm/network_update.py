@@ -5,7 +5,6 @@ exponential family. The spread of its statistics over the edges estimates its cu
 short trajectory in that metric needs almost no tuning, however the locations have turned.
 """
 
-import blackjax
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -29,6 +28,8 @@ def update_network(
     step_size: Array,
 ) -> tuple[Network, Array]:
     """Move all but the other environments' locations. Also returns the acceptance probability."""
+    import blackjax
+
     is_own = jnp.arange(len(graphs))[:, None] == own
     others = jnp.where(is_own, 0, network.locations)
     precisions = jnp.concatenate(
