@@ -73,7 +73,7 @@ def main() -> None:
     parser.add_argument("--sizes", nargs="+", default=["small", "medium", "large"])
     parser.add_argument("--seed", type=int, default=secrets.randbelow(10**6))
     parser.add_argument("--nuts-seconds", type=float, default=100, help="CPU time for each run.")
-    arguments = parser.parse_args()
+    arguments = parser.parse_intermixed_args()
     print(f"Seed {arguments.seed}. `biomezoo --help`: {biomezoo('--help')[0]['wall_s']:.2f} s.")
     tables: dict[str, list[dict[str, Any]]] = {}
     for name in arguments.models:

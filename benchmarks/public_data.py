@@ -76,9 +76,8 @@ def run(name: str, arguments: argparse.Namespace, scratch: Path) -> dict[str, st
         words, folder = shlex.split(JOBS[name]), arguments.data
         if arguments.simulated:
             words, folder = simulated(*ALIKE[name], scratch / str(seed), _FIRST_STUDY + seed), None
-        if not seed or (
-            arguments.simulated and words[0] == "bnr"
-        ):  # Its shapes vary with the data.
+        shapes_vary = arguments.simulated and words[0] == "bnr"
+        if not seed or shapes_vary:
             fit_command([*words, "--warmup=0", "--draws=8"], out, 0, folder)  # Fills the cache.
         runs.append(fit_command(words, out / str(seed), seed, folder))
 
@@ -98,7 +97,7 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--simulated", action="store_true", help="Studies of the same sizes.")
     parser.add_argument("--keep", type=Path, help="A folder to leave the results in.")
-    arguments = parser.parse_args()
+    arguments = parser.parse_intermixed_args()
     if not (arguments.simulated or arguments.data.is_dir()):
         print(f"Skipped: {arguments.data} does not exist.")
         return

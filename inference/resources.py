@@ -1,7 +1,7 @@
 """The cores and memory that this process may use."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from functools import cache
@@ -25,10 +25,10 @@ def usable_cores() -> int:
 
 
 def map_on_cores[T, R](
-    function: Callable[[T], R], items: Iterable[T], threads: int | None = None
+    function: Callable[[T], R], items: Sequence[T], threads: int | None = None
 ) -> list[R]:
     """`map` in threads, for work that releases the GIL, as NumPy and compiled JAX do."""
-    if (threads := threads or usable_cores()) == 1:
+    if (threads := min(threads or usable_cores(), len(items))) <= 1:
         return list(map(function, items))
     pool = ThreadPoolExecutor(threads)
     try:
