@@ -185,20 +185,16 @@ class InverseWishartCovariance:
         sd = self._scale_sd
         varying = self.varying_root.reshape(sd.shape[1], leading, -1)
         fixed = self.fixed_root / sd[leading:, :1]
-        left = np.empty((len(rows), varying.shape[2], len(varying)), np.float32)
-        for i, row in enumerate(rows):
-            left[i] = (
-                varying[:, row].T / sd[row] if row < leading else fixed[row - leading, :, None]
-            )
-        split = np.searchsorted(columns, leading)
+        taxa, split = np.searchsorted(rows, leading), np.searchsorted(columns, leading)
+        left = np.empty((len(varying), len(rows), varying.shape[2]), np.float32)
+        np.divide(varying[:, rows[:taxa]], sd[rows[:taxa]].T[..., None], out=left[:, :taxa])
+        left[:, taxa:] = fixed[rows[taxa:] - leading]
         products = np.empty((len(rows), len(columns), len(varying)), np.float32)
         if split:
-            span = varying[:, columns[0] : columns[split - 1] + 1]
-            among = span @ np.ascontiguousarray(left.transpose(2, 1, 0))
+            among = varying[:, columns[0] : columns[split - 1] + 1] @ left.mT
             products[:, :split] = among.T[:, columns[:split] - columns[0]] / sd[columns[:split]]
-        np.matmul(
-            fixed[columns[split:] - leading].astype(np.float32), left, out=products[:, split:]
-        )
+        right = fixed[columns[split:] - leading].astype(np.float32)
+        np.matmul(right, left.transpose(1, 2, 0), out=products[:, split:])
         return products
 
 
