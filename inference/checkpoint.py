@@ -13,7 +13,7 @@ from biomezoo.data.errors import InputError
 from biomezoo.data.files import replacing
 from biomezoo.inference.history import History
 
-FORMAT = 1
+FORMAT = 2
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ def read_checkpoint(fresh: Run, identity: dict[str, Any], path: Path) -> Run:
             f"{path}: comes from a run that differs in {' and '.join(changed)}. Repeat the "
             "original settings, or start again without resuming."
         )
-    leaves = [arrays[name] for name in _named_leaves(fresh.states)]
+    leaves = [_widened(arrays[name], x) for name, x in _named_leaves(fresh.states).items()]
     histories = {}
     for group, (stride, seen) in header["histories"].items():
         prefix = f"{group}:"
@@ -79,6 +79,13 @@ def _contents(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     if header["format"] > FORMAT:
         raise InputError(f"{path}: comes from a newer biomezoo. Upgrade to resume it.")
     return header, arrays
+
+
+def _widened(stored: np.ndarray, fresh: np.ndarray) -> np.ndarray:
+    """Format 1 has fewer shifts of undetected cells. The others start as in a fresh run."""
+    if stored.shape == fresh.shape:
+        return stored
+    return np.concatenate([stored, fresh[..., stored.shape[-1] :]], axis=-1)
 
 
 def _named_leaves(states: Any) -> dict[str, np.ndarray]:

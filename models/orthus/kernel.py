@@ -20,6 +20,7 @@ from biomezoo.models.shared.latent_counts import (
     start_latents,
     tune_latents,
     update_latents,
+    with_principal_patterns,
 )
 from biomezoo.models.shared.log_ratios import to_clr
 from biomezoo.models.shared.problem import Prior
@@ -44,7 +45,7 @@ def prepare(counts: Any, gaussian: Any, design: Any, prior: Prior) -> Data:
     """Everything that stays fixed along the chain, from NumPy or JAX arrays."""
     xp = design.__array_namespace__()
     (samples, taxa), features = counts.shape, gaussian.shape[1]
-    cells = prepare_cells(counts, design)
+    cells = with_principal_patterns(prepare_cells(counts, design))
     mean = to_clr(prior.coefficient_mean.T, taxa)
     expected = mean @ design.T
     gaussian_residuals = gaussian.T - expected[taxa:]

@@ -26,6 +26,7 @@ _PSEUDOCOUNT = 0.5  # Only places the origin of `offset`; the likelihood is exac
 _DETECTION_OFFSET = 0.693  # The offset at which an undetected cell expects one read.
 _WORKING_PRIOR_WIDTH = 3  # In steps of the metric.
 _WIDEST_LOG_STRETCH = 0.4
+_PRINCIPAL_PATTERNS = 8
 
 
 class Cells(NamedTuple):
@@ -36,7 +37,7 @@ class Cells(NamedTuple):
     """The centred log abundances at offset zero."""
     undetected: Array
     shift_patterns: Array
-    """Terms × samples: the patterns along which undetected cells shift together."""
+    """Patterns × samples, along which undetected cells shift together."""
 
 
 class Position(NamedTuple):
@@ -76,6 +77,16 @@ def prepare_cells(counts: Any, design: Any) -> Cells:
     )
 
 
+def with_principal_patterns(cells: Cells) -> Cells:
+    """Let undetected cells also shift along the table's main axes, to free their covariances."""
+    xp, of_design = cells.anchor.__array_namespace__(), cells.shift_patterns
+    taxa, samples = cells.anchor.shape
+    residuals = cells.anchor - cells.anchor @ of_design.T @ of_design / samples
+    count = min(_PRINCIPAL_PATTERNS, taxa - 1, samples - len(of_design))
+    axes = xp.linalg.svd(residuals, full_matrices=False)[2][:count]
+    return cells._replace(shift_patterns=xp.concat([of_design, axes * samples**0.5]))
+
+
 def log_likelihood(offset: Array, cells: Cells, axis: int | None = None) -> Array:
     return jnp.sum(cells.counts * offset - cells.rates * jnp.exp(offset), axis)
 
@@ -84,12 +95,12 @@ def start_latents(
     key: Array, cells: Cells, others: tuple[Any, ...] = (), other_scales: tuple[Any, ...] = ()
 ) -> LatentState:
     cell_key, taxon_key = jax.random.split(key)
-    taxa, terms = len(cells.counts), len(cells.shift_patterns)
+    taxa, patterns = len(cells.counts), len(cells.shift_patterns)
     detected = jnp.sum(1 - cells.undetected, axis=1, keepdims=True)
     scales = Position(
         offset=1 / jnp.sqrt(cells.counts + 0.7),
         log_stretch=0.3 / jnp.sqrt(detected + 10),
-        shift=jnp.broadcast_to(0.5 / jnp.sqrt(detected + 5), (taxa, terms)),
+        shift=jnp.broadcast_to(0.5 / jnp.sqrt(detected + 5), (taxa, patterns)),
         others=other_scales,
     )
     # Chains disagree on how far below detection each taxon lies: the slowest direction.
