@@ -3,7 +3,7 @@ BIN := .venv/bin
 
 EXTRAS := dev
 
-.PHONY: install demo notebooks bench test test-examples test-slow test-gpu check
+.PHONY: install demo notebooks bench accuracy test test-examples test-slow test-gpu check
 
 install: $(BIN)/python
 	@$(UV) pip install --quiet --python $(BIN)/python --compile-bytecode \
@@ -31,6 +31,9 @@ notebooks: install
 
 bench: install
 	$(BIN)/python benchmarks/bench.py $(ARGS)
+
+accuracy: install
+	$(BIN)/python benchmarks/accuracy.py $(or $(DATA),../shared/data) $(ARGS)
 
 check: install
 	$(BIN)/ruff check .

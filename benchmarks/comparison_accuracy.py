@@ -28,7 +28,8 @@ def micore(seed: int) -> dict:
 def mediation(seed: int) -> dict:
     """The three variants take turns at being true."""
     truths = {"plain": {}, "zero inflation": {"absence": 0.2}, "factor": {"factors": 1}}
-    variants = {"plain": {}, "zero inflation": {"zero_inflation": True}, "factor": {"factors": 1}}
+    plain = {"zero_inflation": False}
+    variants = {"plain": plain, "zero inflation": {}, "factor": plain | {"factors": 1}}
     true = list(truths)[seed % 3]
     study = bz.sim.mediation(80, 10, seed=seed, **truths[true])
     names = sorted(variants, key=lambda name: name != true)

@@ -15,7 +15,9 @@ REPLICATES = 10
 
 def score(samples: int, taxa: int, zeros: float, prior: dict | None, seed: int) -> dict[str, float]:
     study = bz.sim.pibble(samples, taxa, zeros=zeros, seed=100 + seed)
-    fit = bz.Pibble(**study.inputs, **study.options, prior=prior).fit(seed=seed)
+    fit = bz.Pibble(**study.inputs, **study.options, prior=prior, zero_inflation=False).fit(
+        seed=seed
+    )
     effects = study.compare("coefficients", fit.coefficients(fdr=0.1)).query("term != 'Intercept'")
     variances = study.compare("variances", fit.variances())
     correlations = study.compare("correlations", fit.correlations())

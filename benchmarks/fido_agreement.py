@@ -61,6 +61,7 @@ def main(data: Path, reference: Path, alter: Callable[[Any], Any]) -> None:
         metadata=data / "crohns/metadata.csv",
         formula="~ diagnosis + disease_stat + age",
         reference_level={"diagnosis": "no", "disease_stat": "non-inflamed"},
+        zero_inflation=False,
         prior=fido_prior(3, 52),
     )
     fit = alter(model).fit()
@@ -75,7 +76,7 @@ def main(data: Path, reference: Path, alter: Callable[[Any], Any]) -> None:
     print(ratio.groupby(zeros).agg(["count", "min", "median", "max"]).round(2))
 
     tables = (data / "kashyap" / f"{name}.csv" for name in ("counts", "metabolites"))
-    fit = alter(bz.Orthus(*tables, prior=fido_prior(9, 528))).fit(draws=1000)
+    fit = alter(bz.Orthus(*tables, zero_inflation=False, prior=fido_prior(9, 528))).fit(draws=1000)
     print(fit)
     compare("coefficients", fit.coefficients("alr"), *(x.ravel() for x in fido("kashyap_Lambda")))
     cross = fit.cross_covariances()

@@ -64,7 +64,11 @@ def micore(shared: str) -> None:
         "degrees_of_freedom": given["nuPsi"],
     }
     model = bz.MiCoRe(
-        data / "counts.csv", metadata=data / "metadata.csv", formula="~ BMI", prior=prior
+        data / "counts.csv",
+        metadata=data / "metadata.csv",
+        formula="~ BMI",
+        prior=prior,
+        zero_inflation=False,
     )
     fit = model.fit(draws=2000)
     print(fit)
@@ -93,10 +97,11 @@ def laplace(shared: str) -> None:
         data / "counts.csv",
         metadata=data / "metadata.csv",
         formula="~ diagnosis + disease_stat + age",
+        zero_inflation=False,
     )
     exact, rough = model.fit(draws=1000), model.fit(method="laplace")
     for name in ("coefficients", "variances", "correlations"):
-        ours, truth = getattr(rough, name)(), getattr(exact, name)()
+        ours, truth = getattr(rough, name)("clr"), getattr(exact, name)("clr")
         errors = ((ours["mean"] - truth["mean"]) / truth["sd"]).abs()
         ratios = ours["sd"] / truth["sd"]
         print(

@@ -11,6 +11,7 @@ from biomezoo.data.columns import factor_column
 from biomezoo.data.errors import InputError, listing
 from biomezoo.data.formula import Design, build_design
 from biomezoo.data.formula_syntax import formula_columns
+from biomezoo.data.loads import measured_load
 from biomezoo.data.samples import CountOptions, Samples, load_samples
 from biomezoo.data.tables import TableLike, as_measurements, has_ids, source_of
 
@@ -27,6 +28,10 @@ class Community:
     notes: tuple[str, ...]
     """What was done to the input, in sentences."""
     subjects: pd.Series | None
+    load: pd.Series | None = None
+    """Each sample's measured total load."""
+    spike_in: str | None = None
+    """A taxon that was added to every sample in the same amount."""
 
 
 class CommunityOptions(CountOptions, total=False):
@@ -35,6 +40,8 @@ class CommunityOptions(CountOptions, total=False):
     formula: str | None
     group: str | None
     reference_level: Mapping[str, object] | None
+    load: str | None
+    spike_in: str | None
 
 
 def assemble(
@@ -49,7 +56,8 @@ def assemble(
 
 
 def columns_used(metadata: pd.DataFrame, options: CommunityOptions) -> list[str | None]:
-    return [*formula_columns(options.get("formula"), metadata.columns), options.get("group")]
+    of_formula = formula_columns(options.get("formula"), metadata.columns)
+    return [*of_formula, options.get("group"), options.get("load")]
 
 
 def community_of(
@@ -85,7 +93,8 @@ def community_of(
     subjects = (
         None if (group := options.get("group")) is None else _subjects(covariates, group, design)
     )
-    return Community(table, measured, design, samples.labels, tuple(notes), subjects)
+    load = measured_load(table, covariates, options.get("load"), options.get("spike_in"))
+    return Community(table, measured, design, samples.labels, tuple(notes), subjects, *load)
 
 
 def _subjects(covariates: pd.DataFrame | None, group: str, design: Design) -> pd.Series:

@@ -10,7 +10,10 @@ from scipy.special import softmax
 
 from biomezoo.data.errors import InputError, require_known
 
-type Coordinates = Literal["clr", "alr", "ilr", "iqlr", "proportions"] | pd.DataFrame
+type Coordinates = (
+    Literal["abundance", "log_proportion", "clr", "alr", "ilr", "iqlr", "proportions"]
+    | pd.DataFrame
+)
 """A system's name, or a table of log contrasts (coordinates by taxa) whose rows sum to zero."""
 
 _NAMES = get_args(get_args(Coordinates.__value__)[0])
@@ -51,8 +54,8 @@ def contrasts(
             typical = (clr_variances >= lower) & (clr_variances <= upper)
             return identity - typical / typical.sum()
     raise InputError(
-        "Proportions are not linear in the log-ratios, so this result does not exist for them. "
-        "Choose 'clr', 'alr', 'ilr' or 'iqlr'."
+        f"The scale {coordinates!r} is not linear in the log-ratios, so this result does not exist "
+        "for it. Choose 'clr', 'alr', 'ilr' or 'iqlr'."
     )
 
 

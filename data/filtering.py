@@ -9,6 +9,10 @@ from biomezoo.data.sparse_counts import SparseCounts
 OTHER = "other"
 
 
+def is_other(name: object) -> bool:
+    return str(name).lower() == OTHER
+
+
 def merge_rare_taxa(counts: pd.DataFrame, min_prevalence: float) -> pd.DataFrame:
     """Sum the taxa seen in less than a share `min_prevalence` of the samples into `other`.
 
@@ -23,7 +27,7 @@ def with_rare_merged(counts: SparseCounts, min_prevalence: float) -> SparseCount
             f"min_prevalence is a share of the samples, from 0 to 1, not {min_prevalence}. "
             "For 10%, write 0.1."
         )
-    other = next((name for name in counts.columns if str(name).lower() == OTHER), OTHER)
+    other = next((name for name in counts.columns if is_other(name)), OTHER)
     seen = np.bincount(counts.values.indices[counts.values.data > 0], minlength=len(counts.columns))
     is_rare = (seen / (np.count_nonzero(counts.depths) or 1) < min_prevalence) & (
         counts.columns != other

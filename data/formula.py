@@ -172,6 +172,12 @@ def _check_spelling(values: pd.Series, where: str) -> None:
         )
 
 
+def least_squares(design: np.ndarray) -> np.ndarray:
+    """Terms × samples: the map from a response to its coefficients, accurate in any units."""
+    basis, triangle = np.linalg.qr(design)
+    return np.linalg.solve(triangle, basis.T)
+
+
 def check_full_rank(matrix: pd.DataFrame) -> None:
     samples, terms = matrix.shape
     if terms > samples:

@@ -10,10 +10,15 @@ import jax
 import numpy as np
 
 from biomezoo.data.errors import InputError
-from biomezoo.data.files import replacing
+from biomezoo.data.files import PathLike, replacing
 from biomezoo.inference.history import History
+from biomezoo.inference.kernel import Draws
 
-FORMAT = 2
+FORMAT = 3
+_OLDER_DEFAULTS = (
+    " It is from an earlier release, whose defaults the changelog says how to ask for. "
+    "biomezoo.checkpoint_draws opens it as it is."
+)
 
 
 @dataclass(frozen=True)
@@ -21,6 +26,7 @@ class Run:
     iteration: int
     """Iterations done, warm-up included."""
     states: Any
+    """None if they are an older sampler's, which cannot go on."""
     histories: dict[str, History]
     seconds: float = 0
     cpu_seconds: float = 0
@@ -49,18 +55,27 @@ def read_checkpoint(fresh: Run, identity: dict[str, Any], path: Path) -> Run:
         raise InputError(
             f"{path}: comes from a run that differs in {' and '.join(changed)}. Repeat the "
             "original settings, or start again without resuming."
+            + _OLDER_DEFAULTS
+            * (header["format"] < FORMAT)
         )
-    leaves = [_widened(arrays[name], x) for name, x in _named_leaves(fresh.states).items()]
     histories = {}
     for group, (stride, seen) in header["histories"].items():
-        prefix = f"{group}:"
-        part = {
-            name.removeprefix(prefix): x for name, x in arrays.items() if name.startswith(prefix)
-        }
-        parts = (part,) if part else ()
+        parts = (part,) if (part := _group(arrays, group)) else ()
         histories[group] = replace(fresh.histories[group], stride=stride, seen=seen, parts=parts)
-    states = jax.tree.unflatten(jax.tree.structure(fresh.states), leaves)
+    states, wanted = None, _named_leaves(fresh.states)
+    if wanted.keys() <= arrays.keys():
+        leaves = [_widened(arrays[name], x) for name, x in wanted.items()]
+        states = jax.tree.unflatten(jax.tree.structure(fresh.states), leaves)
     return Run(header["iteration"], states, histories, header["seconds"], header["cpu_seconds"])
+
+
+def checkpoint_draws(path: PathLike) -> dict[str, Draws]:
+    """Every draw in a checkpoint of any release, without its model.
+
+    The groups are "draws", "thinned" and "stats". Each array starts with the axes (chain, draw).
+    """
+    header, arrays = _contents(Path(path))
+    return {group: _group(arrays, group) for group in header["histories"]}
 
 
 def stored_chains(path: Path) -> int:
@@ -79,6 +94,11 @@ def _contents(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     if header["format"] > FORMAT:
         raise InputError(f"{path}: comes from a newer biomezoo. Upgrade to resume it.")
     return header, arrays
+
+
+def _group(arrays: dict[str, np.ndarray], group: str) -> Draws:
+    prefix = f"{group}:"
+    return {name.removeprefix(prefix): x for name, x in arrays.items() if name.startswith(prefix)}
 
 
 def _widened(stored: np.ndarray, fresh: np.ndarray) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import math
 import time
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -65,6 +66,8 @@ class Driver:
             warmup=settings.warmup,
         )
         self._run = self._first_run(chains, resume)
+        if self._run.states is None:
+            return self._as_stored(chains)
         interrupted = False
         try:
             convergence = self._until_done(chains)
@@ -76,6 +79,14 @@ class Driver:
         if not interrupted and not convergence.converged:
             self._save()  # So that the run can be extended.
         return Sampled(self._timed(self._run), convergence, interrupted, chains.device_kind)
+
+    def _as_stored(self, chains: Chains) -> Sampled:
+        reason = f"{self.checkpoint}: comes from an older sampler, and cannot be continued"
+        if self._draws < FEWEST_DRAWS:
+            raise InputError(f"{reason}. It holds too few draws for a fit, so start again.")
+        warnings.warn(f"{reason}. This fit holds the draws that it has.", stacklevel=4)
+        convergence = self._check()
+        return Sampled(self._run, convergence, False, chains.device_kind)
 
     @property
     def _draws(self) -> int:

@@ -14,7 +14,7 @@ from biomezoo.inference import storage
 from biomezoo.inference.convergence import Convergence, Monitored, diagnostic_table
 from biomezoo.inference.kernel import Draws
 from biomezoo.inference.results import Explorer, Result
-from biomezoo.inference.selection import DEFAULT_FDR, select
+from biomezoo.inference.selection import DEFAULT_FDR, with_selection
 from biomezoo.inference.settings import RunRecord, Settings
 
 if TYPE_CHECKING:
@@ -135,10 +135,7 @@ class Fit:
         The rate holds separately for each combination of the columns `within`.
         """
         if fdr is not None:
-            errors, selected = table["error_probability"].to_numpy(), np.zeros(len(table), bool)
-            for rows in table.groupby(list(within)).indices.values() if within else [slice(None)]:
-                selected[rows] = select(errors[rows], fdr)
-            table = table.assign(selected=selected)
+            table = with_selection(table, fdr, within)
         return table.assign(warning=self.warning) if self.warning else table
 
     def _generator(self) -> np.random.Generator:

@@ -66,6 +66,10 @@ class Model[F: Fit](ABC):
         """A kernel that draws from Laplace's approximation, and its data."""
         raise InputError(f"Laplace's method is for pibble and orthus, not {self.name}.")
 
+    def for_method(self, method: str) -> Self:
+        """The model that `fit(method=...)` fits."""
+        return self
+
     def validation(self) -> Validation:
         """What `compare` and `calibrate` need."""
         raise InputError(
@@ -110,6 +114,7 @@ class Model[F: Fit](ABC):
             overwrite: Start again even though `checkpoint` exists.
             progress: Show a progress bar in terminals and notebooks.
         """
+        model = self.for_method(method)
         if warmup is None and method != "exact":
             warmup = 0
         if warmup is None:
@@ -126,15 +131,15 @@ class Model[F: Fit](ABC):
         # Chains already fill the cores; BLAS threads would only spin.
         with one_blas_thread(), progress_bar(progress) as show_progress:
             show_progress("preparing", 0)
-            kernel, data = self._kernel_for(settings)
+            kernel, data = model._kernel_for(settings)
             sampled = Driver(
                 kernel,
                 data,
                 settings,
-                lambda kept: assess(self.monitor(kept, settings.seed)),
+                lambda kept: assess(model.monitor(kept, settings.seed)),
                 show_progress,
                 path,
-                self._identity(settings) if path else {},
+                model._identity(settings) if path else {},
             ).sample(resume)
         run, histories = sampled.run, sampled.run.histories
         record = RunRecord(
@@ -150,7 +155,7 @@ class Model[F: Fit](ABC):
         if not sampled.convergence.converged:
             warnings.warn(str(sampled.convergence), ConvergenceWarning, stacklevel=2)
         kept = {group: history.draws() for group, history in histories.items()}
-        return self.fit_class(self, settings, record, sampled.convergence, **kept)
+        return self.fit_class(model, settings, record, sampled.convergence, **kept)
 
     def numpyro_kernel(self) -> "NumpyroKernel":
         """This model's own kernel, for `numpyro.infer.MCMC`."""

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from biomezoo.inference.fit import Fit
     from biomezoo.inference.model import Model
 
-FORMAT = 2
+FORMAT = 3
 _LARGE_BYTES = 2**25
 _COMPRESSED = {"zlib": True, "complevel": 1, "shuffle": False}
 

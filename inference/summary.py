@@ -14,8 +14,8 @@ INTERVAL = 0.025, 0.975
 _VALUES_PER_TASK = 2**22
 _VALUES_PER_BLOCK = 2**17
 
-type Delta = float | Callable[[np.ndarray, slice], np.ndarray]
-"""The smallest effect of interest; or that of some rows, given their posterior sds."""
+type Delta = float | np.ndarray
+"""The smallest effect of interest: for all rows, or for each."""
 
 
 class Quantities(Protocol):
@@ -65,7 +65,7 @@ def summarise(
                 figures[:, judged] = diagnose(draws[judged])
             columns["r_hat"], columns["ess"] = figures
         if delta is not None:
-            least = np.full(sd.shape, delta(sd, rows) if callable(delta) else delta, ordered.dtype)
+            least = np.broadcast_to(delta, quantities.shape[:1])[rows].astype(ordered.dtype)
             beyond = np.maximum(_share(ordered > least[:, None]), _share(ordered < -least[:, None]))
             columns |= {"delta": least, "error_probability": 1 - beyond}
         return columns

@@ -16,6 +16,8 @@ class Option:
     help: str
     metavar: str | None = None
     required: bool = False
+    can_be_negated: bool = False
+    """A switch that is also written --no-NAME."""
 
     def needed(self) -> "Option":
         return replace(self, required=True)
@@ -41,6 +43,16 @@ GAUSSIAN = Option("gaussian", Path, "Continuous measurements, such as log intens
 METADATA = Option("metadata", Path, "Sample covariates, ids in the first column.", "FILE")
 GROUP = Option("group", str, "The column that names each sample's subject.", "COL")
 PRIOR = Option("prior", Path, "Prior settings as JSON or TOML.", "FILE")
+ZERO_INFLATION = Option(
+    "zero_inflation",
+    bool,
+    "Let a taxon be truly absent from a sample. Without it, every zero is a missed taxon.",
+    can_be_negated=True,
+)
+LOAD_OPTIONS = (
+    Option("load", str, "The column of measured total loads, such as cells per gram.", "COL"),
+    Option("spike_in", str, "A taxon added to every sample in the same amount.", "TAXON"),
+)
 FORMULA_OPTIONS = (
     Option("formula", str, "Covariates, such as '~ diagnosis + age'.", "TEXT"),
     Option("reference_level", dict, "A factor's reference level. May be repeated.", "COL=LEVEL"),

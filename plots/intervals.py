@@ -27,9 +27,18 @@ _TITLE_WIDTH = 32
 
 
 def interval_plot(
-    table: pd.DataFrame, *, row: str, panel: str, top: int | None, axis_label: str
+    table: pd.DataFrame,
+    *,
+    row: str,
+    panel: str,
+    top: int | None,
+    axis_label: str,
+    as_folds: bool = False,
 ) -> "Figure":
-    """A panel per value of `panel`, for the `top` values of `row` with the clearest effects."""
+    """A panel per value of `panel`, for the `top` values of `row` with the clearest effects.
+
+    `as_folds` marks an axis of log changes with the factors that they stand for.
+    """
     names = table.loc[strongest_first(table), row].unique()
     shown = table[table[row].isin(names[:top])]
     panels = dict(list(shown.groupby(panel, sort=False)))
@@ -47,6 +56,8 @@ def interval_plot(
     grid = figure.subplots(rows, columns, sharey=True, squeeze=False)
     for axes, (title, part) in zip(grid.flat, panels.items(), strict=False):
         _draw_intervals(axes, part, pd.Index(order).get_indexer(part[row]))
+        if as_folds:
+            _mark_folds(axes)
         lines = plain(title).replace(":", ":\n", 1).splitlines()
         axes.set_title("\n".join(textwrap.fill(line, _TITLE_WIDTH) for line in lines), fontsize=9)
     for axes in grid.flat[len(panels) :]:
@@ -106,6 +117,19 @@ def probability_plot(
     subset = f" The {len(shown)} likeliest of {len(table)}." if len(shown) < len(table) else ""
     figure.supxlabel(f"Blue: {meaning}.{subset}", fontsize=9)
     return figure
+
+
+def _mark_folds(axes: "Axes") -> None:
+    low, high = axes.get_xlim()
+    if not 0.7 < high - low < 60:  # Too narrow or wide for round factors.
+        axes.xaxis.set_major_formatter(
+            lambda x, _: f"{np.exp(x):.4g}" if abs(x) < 60 else f"exp({x:g})"
+        )
+        return
+    base = next(x for x in (1.5, 2, 4, 10, 100, 1e3, 1e6) if high - low < 5 * np.log(x))
+    powers = np.arange(np.ceil(low / np.log(base)), high / np.log(base))
+    labels = [f"{'1/' * int(x < 0)}{base ** abs(x):.4g}" for x in powers]
+    axes.set_xticks(powers * np.log(base), labels)
 
 
 def _is_clear(table: pd.DataFrame) -> pd.Series:

@@ -16,6 +16,7 @@ from .scores import score_bnr as score_bnr
 from .scores import score_rgm as score_rgm
 from .scores import sign_curve as sign_curve
 from .simulation import Simulation as Simulation
+from .thinned import thinning as thinning
 from .zero_inflated_quantiles import ZINQ as ZINQ
 from .zero_inflated_quantiles import graphical_zinq as graphical_zinq
 from .zero_inflated_quantiles import zinq as zinq

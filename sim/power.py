@@ -87,7 +87,7 @@ def sample_size(
 
     Args:
         simulations: Trials for each of `sizes`.
-        model: Keywords of `LNMMediation`, such as {"zero_inflation": True}.
+        model: Keywords of `LNMMediation`, such as {"factors": 2}.
         options: The simulator's, such as `effect`; and `study`'s `out`, `executor` and `workers`.
     """
     if not 0 < power < 1:
@@ -121,11 +121,12 @@ def calibrated_effects(
     variant = {name: model.components[name] for name in ("factors", "zero_inflation")}
     if (place := model.components["reference"]) is not None:
         variant["reference"] = model.coords["taxon"][place]
+    prior = model.prior._asdict() | (model.absences._asdict() if model.absences else {})
     plan = {
         "seed": fit.settings.seed,
         "replicates": simulations,
         "simulators": [simulator | options],
-        "models": [{"name": "mediation", "prior": model.prior._asdict(), **variant}],
+        "models": [{"name": "mediation", "prior": prior, **variant}],
     }
     trials = _run(plan, running)
     curves = trials.summary(curves=True).dropna(subset="threshold")
@@ -137,7 +138,7 @@ def calibrated_effects(
         threshold = holds.idxmax() if holds.any() else np.inf
         simulated = curve.reindex([threshold]).iloc[0].add_prefix("simulated_")
         chosen.append({"effect": effect, "threshold": threshold, **simulated})
-    table = fit.effects("log_abundance").query("mediator == 'all'").merge(pd.DataFrame(chosen))
+    table = fit.effects("abundance").query("mediator == 'all'").merge(pd.DataFrame(chosen))
     return table.assign(selected=clearance(table) > table["threshold"], simulations=repr(trials))
 
 

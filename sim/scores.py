@@ -100,13 +100,13 @@ def score(fit: "Fit", simulation: Simulation, fdr: float = DEFAULT_FDR) -> pd.Da
 def _mediation_scores(
     fit: "MediationFit", simulation: Simulation, fdr: float
 ) -> list[dict[str, Any]]:
-    """Through all mediators. Signs mean most in log abundance, where the truth is sparse."""
-    table = fit.effects(("log_abundance", "clr", "proportion"), fdr=fdr).query("mediator == 'all'")
+    """Through all mediators. Signs mean most in abundance, where the truth is sparse."""
+    table = fit.effects(("abundance", "clr", "proportion"), fdr=fdr).query("mediator == 'all'")
     rows = []
     for (effect, scale), part in simulation.compare("effects", table).groupby(["effect", "scale"]):
-        quantity = effect if scale == "log_abundance" else f"{effect} ({scale})"
+        quantity = effect if scale == "abundance" else f"{effect} ({scale})"
         rows.append({"quantity": quantity, **score_table(part)})
-        if scale == "log_abundance":
+        if scale == "abundance":
             rows += sign_curve(part).assign(quantity=quantity).to_dict("records")
     return rows
 

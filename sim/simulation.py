@@ -37,6 +37,8 @@ class Simulation:
     def compare(self, name: str, table: pd.DataFrame) -> pd.DataFrame:
         """A result table with the columns `truth` and `covered` added."""
         truth = self.truth[name]
+        if "scale" in table and "scale" not in truth:  # A true intercept is a log-ratio.
+            table = table[table["scale"] != "log_proportion"]
         joined = table.merge(truth, on=[column for column in truth.columns if column in table])
         return joined.assign(covered=joined["truth"].between(joined["lower"], joined["upper"]))
 

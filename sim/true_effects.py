@@ -25,6 +25,7 @@ def true_effects(
     )
     logs, shares = (effects_between(outcomes[None, None, :, :, i], 0.5)[0, 0] for i in (0, 1))
     scales = {
+        "abundance": logs,
         "clr": logs - logs.mean(axis=1, keepdims=True),
         "proportion": shares,
         "log_abundance": logs,

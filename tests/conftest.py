@@ -1,5 +1,6 @@
 import os
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -36,6 +37,18 @@ def study():
     import biomezoo as bz
 
     return bz.sim.orthus(24, 5, 2, zeros=0.2, seed=3)
+
+
+@pytest.fixture(scope="session")
+def published_study(study):
+    return replace(study, options=study.options | {"zero_inflation": False})
+
+
+@pytest.fixture(scope="session")
+def published_fit(published_study):
+    import biomezoo as bz
+
+    return bz.Orthus(**published_study.inputs, **published_study.options).fit(seed=1, draws=1000)
 
 
 @pytest.fixture(scope="session")

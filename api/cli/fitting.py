@@ -16,6 +16,8 @@ from biomezoo.inference.results import Result
 from biomezoo.inference.selection import DEFAULT_FDR, check_fdr
 
 _FINDINGS_PRINTED = 8
+_ESTIMATE = "{mean:.3g} ({lower:.3g} to {upper:.3g})"
+_FOLD_CHANGE = "fold change {fold_change:.3g} ({fold_lower:.3g} to {fold_upper:.3g})"
 
 
 def run_fit(
@@ -77,6 +79,8 @@ def _print_findings(result: Result, fdr: float) -> None:
     for _, row in strongest[strongest["selected"]].iterrows():
         name = ", ".join(repr(row[key])[1:-1] for key in result.keys)  # No control characters.
         figures = [f"probability {row['probability']:.2f}"] if "probability" in row else []
-        if not math.isnan(row["mean"]):
-            figures.append(f"{row['mean']:.3g} ({row['lower']:.3g} to {row['upper']:.3g})")
+        if not math.isnan(row.get("fold_change", math.nan)):
+            figures.append(_FOLD_CHANGE.format_map(row))
+        elif not math.isnan(row["mean"]):
+            figures.append(_ESTIMATE.format_map(row))
         typer.echo(f"  {name}: {', '.join(figures)}")

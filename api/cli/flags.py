@@ -40,7 +40,8 @@ def words_of(name: str, value: Any) -> list[str]:
 
 def _parameter(option: Option) -> inspect.Parameter:
     kind = list[str] if option.type is dict else option.type
-    flag = typer.Option(flag_of(option.name), help=option.help, metavar=option.metavar)
+    negated = f"/{flag_of(f'no_{option.name}')}" if option.can_be_negated else ""
+    flag = typer.Option(flag_of(option.name) + negated, help=option.help, metavar=option.metavar)
     return inspect.Parameter(
         option.name,
         inspect.Parameter.KEYWORD_ONLY,

@@ -34,6 +34,8 @@ _NUMBER_FORMATS = {
     "sd": ".3g",
     "lower": ".3g",
     "upper": ".3g",
+    "fold_change": ".3g",
+    "odds_ratio": ".3g",
     "p_positive": ".3f",
     "r_hat": ".3f",
     "ess": ".0f",

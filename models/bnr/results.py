@@ -12,8 +12,9 @@ from biomezoo.data.taxonomy import labelled_keys
 from biomezoo.inference.diagnostics import diagnose, monte_carlo_error
 from biomezoo.inference.fit import Fit
 from biomezoo.inference.results import Result
-from biomezoo.inference.selection import DEFAULT_FDR, SMALL_EFFECT, check_delta
+from biomezoo.inference.selection import DEFAULT_FDR, check_delta, with_z_errors
 from biomezoo.inference.summary import Delta, by_quantity, labelled
+from biomezoo.inference.two_groups import Signs
 from biomezoo.models.bnr.figures import BNRPlots, bnr_results
 from biomezoo.models.bnr.prediction import expected_responses
 
@@ -51,16 +52,21 @@ class BNRFit(Fit):
 
     def main_effects(self, *, fdr: float | None = None, delta: float | None = None) -> pd.DataFrame:
         """The change in the response per unit of each node's own value, such as its presence."""
-        edges = len(self.model.coords["edge"])
-        least = self._delta(self.model.columns[edges:], 0, fdr, delta)
-        return self.finished_table(self._main_effects(least), fdr)
+        check_delta(delta, fdr)
+        table = self._main_effects(delta)
+        if fdr is not None and delta is None:  # The model's own prior has true zeros here.
+            signs = Signs.of_draws(np.concatenate(self.draws["main_effects"]))
+            table = table.assign(**signs.columns(table["mean"].to_numpy()))
+        return self.finished_table(table, fdr)
 
     def edges(self, *, fdr: float | None = None, delta: float | None = None) -> pd.DataFrame:
         """The change in the response per unit of each edge's weight, for edges that vary."""
         names, ends = pd.Index(self.model.coords["node"]), self.model.layout.edges
         keys = self._keys("node_a", names[ends[:, 0]]) | self._keys("node_b", names[ends[:, 1]])
-        least = self._delta(self.model.columns[: len(ends)], 1, fdr, delta)
-        table = labelled(keys, by_quantity(self.draws["edge_effects"]), least)
+        check_delta(delta, fdr)
+        table = labelled(keys, by_quantity(self.draws["edge_effects"]), delta)
+        if fdr is not None and delta is None:
+            table = with_z_errors(table)
         return self.finished_table(table, fdr)
 
     def covariates(self) -> pd.DataFrame:
@@ -117,17 +123,3 @@ class BNRFit(Fit):
         draws = by_quantity(self.draws["main_effects"])
         table = labelled(keys, draws, delta, has_mass_at_zero=True)
         return table.astype(dict.fromkeys(keys, str))
-
-    def _delta(
-        self, columns: np.ndarray, sds: float, fdr: float | None, delta: float | None
-    ) -> Delta | None:
-        """By default, the effect at which all these columns would explain 1% of the variance.
-
-        It is raised to `sds` posterior sds, for a prior that gives true zeros no mass.
-        """
-        check_delta(delta, fdr)
-        if fdr is None or delta is not None:
-            return delta
-        variance = self.model.study.networks.weights[:, columns].toarray().var(axis=0).sum()
-        small = SMALL_EFFECT * self.model.units.response / np.sqrt(variance or 1)
-        return lambda sd, rows: np.maximum(small, sds * sd)

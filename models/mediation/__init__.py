@@ -22,7 +22,8 @@ MEDIATION = entry.Entry(
     "biomezoo.models.mediation.model:LNMMediation",
     (
         *STUDY_OPTIONS,
-        Option("zero_inflation", bool, "Let each taxon be truly absent from some samples."),
+        *entry.LOAD_OPTIONS,
+        entry.ZERO_INFLATION,
         Option("factors", int, "The number of latent factors that taxa share.", "K"),
         Option("reference", str, "Fix this taxon's log abundance at zero.", "TAXON"),
         entry.PRIOR,

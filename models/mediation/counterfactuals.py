@@ -1,7 +1,6 @@
 """The population's mean composition under a chosen treatment and chosen mediators."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -10,35 +9,46 @@ from biomezoo.data.columns import level_name, numeric_column
 from biomezoo.data.errors import InputError, listing, require_known
 from biomezoo.data.mediation_study import MediationStudy
 from biomezoo.data.tables import TableLike, as_metadata
-from biomezoo.models.mediation.population import mean_proportions
+from biomezoo.inference.kernel import Draws
 from biomezoo.models.shared.prediction import as_new_metadata
 
-if TYPE_CHECKING:
-    from biomezoo.models.mediation.results import MediationFit
 
-
-def population_mean(
-    fit: "MediationFit",
+def counterfactual_terms(
+    draws: Draws,
+    study: MediationStudy,
     treatment: object,
     mediators: object,
     metadata: TableLike | None,
-    scale: str,
-) -> np.ndarray:
-    require_known(scale, ("proportion", "clr"), "a scale of counterfactuals")
-    study, coefficients = fit.model.study, fit.draws["coefficients"]
+) -> tuple[np.ndarray, np.ndarray]:
+    """The mean of each term, shaped (chain, draw, term), and which terms everyone shares."""
     treated = population_terms(study, metadata, treatment)
-    own, of_mediators = np.split(coefficients, [treated.shape[1]], axis=2)
+    shape = draws["mediator_coefficients"][:, :, 0].shape
     if isinstance(mediators, Mapping):
-        terms = np.hstack([treated, np.tile(_values(mediators, study), (len(treated), 1))])
-        shift = np.zeros_like(own[:, :, 0])
-        clr = terms.mean(axis=0) @ coefficients
+        means = np.broadcast_to(_values(mediators, study), shape)
     else:
-        terms = population_terms(study, metadata, treatment if mediators is None else mediators)
-        shift = (treated - terms).mean(axis=0) @ own
-        clr = terms.mean(axis=0) @ (own + fit.draws["mediator_coefficients"] @ of_mediators) + shift
-    if scale == "clr":
-        return clr
-    return mean_proportions(fit, terms, shift, mediators_vary=not isinstance(mediators, Mapping))
+        followed = population_terms(study, metadata, treatment if mediators is None else mediators)
+        means = followed.mean(axis=0) @ draws["mediator_coefficients"]
+    own = np.broadcast_to(treated.mean(axis=0), (*shape[:2], treated.shape[1]))
+    is_set = np.r_[np.ptp(treated, axis=0) == 0, [isinstance(mediators, Mapping)] * shape[2]]
+    return np.concatenate([own, means], axis=2), is_set
+
+
+def scenario_terms(draws: Draws, study: MediationStudy) -> tuple[np.ndarray, np.ndarray]:
+    """Likewise for all that `effects_between` needs, shaped (chain, draw, arm, scenario, term).
+
+    They are Y(0, 0), Y(1, 0), Y(0, 1) and Y(1, 1); then Y(0, 0) with one mediator changed, for each
+    in turn; then Y(1, 1) likewise.
+    """
+    control, *arms = study.treatment.cat.categories
+    neither, is_set = counterfactual_terms(draws, study, control, None, None)
+    count = study.community.gaussian.shape[1]
+    each = np.eye(len(is_set))[-count:]
+    together = each.sum(axis=0)
+    is_treated = np.vstack([0 * together, 1 - together, together, 1 + 0 * together, each, 1 - each])
+    both = np.stack(
+        [counterfactual_terms(draws, study, arm, None, None)[0] for arm in arms], axis=2
+    )
+    return np.where(is_treated, both[:, :, :, None], neither[:, :, None, None]), is_set
 
 
 def population_terms(

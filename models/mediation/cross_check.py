@@ -1,5 +1,7 @@
 """Running the numpyro program itself: by NUTS in the kernel's place, or forwards."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -12,6 +14,8 @@ from biomezoo.data.community import Community
 from biomezoo.data.coordinates import rough_clr
 from biomezoo.inference.forwards import draw_sites
 from biomezoo.inference.kernel import Draws, Program, full_precision
+from biomezoo.models.counts.absence_program import present_taxa, recorded_sites, starting_sites
+from biomezoo.models.counts.log_ratios import centred
 from biomezoo.models.mediation import program
 from biomezoo.models.mediation.problem import Problem, recorded
 from biomezoo.models.shared.predictive_checks import check_table
@@ -39,7 +43,7 @@ def prior_sites(problem: Problem, seed: int) -> tuple[Draws, np.ndarray]:
 @jax.jit
 def _one_draw(key: Array, problem: Problem) -> tuple[dict[str, Array], Array]:
     sites = draw_sites(key, _responses, problem)
-    return recorded(sites, problem), sites["responses"]
+    return _record(sites, problem), sites["responses"]
 
 
 @jax.jit
@@ -53,7 +57,9 @@ def _forwards(keys: Array, parameters: dict[str, Array], problem: Problem) -> Ar
 def _responses(problem: Problem) -> None:
     """The program up to its counts: each row's log abundances, then its mediators."""
     mediators = program.mediators(problem)
-    logits, _ = program.present_taxa(problem, program.log_abundances(problem, mediators))
+    logits, _ = present_taxa(
+        program.log_abundances(problem, mediators), problem.presence, problem.specimen
+    )
     in_units = problem.units.mediator_means + problem.units.mediator_sds * mediators
     numpyro.deterministic("responses", jnp.hstack([logits, problem.by_row(in_units)]))
 
@@ -61,6 +67,7 @@ def _responses(problem: Problem) -> None:
 def _start(key: Array, problem: Problem) -> dict[str, Array]:
     drawn = draw_sites(key, _responses, problem)
     sites = {k: x for k, x in drawn.items() if k not in ("mediators", "present", "responses")}
+    sites |= starting_sites(problem.presence, problem.counts)
     logs, place = rough_clr(problem.counts), problem.shape.reference
     if place is not None:
         logs = problem.shape.free(logs - logs[:, place, None])
@@ -72,4 +79,10 @@ def _start(key: Array, problem: Problem) -> dict[str, Array]:
     }
 
 
-PROGRAM = Program(program.mediation, _start, recorded)
+def _record(sites: dict[str, Array], problem: Problem) -> dict[str, Array]:
+    logs = sites.get("measured", sites["log_abundance"])
+    clr = centred(problem.shape.padded(logs).T).T.astype(jnp.float32)
+    return recorded(sites, problem) | recorded_sites(sites, problem.presence) | {"clr": clr}
+
+
+PROGRAM = Program(partial(program.mediation, sum_out=True), _start, _record, thinned=("clr",))

@@ -12,7 +12,7 @@ import pandas as pd
 from biomezoo.data.mediation_study import ALL_MEDIATORS, MediationStudy
 from biomezoo.inference.kernel import Draws
 
-SCALES = "clr", "proportion", "log_abundance"
+SCALES = "abundance", "proportion", "log_proportion", "clr", "log_abundance"
 
 
 def effect_keys(levels: Sequence[str], mediators: Sequence[str]) -> pd.DataFrame:
@@ -24,39 +24,29 @@ def effect_keys(levels: Sequence[str], mediators: Sequence[str]) -> pd.DataFrame
     return pd.DataFrame(rows, columns=["effect", "mediator", "treatment", "control"])
 
 
-def paths(draws: Draws, study: MediationStudy, scale: str = "clr") -> tuple[np.ndarray, np.ndarray]:
-    """How far each arm moves the log abundances: directly, and by each mediator.
+def causal_slopes(draws: Draws, study: MediationStudy) -> tuple[np.ndarray, np.ndarray]:
+    """The arms' and mediators' effects on CLR, and the arms' on the mediators."""
+    first = study.covariates.shape[1]
+    return draws["coefficients"][:, :, first:], draws["mediator_coefficients"][:, :, first:]
 
-    The shapes are (chain, draw, arm, taxon) and (chain, draw, arm, mediator, taxon).
+
+def paths(slopes: np.ndarray, moved: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """How far each arm moves the taxa, from `causal_slopes` on any log scale.
+
+    Directly, shaped (chain, draw, arm, taxon); and by each mediator, on one more axis.
     """
-    first, arms = study.covariates.shape[1], study.arms.shape[1]
-    slopes = draws["coefficients"][:, :, first:]
-    if scale == "log_abundance":
-        slopes = slopes - np.median(slopes, axis=-1, keepdims=True)
-    moved = draws["mediator_coefficients"][:, :, first:, :, None]
-    return slopes[:, :, :arms], moved * slopes[:, :, None, arms:]
+    arms = moved.shape[2]
+    return slopes[:, :, :arms], moved[..., None] * slopes[:, :, None, arms:]
 
 
-def linear_effects(draws: Draws, study: MediationStudy, scale: str) -> np.ndarray:
+def linear_effects(slopes: np.ndarray, moved: np.ndarray) -> np.ndarray:
     """Shaped (chain, draw, effect, taxon). On a log scale they do not depend on t′."""
-    direct, by_mediator = paths(draws, study, scale)
+    direct, by_mediator = paths(slopes, moved)
     return _stacked(direct, by_mediator.sum(axis=3), by_mediator, direct + by_mediator.sum(axis=3))
 
 
-def scenario_shifts(draws: Draws, study: MediationStudy) -> np.ndarray:
-    """Every counterfactual that `effects_between` needs, as (chain, draw, arm, scenario, taxon).
-
-    They are Y(0, 0), Y(1, 0), Y(0, 1) and Y(1, 1); then Y(0, 0) with one mediator changed, for each
-    in turn; then Y(1, 1) likewise.
-    """
-    direct, each = paths(draws, study)
-    direct, together = direct[:, :, :, None], each.sum(axis=3, keepdims=True)
-    both = direct + together
-    return np.concatenate([0 * direct, direct, together, both, each, both - each], axis=3)
-
-
 def effects_between(outcomes: np.ndarray, treated_weight: float) -> np.ndarray:
-    """From the outcomes of `scenario_shifts`. t′ = 1 gets `treated_weight`, and t′ = 0 the rest."""
+    """From the outcomes of `scenario_terms`. t′ = 1 gets `treated_weight`, and t′ = 0 the rest."""
     neither, direct, indirect, both = np.moveaxis(outcomes[:, :, :, :4], 3, 0)
     alone, all_but = np.split(outcomes[:, :, :, 4:], 2, axis=3)
 

@@ -10,27 +10,30 @@ from biomezoo.data.coordinates import rough_clr
 from biomezoo.data.errors import require_known
 from biomezoo.data.mediation_study import ALL_MEDIATORS
 from biomezoo.inference.results import Explorer, Result, strongest_first
+from biomezoo.models.effects.figures import EffectPlots, effect_results, load_sentence, scale_plot
+from biomezoo.models.effects.tables import ABUNDANCE
 from biomezoo.plots.curves import band_grid
 from biomezoo.plots.figure import readable
-from biomezoo.plots.intervals import interval_plot
 from biomezoo.plots.predictions import check_plot
-from biomezoo.plots.traces import FitPlots
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from biomezoo.models.mediation.results import MediationFit
 
-_UNITS = {"clr": "CLR", "proportion": "mean proportion", "log_abundance": "log abundance"}
 
-
-class MediationPlots(FitPlots):
+class MediationPlots(EffectPlots):
     """Each method passes further keywords, such as `fdr`, to its table."""
 
     fit: "MediationFit"
 
     def effects(
-        self, effect: str | None = None, *, scale: str = "clr", top: int | None = 30, **table: Any
+        self,
+        effect: str | None = None,
+        *,
+        scale: str = ABUNDANCE,
+        top: int | None = 30,
+        **table: Any,
     ) -> "Figure":
         """Intervals for the `top` clearest taxa: a panel per effect, or "indirect" by mediator."""
         return effect_plot(self.fit.effects(scale, **table), effect, scale, top)
@@ -57,19 +60,14 @@ class MediationPlots(FitPlots):
 
 
 def effect_plot(
-    table: pd.DataFrame, effect: str | None = None, scale: str = "clr", top: int | None = 30
+    table: pd.DataFrame, effect: str | None = None, scale: str = ABUNDANCE, top: int | None = 30
 ) -> "Figure":
     if effect is not None:
         require_known(effect, table["effect"].unique(), "an effect")
     wanted = table["mediator"] == ALL_MEDIATORS if effect is None else table["effect"] == effect
     shown = table[wanted & (table["scale"] == scale)]
-    return interval_plot(
-        shown.assign(panel=_panel_names(shown)),
-        row=readable(shown, "taxon"),
-        panel="panel",
-        top=top,
-        axis_label=f"Change in {_UNITS[scale]} from the control, with 95% interval",
-    )
+    titles = shown["comparison"] + ": " + _path_names(shown)
+    return scale_plot(shown, readable(shown, "taxon"), list(titles), top)
 
 
 def mediation_results(fit: "MediationFit", fdr: float) -> list[Result]:
@@ -82,8 +80,8 @@ def mediation_results(fit: "MediationFit", fdr: float) -> list[Result]:
             "Effects of the treatment",
             f"Against the control, {control}. An indirect effect passes through the mediators, and "
             "the direct effect is the rest. They are causal only if nothing unmeasured moves both "
-            "a mediator and a taxon, or the treatment and either. In CLR, 0.69 is a doubling "
-            "relative to the geometric mean of all taxa.",
+            "a mediator and a taxon, or the treatment and either. On the scale of abundance, "
+            f"0.69 is a doubling. {load_sentence(fit)}",
             effects,
             (*arm, "effect", "mediator", "scale", taxon),
             (
@@ -92,6 +90,7 @@ def mediation_results(fit: "MediationFit", fdr: float) -> list[Result]:
                 lambda _: fit.plot.sensitivity(),
             ),
         ),
+        *effect_results(fit, fdr),
         Result(
             "mediator_coefficients",
             "What moves the mediators",
@@ -104,7 +103,7 @@ def mediation_results(fit: "MediationFit", fdr: float) -> list[Result]:
             "What moves the taxa",
             "The change in CLR per unit of a term, with the others held fixed.",
             fit.coefficients(),
-            ("term", taxon),
+            ("term", "comparison", taxon),
         ),
         Result(
             "taxon_parameters",
@@ -122,10 +121,10 @@ def taxon_explorer(fit: "MediationFit", effects: pd.DataFrame) -> Explorer:
     arms = study.treatment.astype(str)
     if study.is_follow_up is not None:
         arms = arms.where(study.is_follow_up, "baseline")
-    clr = effects[effects["scale"] == "clr"]
+    shown = effects[effects["scale"] == ABUNDANCE]
     has_reads = counts.any(axis=1)
     return Explorer(
-        clr.assign(name=_panel_names(clr)),
+        shown.assign(name=_panel_names(shown)),
         pd.DataFrame(rough_clr(counts.to_numpy()), counts.index, counts.columns)[has_reads],
         counts[has_reads] == 0,
         arms[has_reads],
@@ -133,8 +132,10 @@ def taxon_explorer(fit: "MediationFit", effects: pd.DataFrame) -> Explorer:
     )
 
 
+def _path_names(table: pd.DataFrame) -> pd.Series:
+    return table["effect"].where(table["mediator"] == ALL_MEDIATORS, "through " + table["mediator"])
+
+
 def _panel_names(table: pd.DataFrame) -> pd.Series:
-    names = table["effect"].where(
-        table["mediator"] == ALL_MEDIATORS, "through " + table["mediator"]
-    )
+    names = _path_names(table)
     return table["treatment"] + ": " + names if table["treatment"].nunique() > 1 else names

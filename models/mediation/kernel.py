@@ -8,7 +8,15 @@ from jax import Array
 
 from biomezoo.inference.hmc import HMCInfo
 from biomezoo.inference.kernel import Kernel
+from biomezoo.models.counts.latent_counts import (
+    Cells,
+    LatentState,
+    start_latents,
+    tune_latents,
+    update_latents,
+)
 from biomezoo.models.mediation import outcome as outcomes
+from biomezoo.models.mediation.absence_updates import jump_zeros
 from biomezoo.models.mediation.mediator_updates import Sites, start_mediators, update_mediators
 from biomezoo.models.mediation.nested import Products
 from biomezoo.models.mediation.outcome import Outcome, Samples, Values
@@ -23,13 +31,6 @@ from biomezoo.models.mediation.weight_updates import (
     draw_prior_variances,
     draw_weights,
     update_slabs,
-)
-from biomezoo.models.shared.latent_counts import (
-    Cells,
-    LatentState,
-    start_latents,
-    tune_latents,
-    update_latents,
 )
 
 type Data = tuple[Cells, Outcome]
@@ -96,32 +97,37 @@ def step(key: Array, state: State, data: Data) -> tuple[State, HMCInfo]:
     position, samples = state.latents.position, state.samples
     offset, values = position.offset, position.others[0]
     products = regression_products(offset, values, samples, outcome)
-    variances = draw_prior_variances(member_key, state.weights, state.slab_scores, problem)
-    variances, slab_scores = update_slabs(slab_key, products, variances, state.slab_scores, problem)
+    slab_scores, odds = state.slab_scores, state.latents.odds_of_presence(cells)
+    variances = draw_prior_variances(member_key, state.weights, slab_scores, problem)
+    if problem.shape.learns_slabs:
+        variances, slab_scores = update_slabs(slab_key, products, variances, slab_scores, problem)
     weights = draw_weights(weight_key, products, variances)
     samples = update_samples(sample_key, samples, offset, values, weights, outcome)
     if problem.shape.reference is None:
         weights, offset, samples = move_levels(
-            depth_key, weights, variances, offset, values, samples, cells, outcome
+            depth_key, weights, variances, offset, odds, samples, cells, outcome
         )
 
     def loosen(offset: Array, weights: Array, values: Values) -> tuple[Array, Array, Values]:
         offset, weights = shift_with_weights(
-            shift_key, offset, weights, variances, values, samples, data
+            shift_key, offset, weights, variances, odds, samples, data
         )
-        offset, values = stretch_with_sds(stretch_key, offset, weights, values, samples, data)
+        offset, values = stretch_with_sds(stretch_key, offset, weights, values, odds, samples, data)
         return offset, weights, values
 
     offset, weights, values = jax.lax.cond(
         state.has_quiet_taxa, loosen, lambda *same: same, offset, weights, values
     )
     position = position._replace(offset=offset, others=(values, position.others[1]))
+    latents = state.latents._replace(position=position)
+    if cells.absences is not None:
+        latents = jump_zeros(jax.random.fold_in(depth_key, 1), latents, weights, samples, data)
 
     # The weights of a rare taxon can only follow its undetected cells by moving with them.
     strides = (state.tuned_information + 1 / variances) ** -0.5
     latents, info = update_latents(
         latent_key,
-        state.latents._replace(position=position),
+        latents,
         cells,
         _log_prior,
         _Fixed(outcome, samples, weights, variances, strides),
@@ -168,9 +174,10 @@ def record(_: Array, state: State, data: Data) -> Sites:
         "learned_weights": state.weights[covariates:],
         "slab_scores": state.slab_scores,
         **{name: jnp.exp(values[name]) for name in scale_names(problem)},
-        **{name: values[name] for name in ("carry_over_score", "absence_logit") if name in values},
+        **{name: values[name] for name in values.keys() & {"carry_over_score"}},
     }
-    return recorded(sites, problem)
+    clr = state.latents.clr(data[0]).T.astype(jnp.float32)
+    return recorded(sites, problem) | state.latents.recorded_presence(data[0]) | {"clr": clr}
 
 
 def tune(state: State, info: HMCInfo, iteration: Array, warmup: Array) -> State:
@@ -183,4 +190,4 @@ def tune(state: State, info: HMCInfo, iteration: Array, warmup: Array) -> State:
     )
 
 
-KERNEL = Kernel(init, step, record, tune)
+KERNEL = Kernel(init, step, record, tune, thinned=("clr",))

@@ -19,10 +19,13 @@ from biomezoo.inference.kernel import Draws, Program
 from biomezoo.inference.model import Model
 from biomezoo.inference.summary import by_quantity
 from biomezoo.inference.validation import Validation
-from biomezoo.models.mediation.effects import effect_keys, linear_effects
+from biomezoo.models.counts.absences import DIMS, AbsencePrior
+from biomezoo.models.effects.tables import monitored_presence
+from biomezoo.models.effects.terms import Terms
+from biomezoo.models.mediation.effects import causal_slopes, effect_keys, linear_effects
 from biomezoo.models.mediation.kernel import KERNEL
 from biomezoo.models.mediation.outcome import prepare_outcome
-from biomezoo.models.mediation.prior import Prior, resolve_prior
+from biomezoo.models.mediation.prior import Prior, priors_from, resolve_prior, stored_priors
 from biomezoo.models.mediation.problem import Units
 from biomezoo.models.mediation.results import MediationFit
 from biomezoo.models.mediation.scaling import standardise
@@ -47,7 +50,8 @@ class LNMMediation(Model[MediationFit]):
         formula: Covariates of both the mediators and the taxa.
         replicates: The columns that identify a biological sample, or "none".
         group: The column of subjects, each of which gets an effect in both equations.
-        zero_inflation: Let each taxon be truly absent from some samples.
+        zero_inflation: Let a taxon be truly absent from a sample, with a chance that depends on
+            the covariates, the treatment and the mediators. False gives the published model.
         factors: The number of latent factors that taxa share.
         baseline: The visit before treatment, as "visit=1" or {"visit": 1}. It needs `group`.
         reference: A taxon whose log abundance is fixed at zero, as on the authors' slides.
@@ -68,7 +72,8 @@ class LNMMediation(Model[MediationFit]):
         "technical_sd": ("free_taxon",),
         "subject_sd": ("free_taxon",),
         "carry_over_score": ("free_taxon",),
-        "absence_logit": ("taxon",),
+        "clr": ("sample_id", "taxon"),
+        **DIMS,
     }
 
     def __init__(
@@ -78,7 +83,7 @@ class LNMMediation(Model[MediationFit]):
         treatment: str,
         mediators: Columns,
         replicates: Columns | None = None,
-        zero_inflation: bool = False,
+        zero_inflation: bool = True,
         factors: int = 0,
         baseline: str | Mapping[str, object] | None = None,
         reference: str | None = None,
@@ -99,23 +104,29 @@ class LNMMediation(Model[MediationFit]):
             "zero_inflation": bool(zero_inflation),
             "reference": None if reference is None else int(taxa.get_loc(str(reference))),
         }
-        self._set(study, components, resolve_prior(prior))
+        self._set(study, components, *resolve_prior(prior, zero_inflation))
 
     def _set(
         self,
         study: MediationStudy,
         components: dict[str, Any],
         prior: Prior,
+        absences: AbsencePrior | None,
         units: Units | None = None,
     ) -> None:
         """`units` are those of an earlier model, whose standardisation of mediators is kept."""
         self.study, self.components, self.prior = study, components, prior
         self.community, self.notes = study.community, study.community.notes
-        self.problem = standardise(study, components, prior, units)
+        self.problem = standardise(study, components, prior, absences, units)
+        self.absences = absences
+        self.design = pd.concat([study.covariates, study.arms, study.community.gaussian], axis=1)
+        factors = pd.concat([study.community.design.covariates, study.treatment], axis=1)
+        self.terms = Terms.of(self.design, factors)
         self.data = prepare_outcome(self.problem)
         taxa, mediators = list(self.community.counts), list(self.community.gaussian)
         self.effect_keys = effect_keys(study.treatment.cat.categories, mediators)
         self.coords = {
+            "sample_id": list(self.community.counts.index),
             "taxon": taxa,
             "free_taxon": [x for i, x in enumerate(taxa) if i != components["reference"]],
             "term": list(study.terms),
@@ -137,11 +148,20 @@ class LNMMediation(Model[MediationFit]):
             f"{study.treatment.name} = {' or '.join(levels)} against {control} (the control)",
             f"through {', '.join(self.coords['mediator'])}",
             str(self.community.design),
-            shape.zero_inflation and "zero inflation",
+            self.absences and "with true absences",
             shape.factors and f"{shape.factors} factors",
             shape.reference is not None and f"relative to {self.coords['taxon'][shape.reference]}",
         ]
         return ", ".join(str(part) for part in parts if part)
+
+    def independent_units(self) -> tuple[np.ndarray, np.ndarray]:
+        """The number of each row's subject, and the share of a sample after baseline that it is."""
+        problem = self.problem
+        specimen = problem.by_row(np.arange(len(problem.arms)))
+        shares = 1 / np.bincount(specimen)[specimen]
+        if problem.is_follow_up is not None:
+            shares *= problem.is_follow_up[specimen]
+        return specimen if problem.subject is None else problem.subject[specimen], shares
 
     def prior_predictive_check(self, *, draws: int = 200, seed: int = 0) -> pd.DataFrame:
         """As a fit's `predictive_check`, for tables drawn from the prior."""
@@ -153,8 +173,6 @@ class LNMMediation(Model[MediationFit]):
         return check_plot(self.prior_predictive_check(**table))
 
     def program(self) -> tuple[Program, Any]:
-        if self.problem.shape.zero_inflation:
-            return super().program()
         from biomezoo.models.mediation.cross_check import PROGRAM
 
         return PROGRAM, self.problem
@@ -184,9 +202,9 @@ class LNMMediation(Model[MediationFit]):
                 ("mediator_coefficient", "mediator_term", "mediator"),
             )
         ]
-        groups.append(
-            group(effects, coords["taxon"], linear_effects(draws, self.study, "clr")[:, :, is_new])
-        )
+        in_clr = linear_effects(*causal_slopes(draws, self.study))
+        groups.append(group(effects, coords["taxon"], in_clr[:, :, is_new]))
+        groups += monitored_presence(draws, self.terms, coords["taxon"])
         for name, (taxa, values) in taxon_parameters(draws, self).items():
             groups.append(Monitored([f"{name}[{taxon}]" for taxon in taxa], by_quantity(values)))
         if "loadings" in draws:
@@ -212,7 +230,7 @@ class LNMMediation(Model[MediationFit]):
         variant = {
             "treatment_levels": list(study.treatment.cat.categories),
             "components": self.components,
-            "prior": {name: float(value) for name, value in self.prior._asdict().items()},
+            **stored_priors(self.prior, self.absences),
         }
         return inputs.including(
             {"study": xr.Dataset(rows)}, variant=inputs.settings.get("variant", {}) | variant
@@ -232,5 +250,5 @@ class LNMMediation(Model[MediationFit]):
             rows.get("specimens"),
             rows["is_follow_up"].astype(bool) if "is_follow_up" in rows else None,
         )
-        prior = Prior(**{name: np.float64(value) for name, value in variant["prior"].items()})
-        return cls.of(study, variant["components"], prior)
+        components = variant["components"]
+        return cls.of(study, components, *priors_from(variant, components["zero_inflation"]))

@@ -1,7 +1,7 @@
-"""The density of the rows' log abundances, with specimens, subjects and absences integrated out.
+"""The density of the rows' log abundances, with specimens and subjects integrated out.
 
 Given what the samples hold (their levels and factors), taxa are independent. Values are what each
-taxon has of its own: the logs of its sds, and any carry-over and chance of absence.
+taxon has of its own: the logs of its sds, and any carry-over.
 """
 
 from typing import Any, NamedTuple
@@ -11,12 +11,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.flatten_util import ravel_pytree
-from jax.nn import log_sigmoid
-from jax.scipy.special import logit
 
+from biomezoo.models.counts.latent_counts import Cells, prepare_cells, with_absences
 from biomezoo.models.mediation.nested import NestedErrors
 from biomezoo.models.mediation.problem import Problem, scale_names
-from biomezoo.models.shared.latent_counts import Cells, prepare_cells
 
 type Values = dict[str, Array]
 
@@ -28,19 +26,12 @@ class Samples(NamedTuple):
     """Specimens × factors."""
 
 
-class Absences(NamedTuple):
-    rates: Array
-    """Rows × taxa: the Poisson means at offset zero, where a specimen has no read of a taxon."""
-    specimens_seen: Array
-
-
 class Outcome(NamedTuple):
     problem: Problem
     anchor: Array
     """Rows × taxa."""
     replicates: Any
     """Each specimen's number of rows."""
-    absences: Absences | None
 
 
 def prepare_outcome(problem: Problem) -> tuple[Cells, Outcome]:
@@ -48,14 +39,10 @@ def prepare_outcome(problem: Problem) -> tuple[Cells, Outcome]:
     xp, counts = problem.mediators.__array_namespace__(), problem.counts
     design = xp.concat([problem.covariates, problem.arms, problem.mediators], axis=1)
     cells = prepare_cells(counts, problem.by_row(design))
-    specimen, absences = problem.by_row(np.arange(len(design))), None
-    if problem.shape.zero_inflation:
-        is_seen = xp.astype(specimen == np.arange(len(design))[:, None], float) @ counts > 0
-        may_be_absent = ~is_seen[specimen] & (cells.undetected.T > 0)
-        absences = Absences(cells.rates.T * may_be_absent, xp.astype(is_seen, float))
-        cells = cells._replace(rates=cells.rates * ~may_be_absent.T)
+    cells = with_absences(cells, problem.presence, problem.specimen)
+    specimen = problem.by_row(np.arange(len(design)))
     replicates = np.bincount(specimen)[:, None].astype(float)
-    return cells, Outcome(problem._replace(counts=None), cells.anchor.T, replicates, absences)
+    return cells, Outcome(problem._replace(counts=None), cells.anchor.T, replicates)
 
 
 def start_values(key: Array, outcome: Outcome) -> tuple[Values, Values]:
@@ -72,9 +59,6 @@ def start_values(key: Array, outcome: Outcome) -> tuple[Values, Values]:
         guesses["subject_sd"] = log_sd, 0.5, shape.subjects**-0.5
     if problem.is_follow_up is not None:
         guesses["carry_over_score"] = free, 0.5, 2 * (shape.subjects + 4) ** -0.5
-    if shape.zero_inflation:
-        centre = jnp.full(shape.taxa, logit(problem.prior.absence))
-        guesses["absence_logit"] = centre, 1.5, 3 * (specimens + 9) ** -0.5
     centres = {name: guess[0] for name, guess in guesses.items()}
     flat, unravel = ravel_pytree(centres)
     noise = unravel(jax.random.uniform(key, flat.shape, minval=-1))
@@ -114,7 +98,7 @@ def errors_of(values: Values, outcome: Outcome) -> NestedErrors:
 def log_density(
     offset: Array, values: Values, fitted: Array, level: Array, outcome: Outcome
 ) -> Array:
-    """By taxon: of the offsets and values, and of the zeros that absence could explain."""
+    """By taxon: of the offsets and values."""
     problem, prior = outcome.problem, outcome.problem.prior
     means, deviations = specimen_means(offset, level, outcome)
     density = errors_of(values, outcome).log_density(means - fitted)
@@ -123,21 +107,7 @@ def log_density(
         density -= jnp.sum(deviations**2, axis=0) * jnp.exp(-2 * log_sd) / 2 + freedom * log_sd
     for name in scale_names(problem):
         density -= ((values[name] - jnp.log(getattr(prior, name))) / prior.scale_spread) ** 2 / 2
-    density = problem.shape.padded(density - values.get("carry_over_score", 0) ** 2 / 2)
-    if outcome.absences is None:
-        return density
-    log_odds = values["absence_logit"]
-    density -= ((log_odds - logit(prior.absence)) / prior.share_spread) ** 2 / 2
-    present = len(means) * log_sigmoid(-log_odds)
-    return density + present + unseen_log_likelihood(offset, log_odds, outcome).sum(axis=0)
-
-
-def unseen_log_likelihood(offset: Array, log_odds: Array, outcome: Outcome) -> Array:
-    """Specimens × taxa. A taxon that was not seen is absent, or present and missed."""
-    assert outcome.absences is not None
-    rates, is_seen = outcome.absences
-    expected = outcome.problem.by_specimen(rates * jnp.exp(offset.T))
-    return (1 - is_seen) * jnp.log(jnp.exp(log_odds) + jnp.exp(-expected))
+    return problem.shape.padded(density - values.get("carry_over_score", 0) ** 2 / 2)
 
 
 def _relative(log_abundance: Array, problem: Problem) -> Array:

@@ -14,7 +14,8 @@ from biomezoo.models.mediation.prior import Prior
 PARAMETERS = (
     *("mediator_weights", "mediator_covariance", "mediator_subject_covariance"),
     *("covariate_weights", "learned_weights", "slab_scores"),
-    *("residual_sd", "technical_sd", "subject_sd", "carry_over_score", "absence_logit"),
+    *("residual_sd", "technical_sd", "subject_sd", "carry_over_score"),
+    *("presence_spreads", "absence_logit", "presence_scores", "presence_factor_scores"),
 )
 """The program's sites that a fit keeps: those that are not per specimen or subject."""
 _EVERY_TAXON = 40.0  # As a logit.
@@ -27,8 +28,9 @@ class Shape:
     mediators: int
     subjects: int = 0
     factors: int = 0
-    zero_inflation: bool = False
     reference: int | None = None
+    learns_slabs: bool = True
+    """False if every learned weight has one fixed normal prior."""
 
     @property
     def free_taxa(self) -> int:
@@ -74,6 +76,8 @@ class Problem(NamedTuple):
     mediators: Any = None
     """Standardised. None to draw from the prior predictive."""
     counts: Any = None
+    presence: Any = None
+    """A `Presence`, if taxa may be truly absent."""
 
     @property
     def sparse_terms(self) -> int:
@@ -103,7 +107,8 @@ def slab_of(scores: Array, problem: Problem) -> tuple[Array, Array]:
     prior, is_sparse = problem.prior, jnp.arange(scores.shape[-2]) < problem.sparse_terms
     share = logit(prior.responding) + prior.share_spread * scores[..., 0]
     median = jnp.where(is_sparse, prior.slab_sd, prior.loading_sd)
-    sd = jnp.hypot(prior.spike_sd, median * jnp.exp(prior.scale_spread * scores[..., 1]))
+    spread = jnp.where(is_sparse, prior.slab_spread, prior.scale_spread)
+    sd = jnp.hypot(prior.spike_sd, median * jnp.exp(spread * scores[..., 1]))
     return jnp.where(is_sparse, share, _EVERY_TAXON), sd
 
 

@@ -4,8 +4,8 @@ import jax.numpy as jnp
 import numpyro
 import numpyro.distributions as dist
 from jax import Array
-from jax.scipy.special import logit
 
+from biomezoo.models.counts.absence_program import observe
 from biomezoo.models.mediation.problem import (
     Problem,
     covariate_sds,
@@ -14,10 +14,8 @@ from biomezoo.models.mediation.problem import (
     slab_of,
 )
 
-_ABSENT = -1e9  # A finite log of zero, so that no count times it is NaN.
 
-
-def mediation(problem: Problem) -> None:
+def mediation(problem: Problem, *, sum_out: bool = False) -> None:
     """Treatment t acts on the counts Y directly and through mediators m, given covariates x.
 
     For specimen i of subject s, its row j of counts, and taxon k:
@@ -27,18 +25,18 @@ def mediation(problem: Problem) -> None:
                                                      e_ik ~ N(0, σ_k²),  u_sk ~ N(0, τ_k²)
         Y_j  ~ Multinomial(depth_j, ∝ present_ik exp(η_ik + ω_k z_jk)),  θ_i, z_j ~ N(0, I)
 
-    c_ik is 1 at baseline or without one, and the carry-over ρ_k after it. present_ik is 0 with
-    probability π_k; a specimen with no taxon present has depth zero. The weights of t and m are
-    from a narrow spike or, for a learned share of the taxa, a slab of learned width.
+    c_ik is 1 at baseline or without one, and the carry-over ρ_k after it. With
+    `problem.presence`, present_ik has a logit that is linear in (x, t, m). The weights of t and m
+    are from a narrow spike or, for a share of the taxa, a slab; by default that share is 1.
 
     α is `mediator_weights`, Σ `mediator_covariance`, β `covariate_weights` and the first rows of
     `learned_weights`, L its last rows, θ `factors`, σ `residual_sd`, τ `subject_sd`,
-    ω `technical_sd`, ρ 1 + `carry_over_score` times its prior sd, and π `absence_logit`.
+    ω `technical_sd`, and ρ 1 + `carry_over_score` times its prior sd.
     """
-    logits, has_reads = present_taxa(problem, log_abundances(problem, mediators(problem)))
-    deepest = max(problem.depths) if problem.counts is None else None  # Needed only to draw.
-    counts = dist.Multinomial(problem.depths * has_reads, logits=logits, total_count_max=deepest)
-    numpyro.sample("counts", counts.to_event(1), obs=problem.counts)
+    logits = log_abundances(problem, mediators(problem))
+    observe(
+        logits, problem.depths, problem.counts, problem.presence, problem.specimen, sum_out=sum_out
+    )
 
 
 def mediators(problem: Problem) -> Array:
@@ -83,17 +81,6 @@ def log_abundances(problem: Problem, mediators: Array) -> Array:
         rows = len(problem.specimen)
         values = _normals("measured", values[problem.specimen], sds["technical_sd"], rows, taxa)
     return shape.padded(values)
-
-
-def present_taxa(problem: Problem, logits: Array) -> tuple[Array, Array | bool]:
-    """The log abundances without those of absent taxa, and whether each row has any left."""
-    shape, prior = problem.shape, problem.prior
-    if not shape.zero_inflation:
-        return logits, True
-    absence = _normals("absence_logit", logit(prior.absence), prior.share_spread, shape.taxa)
-    chances = dist.Bernoulli(logits=-absence).expand((len(problem.arms), shape.taxa))
-    present = problem.by_row(numpyro.sample("present", chances.to_event(2)))
-    return jnp.where(present, logits, _ABSENT), present.any(axis=1)
 
 
 def _spike_and_slab(problem: Problem) -> Array:

@@ -12,12 +12,12 @@ from jax.scipy.linalg import solve_triangular
 from biomezoo.inference.exact import cholesky
 from biomezoo.inference.hmc import hmc_step
 from biomezoo.inference.tuning import start_tuning
+from biomezoo.models.counts.latent_counts import Cells, log_likelihood
 from biomezoo.models.mediation import outcome as outcomes
 from biomezoo.models.mediation.nested import NestedErrors
 from biomezoo.models.mediation.outcome import Outcome, Samples, Values
 from biomezoo.models.mediation.problem import scale_names
 from biomezoo.models.mediation.weight_updates import weight_precisions
-from biomezoo.models.shared.latent_counts import Cells, log_likelihood
 
 _QUIET = 3  # A variance, over that of counting.
 _STEP_SIZE, _LENGTH = 1.0, 1.5
@@ -35,7 +35,7 @@ def shift_with_weights(
     offset: Array,
     weights: Array,
     variances: Array,
-    values: Values,
+    odds: Array | None,
     samples: Samples,
     data: tuple[Cells, Outcome],
 ) -> tuple[Array, Array]:
@@ -54,16 +54,10 @@ def shift_with_weights(
         return offset + shape.padded(design @ change).T, weights + change
 
     def log_density(step: Array, given: tuple) -> Array:
-        fixed, variances, values, (cells, outcome) = given
+        fixed, variances, odds, cells = given
         offset, weights = moved(step, fixed)
-        density = (
-            log_likelihood(offset, cells, 1) - shape.padded(jnp.sum(weights**2 / variances, 0)) / 2
-        )
-        if outcome.absences is None:
-            return density
-        return density + outcomes.unseen_log_likelihood(
-            offset, values["absence_logit"], outcome
-        ).sum(0)
+        prior = shape.padded(jnp.sum(weights**2 / variances, 0)) / 2
+        return log_likelihood(offset, cells, 1, odds) - prior
 
     fixed, start = (
         (offset, weights, unwhiten, problem.by_row(design)),
@@ -72,7 +66,7 @@ def shift_with_weights(
     tuning = start_tuning(start + 1, 0, _LENGTH)._replace(
         step_size=jnp.full(shape.taxa, _STEP_SIZE)
     )
-    given = fixed, variances, values, data
+    given = fixed, variances, odds, cells
     return moved(hmc_step(key, start, log_density, given, tuning, jnp.int64(1))[0], fixed)
 
 
@@ -81,6 +75,7 @@ def stretch_with_sds(
     offset: Array,
     weights: Array,
     values: Values,
+    odds: Array | None,
     samples: Samples,
     data: tuple[Cells, Outcome],
 ) -> tuple[Array, Values]:
@@ -96,7 +91,7 @@ def stretch_with_sds(
     @jax.jit
     def log_density(offset: Array, values: Values) -> Array:
         density = outcomes.log_density(offset, values, fitted, samples.level, outcome)
-        return shape.free(density + log_likelihood(offset, cells, 1))
+        return shape.free(density + log_likelihood(offset, cells, 1, odds))
 
     def of_specimen(rows: Array) -> Array:
         return problem.by_row(problem.by_specimen(rows)) / replicates

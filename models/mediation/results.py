@@ -11,34 +11,43 @@ import pandas as pd
 
 from biomezoo.data.errors import InputError, require_known
 from biomezoo.data.tables import TableLike
-from biomezoo.inference.fit import Fit
 from biomezoo.inference.results import Explorer, Result
 from biomezoo.inference.selection import (
     DEFAULT_FDR,
-    SMALL_EFFECT,
-    chance_margin,
     check_delta,
 )
-from biomezoo.inference.summary import by_quantity, labelled
+from biomezoo.inference.summary import Delta, by_quantity, labelled
+from biomezoo.inference.two_groups import Signs
 from biomezoo.inference.validation import evenly
-from biomezoo.models.mediation import counterfactuals, effects, figures
-from biomezoo.models.mediation.population import mean_proportions
+from biomezoo.models.effects.figures import EFFECT_TABLES
+from biomezoo.models.effects.tables import (
+    ABUNDANCE,
+    LOG_PROPORTION,
+    EffectTables,
+    with_fold_changes,
+    with_signs,
+)
+from biomezoo.models.mediation import counterfactuals, effects, figures, true_zeros
 from biomezoo.models.mediation.problem import PARAMETERS
 from biomezoo.models.mediation.sensitivity import sensitivity_table
 from biomezoo.models.mediation.taxon_parameters import shared_covariances, taxon_parameters
-from biomezoo.models.shared.log_ratio_tables import coefficient_table, pair_keys
+from biomezoo.models.shared.log_ratio_tables import pair_keys
 from biomezoo.models.shared.regression_figures import check_result
 from biomezoo.models.shared.responses import Responses
 
 _HELD_AT = {None: 0.5, "control": 0.0, "treatment": 1.0}
-# Mean proportions hang on the tails of a few variable taxa, whose errors move all the others.
-_SMALL_SHARE = 0.4
 _FAMILY = ["effect", "mediator", "treatment", "scale"]
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class MediationFit(Fit):
-    table_names = "effects", "mediator_coefficients", "coefficients", "taxon_parameters"
+class MediationFit(EffectTables):
+    table_names = (
+        "effects",
+        *EFFECT_TABLES,
+        "mediator_coefficients",
+        "coefficients",
+        "taxon_parameters",
+    )
 
     @property
     def plot(self) -> figures.MediationPlots:
@@ -46,7 +55,7 @@ class MediationFit(Fit):
 
     def effects(
         self,
-        scale: str | Sequence[str] = ("clr", "proportion"),
+        scale: str | Sequence[str] = (ABUNDANCE, "proportion"),
         *,
         held_at: str | None = None,
         fdr: float | None = None,
@@ -55,7 +64,9 @@ class MediationFit(Fit):
         """Direct, indirect and total effects on each taxon.
 
         Args:
-            scale: "clr", "proportion", or "log_abundance", which is relative to the median taxon.
+            scale: "abundance" is the change in log proportion plus that in log total load, and
+                "proportion" that in mean proportion. The others are "log_proportion", "clr", and
+                "log_abundance", which is relative to the median taxon.
             held_at: The arm, "control" or "treatment", at which the other path is held. By
                 default the two are averaged, so that direct + indirect = total.
             fdr: Select taxa at this false discovery rate, within each effect and scale.
@@ -68,11 +79,19 @@ class MediationFit(Fit):
         parts = [self._effects(name, _HELD_AT[held_at], fdr is not None, delta) for name in scales]
         return self.finished_table(pd.concat(parts, ignore_index=True), fdr, _FAMILY)
 
-    def coefficients(self) -> pd.DataFrame:
-        """The change in each taxon's CLR per unit of a covariate, arm or mediator."""
-        terms = self.model.study.terms
-        table = coefficient_table(self.draws["coefficients"], terms, self._taxa, None)
-        return self.finished_table(table.rename(columns={"feature": "taxon"}))
+    def coefficients(self, coordinates: str = "clr") -> pd.DataFrame:
+        """The change in each taxon per unit of a covariate, arm or mediator.
+
+        `coordinates` is "clr", "abundance" or "log_proportion".
+        """
+        require_known(coordinates, ("clr", ABUNDANCE, LOG_PROPORTION), "a scale of coefficients")
+        terms = self.model.terms
+        places = np.repeat(np.arange(len(terms.names)), self._taxa.taxa)
+        named = self._term_keys(places)
+        keys = {"term": named["term"]} | self._taxon_keys(len(terms.names)) | named
+        keys["scale"] = [self._scale_of(coordinates, x) for x in terms.is_effect[places]]
+        table = labelled(keys, by_quantity(self._slopes(coordinates, 0)))
+        return self.finished_table(with_fold_changes(table, terms.is_effect[places]))
 
     def mediator_coefficients(self) -> pd.DataFrame:
         """The change in each mediator, in its own units, per unit of a covariate or arm."""
@@ -118,8 +137,17 @@ class MediationFit(Fit):
                 the fitted samples'.
             scale: "proportion" or "clr".
         """
-        draws = counterfactuals.population_mean(self, treatment, mediators, metadata, scale)
-        return self.finished_table(labelled(self._taxon_keys(1), by_quantity(draws)))
+        require_known(scale, ("proportion", "clr"), "a scale of counterfactuals")
+        terms, is_set = counterfactuals.counterfactual_terms(
+            self.draws, self.model.study, treatment, mediators, metadata
+        )
+        if scale == "clr":
+            draws = terms[:, :, None] @ self.draws["coefficients"]
+        else:
+            draws = self._mean_proportions(terms[:, :, None], is_set)
+        return self.finished_table(
+            labelled(self._taxon_keys(1) | {"scale": scale}, by_quantity(draws))
+        )
 
     def sensitivity(
         self,
@@ -167,38 +195,55 @@ class MediationFit(Fit):
 
     @cached_property
     def _scenario_proportions(self) -> np.ndarray:
-        study = self.model.study
-        untreated = counterfactuals.population_terms(study, None, study.treatment.cat.categories[0])
-        return mean_proportions(self, untreated, effects.scenario_shifts(self.draws, study))
+        terms, is_set = counterfactuals.scenario_terms(self.draws, self.model.study)
+        means = self._mean_proportions(terms.reshape(*terms.shape[:2], -1, len(is_set)), is_set)
+        return means.reshape(*terms.shape[:4], -1)
 
     def _taxon_keys(self, repeats: int) -> dict[str, Any]:
         return self._taxa.keys("taxon", np.tile(np.arange(self._taxa.taxa), repeats))
+
+    def _slopes(self, scale: str, first: int) -> np.ndarray:
+        """The effects of the terms from `first` on, on a log scale."""
+        terms, clr = self.model.terms, self.draws["coefficients"]
+        units = np.eye(len(terms.names))[first:]
+        if scale == ABUNDANCE:
+            changes = map(self._abundance.change, units, terms.is_effect[first:])
+            return np.stack([change.abundance for change in changes], axis=2)
+        if scale == LOG_PROPORTION:
+            return np.stack(list(map(self._abundance.log_proportion, units)), axis=2)
+        if scale == "clr":
+            return clr[:, :, first:]
+        slopes = self._mean_coefficients.reshape(clr.shape)[:, :, first:]
+        return slopes - np.median(slopes, axis=-1, keepdims=True)
 
     def _effects(
         self, scale: str, treated_weight: float, judged: bool, delta: float | None
     ) -> pd.DataFrame:
         require_known(scale, effects.SCALES, "a scale")
-        study, taxa = self.model.study, self._taxa.taxa
-        kinds, unit = self.model.effect_keys, np.ones(taxa)
+        study, taxa, kinds = self.model.study, self._taxa.taxa, self.model.effect_keys
+        first, moved = study.covariates.shape[1], effects.causal_slopes(self.draws, study)[1]
+        least: Delta | None = delta
         if scale == "proportion":
             draws = effects.effects_between(self._scenario_proportions, treated_weight)
-            unit = self._scenario_proportions[:, :, 0, 0].mean(axis=(0, 1))
+            untreated = self._scenario_proportions[:, :, 0, 0].mean(axis=(0, 1))
+            least = None if delta is None else delta * np.tile(untreated, len(kinds))
         else:
-            draws = effects.linear_effects(self.draws, study, scale)
+            draws = effects.linear_effects(slopes := self._slopes(scale, first), moved)
         rows = kinds.loc[kinds.index.repeat(taxa)].to_dict("list")
         keys = {"effect": rows.pop("effect"), "mediator": rows.pop("mediator"), "scale": scale}
-        usual = _SMALL_SHARE if scale == "proportion" else SMALL_EFFECT
-        small = np.tile(unit, len(kinds)) * (usual if delta is None else delta)
-        margins = np.repeat(self._margins(kinds, scale) * (delta is None), taxa)
-
-        def least(sd: np.ndarray, rows: slice) -> np.ndarray:
-            return np.maximum(small[rows], margins[rows] * sd)
-
         keys |= self._taxon_keys(len(kinds)) | rows
-        return labelled(keys, by_quantity(draws), least if judged else None)
-
-    def _margins(self, kinds: pd.DataFrame, scale: str) -> np.ndarray:
-        """In posterior sds. The sparse prior is no guard against chance changes in mediators."""
-        margin = chance_margin(self.model.study.arms.shape[1] * len(self.model.coords["mediator"]))
-        least = float(scale == "proportion")
-        return np.where(kinds["effect"] == "direct", least, max(margin, least))
+        keys["comparison"] = list(map("{} against {}".format, rows["treatment"], rows["control"]))
+        table = with_fold_changes(labelled(keys, by_quantity(draws), least), scale != "proportion")
+        if not judged or delta is not None:
+            return table
+        generator = self._generator()
+        sparse_moves = true_zeros.sparse_moves(moved, generator)
+        if scale == "proportion":
+            return true_zeros.with_proportion_errors(table, sparse_moves)
+        if scale == ABUNDANCE:
+            units = np.eye(len(self.model.terms.names))[first:]
+            sparse = np.stack([self._abundance.change(unit).sparse for unit in units], axis=1)
+        else:
+            sparse = true_zeros.sparse_slopes(slopes, generator)
+        sparse = effects.linear_effects(sparse[None], sparse_moves[None])[0]
+        return with_signs(table, [Signs.of_draws(sparse.reshape(len(sparse), -1))])

@@ -3,11 +3,15 @@
 A specimen's level is one more factor, with loadings of 1 and a flat prior.
 """
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 from jax import Array
 
 from biomezoo.inference.exact import normal_from_precision
+from biomezoo.models.counts.absences import presence_log_likelihood
+from biomezoo.models.counts.latent_counts import Cells
 from biomezoo.models.mediation.nested import NestedErrors, group_sums
 from biomezoo.models.mediation.outcome import (
     Outcome,
@@ -16,9 +20,7 @@ from biomezoo.models.mediation.outcome import (
     design_of,
     errors_of,
     specimen_means,
-    unseen_log_likelihood,
 )
-from biomezoo.models.shared.latent_counts import Cells
 
 _LEVEL_LEAP = 2  # In posterior sds.
 
@@ -64,7 +66,7 @@ def move_levels(
     weights: Array,
     variances: Array,
     offset: Array,
-    values: Values,
+    odds: Any,
     samples: Samples,
     cells: Cells,
     outcome: Outcome,
@@ -83,12 +85,11 @@ def move_levels(
     leap = _LEVEL_LEAP * jax.random.normal(leap_key, depths.shape)
     leap /= jnp.sqrt(depths * problem.by_row(outcome.replicates[:, 0]))
     gain = problem.by_specimen(depths * leap - expected * jnp.expm1(leap))
-    if outcome.absences is not None:
+    if cells.absences is not None:
         before, after = (
-            unseen_log_likelihood(x, values["absence_logit"], outcome)
-            for x in (offset, offset + leap)
+            presence_log_likelihood(x, odds, cells.absences) for x in (offset, offset + leap)
         )
-        gain += jnp.sum(after - before, axis=1)
+        gain += jnp.sum(after - before, axis=0)
     leap *= problem.by_row(jnp.log(jax.random.uniform(accept_key, gain.shape)) < gain)
     level = samples.level + leap - problem.by_row(design_of(samples, problem) @ shift)
     return weights + shift[:, None], offset + leap, samples._replace(level=level)

@@ -12,8 +12,7 @@ import pandas as pd
 
 from biomezoo.data.errors import InputError, require_known
 from biomezoo.inference.summary import by_quantity, labelled
-from biomezoo.models.mediation.effects import paths
-from biomezoo.models.mediation.population import own_sds
+from biomezoo.models.mediation.effects import causal_slopes, paths
 from biomezoo.models.shared.responses import Responses
 
 if TYPE_CHECKING:
@@ -37,8 +36,8 @@ def sensitivity_table(
         _places(mediator, mediators, "a mediator"),
         _places(taxa, responses.names, "a taxon"),
     )
-    direct, by_mediator = (path[..., shown] for path in paths(fit.draws, study))
-    moved = fit.draws["mediator_coefficients"][:, :, study.covariates.shape[1] :]
+    slopes, moved = causal_slopes(fit.draws, study)
+    direct, by_mediator = paths(slopes[..., shown], moved)
     unit_bias = (moved / _mediator_sds(fit)[:, :, None])[..., None] * _clr_sds(fit)[
         :, :, None, None, shown
     ]
@@ -48,7 +47,12 @@ def sensitivity_table(
             bias = (grid / np.sqrt(1 - grid**2))[:, None] * unit_bias[:, :, arm, place, None]
             fitted = {"direct": direct[:, :, arm], "indirect": by_mediator[:, :, arm, place]}
             for (effect, values), sign in zip(fitted.items(), (1, -1), strict=True):
-                keys = {"effect": effect, "mediator": mediators[place], "treatment": level}
+                keys = {
+                    "effect": effect,
+                    "mediator": mediators[place],
+                    "treatment": level,
+                    "scale": "clr",
+                }
                 keys |= responses.keys("taxon", np.tile(shown, len(grid)))
                 keys["correlation"] = np.repeat(grid, len(shown))
                 tables.append(labelled(keys, by_quantity(values[:, :, None] + sign * bias)))
@@ -69,7 +73,12 @@ def _mediator_sds(fit: "MediationFit") -> np.ndarray:
 
 
 def _clr_sds(fit: "MediationFit") -> np.ndarray:
-    own = own_sds(fit) ** 2
+    """Between follow-up samples of new subjects."""
+    draws, model = fit.draws, fit.model
+    carry_over = 1 + model.prior.carry_over_sd * draws.get("carry_over_score", 0)
+    own = model.problem.shape.padded(
+        draws["residual_sd"] ** 2 + (carry_over * draws.get("subject_sd", 0)) ** 2
+    )
     taxa = own.shape[-1]
     centred = own * (1 - 2 / taxa) + own.mean(axis=-1, keepdims=True) / taxa
     shared = np.sum(fit.draws["loadings"] ** 2, axis=2) if "loadings" in fit.draws else 0

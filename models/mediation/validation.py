@@ -10,7 +10,14 @@ import pandas as pd
 from biomezoo.data.coordinates import proportions
 from biomezoo.inference.kernel import Draws
 from biomezoo.inference.validation import HeldOut, Validation, evenly
-from biomezoo.models.shared.count_evidence import CountEvidence, by_batches, row_covariance, same
+from biomezoo.models.counts.absences import presence_log_odds
+from biomezoo.models.counts.count_evidence import (
+    Chances,
+    CountEvidence,
+    by_batches,
+    row_covariance,
+    same,
+)
 
 
 class MediationValidation(Validation):
@@ -63,9 +70,12 @@ class MediationValidation(Validation):
                         covariance += row_covariance(
                             alike, own(draw, "subject_sd", carry_over**count)
                         )
-                yield evidence(
-                    terms[specimens] @ draw["coefficients"], covariance, draw.get("absence_logit")
+                chances = problem.presence and Chances(
+                    presence_log_odds(draw, terms, problem.presence, averaged=False)[specimens],
+                    same(specimens if problem.subject is None else problem.subject[specimens]),
+                    draw.get("presence_subject_sd", 0),
                 )
+                yield evidence(terms[specimens] @ draw["coefficients"], covariance, chances)
 
         with_reads = [rows[problem.depths[rows] > 0] for rows in units]
         return by_batches(with_reads, taxa, len(kept["coefficients"]), evaluate)
@@ -87,4 +97,4 @@ class MediationValidation(Validation):
         """The mediators keep their units, and so the prior stays as it is."""
         model = self.model
         study = replace(model.study, community=replace(model.community, **tables))
-        return model.of(study, model.components, model.prior, model.problem.units)
+        return model.of(study, model.components, model.prior, model.absences, model.problem.units)

@@ -11,6 +11,8 @@ MICORE = entry.Entry(
         entry.METADATA,
         *entry.FORMULA_OPTIONS,
         entry.GROUP,
+        *entry.LOAD_OPTIONS,
+        entry.ZERO_INFLATION,
         entry.Option("rank", int, "The number of directions in which the covariance may change."),
         *entry.TAXON_OPTIONS,
         *entry.SAMPLE_OPTIONS,

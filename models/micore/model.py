@@ -44,6 +44,7 @@ class MiCoRe(RegressionModel[MiCoReFit]):
         counts: TableLike,
         *,
         rank: int = 1,
+        zero_inflation: bool = True,
         prior: PriorLike = None,
         **options: Unpack[CommunityOptions],
     ) -> None:
@@ -55,7 +56,7 @@ class MiCoRe(RegressionModel[MiCoReFit]):
             raise InputError("MiCoRe needs a formula with a covariate. Without one, use Pibble.")
         if ratios < 2:
             raise InputError("MiCoRe needs at least three taxa, for a correlation that can change.")
-        self._set(community, *resolve_prior(community, prior, rank))
+        self._set(community, *resolve_prior(community, prior, zero_inflation, rank))
 
     def _prepare(self) -> None:
         self.kernel, self.data = KERNEL, joint.prepare(self.problem)
@@ -66,7 +67,7 @@ class MiCoRe(RegressionModel[MiCoReFit]):
         return changes_of(self.community.design)
 
     def describe(self) -> str:
-        fixed = "" if "term_freedom" in self.scalars else ", fixed Γ"
+        fixed = "" if "term_freedom" in self.extras else ", fixed Γ"
         return f"{super().describe()}, rank {self.rank}{fixed}"
 
     def _monitor_covariances(self, draws: Draws, seed: int) -> list[Monitored]:

@@ -1,5 +1,7 @@
 """What MiCoRe adds to the regression's prior: Γ is learned unless it is given."""
 
+from typing import Any
+
 from biomezoo.data.community import Community
 from biomezoo.data.prior_file import PriorLike, read_prior
 from biomezoo.models.shared import regression_prior
@@ -11,16 +13,18 @@ _FREEDOM = "coefficient_degrees_of_freedom"
 
 
 def resolve_prior(
-    community: Community, given: PriorLike, rank: int
-) -> tuple[Prior, dict[str, float]]:
+    community: Community, given: PriorLike, zero_inflation: bool, rank: int
+) -> tuple[Prior, dict[str, Any]]:
     settings = read_prior(given, (*regression_prior.SETTINGS, _SCALE, _FREEDOM))
     if _FIXED in settings.values:
         if settings.values.keys() & {_SCALE, _FREEDOM}:
             raise settings.error(_FIXED, f"fixes Γ, so give neither {_SCALE} nor {_FREEDOM}")
-        return regression_prior.resolve_prior(community, settings, rank)
-    prior, scalars = regression_prior.resolve_prior(community, settings, rank, _SCALE)
+        return regression_prior.resolve_prior(community, settings, zero_inflation, rank)
+    prior, extras = regression_prior.resolve_prior(
+        community, settings, zero_inflation, rank, _SCALE
+    )
     size = len(prior.coefficient_root)
     freedom = settings.array(_FREEDOM, {(): "a number"})
     if freedom is not None and freedom <= size - 1:
         raise settings.error(_FREEDOM, f"must exceed {size - 1} for this formula and rank")
-    return prior, scalars | {"term_freedom": size + 2.0 if freedom is None else float(freedom)}
+    return prior, extras | {"term_freedom": size + 2.0 if freedom is None else float(freedom)}

@@ -8,7 +8,7 @@ from biomezoo.models.shared.problem import Problem
 from biomezoo.models.shared.regression_program import regression
 
 
-def micore(problem: Problem, taxa: int | None = None) -> None:
+def micore(problem: Problem, taxa: int | None = None, *, sum_out: bool = False) -> None:
     """Counts whose log-ratios have a mean and a covariance that both depend on covariates x.
 
         Y_i ~ Multinomial(depth_i, alr⁻¹(η_i))
@@ -26,4 +26,4 @@ def micore(problem: Problem, taxa: int | None = None) -> None:
     if problem.term_freedom is not None:
         whitened = dist.InverseWishart(problem.term_freedom, jnp.eye(len(root)))
         root = root @ jnp.linalg.cholesky(numpyro.sample("whitened_term_covariance", whitened))
-    regression(problem, taxa, jnp.hstack([design, *(factors[:, :, None] * design)]), root)
+    regression(problem, taxa, jnp.hstack([design, *(factors[:, :, None] * design)]), root, sum_out)

@@ -15,12 +15,12 @@ from biomezoo.data.coordinates import Coordinates
 from biomezoo.data.errors import InputError, require_known
 from biomezoo.inference.alignment import aligning_rotations
 from biomezoo.inference.results import Result
-from biomezoo.inference.selection import DEFAULT_FDR, SMALL_EFFECT, chance_margin, check_delta
+from biomezoo.inference.selection import DEFAULT_FDR, check_delta, with_z_errors
 from biomezoo.inference.summary import by_quantity, labelled
 from biomezoo.models.micore.covariances import correlation_change, covariance_at, inverted
 from biomezoo.models.micore.figures import MiCoRePlots, micore_results
 from biomezoo.models.shared.covariance import StoredCovariance
-from biomezoo.models.shared.log_ratio_tables import pair_keys
+from biomezoo.models.shared.log_ratio_tables import correlations_of, pair_keys
 from biomezoo.models.shared.prediction import Profile, profile_row
 from biomezoo.models.shared.regression_fit import RegressionFit
 from biomezoo.models.shared.responses import Responses
@@ -62,20 +62,17 @@ class MiCoReFit(RegressionFit):
                 )
             }
         pairs = np.triu_indices(responses.taxa, 1)
-        margin = chance_margin(len(spans) * len(pairs[0]))
-
-        def least(sd: np.ndarray, _: slice) -> np.ndarray:
-            return np.maximum(SMALL_EFFECT, margin * sd / 2)
-
         tables = [
             labelled(
                 {"term": term, **pair_keys(responses, *pairs)},
                 correlation_change(self.draws, rows, responses, pairs),
-                least if fdr is not None and delta is None else delta,
+                delta,
             )
             for term, rows in spans.items()
         ]
-        return self.finished_table(pd.concat(tables, ignore_index=True), fdr)
+        if fdr is not None and delta is None:
+            tables = list(map(with_z_errors, tables))
+        return self.finished_table(pd.concat(tables, ignore_index=True), fdr, ["term"])
 
     def variances(
         self, coordinates: Coordinates = "clr", *, profile: Profile | None = None, **options: Any
@@ -126,7 +123,8 @@ class MiCoReFit(RegressionFit):
             precision * (2 * np.eye(responses.taxa, dtype=precision.dtype) - 1)
         )
         pairs = np.triu_indices(responses.taxa, 1)
-        return self._pairs(pair_keys(responses, *pairs), signed, pairs, True, fdr, delta)
+        unrelated = -correlations_of(np.linalg.pinv(self._independent_taxa(responses), 1e-9))[pairs]
+        return self._pairs(pair_keys(responses, *pairs), signed, pairs, True, fdr, delta, unrelated)
 
     def correlation_curve(
         self, taxon_a: str, taxon_b: str, covariate: str | None = None

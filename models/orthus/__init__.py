@@ -6,6 +6,8 @@ _OPTIONS = (
     entry.METADATA,
     *entry.FORMULA_OPTIONS,
     entry.GROUP,
+    *entry.LOAD_OPTIONS,
+    entry.ZERO_INFLATION,
     *entry.TAXON_OPTIONS,
     *entry.SAMPLE_OPTIONS,
     entry.PRIOR,

@@ -1,6 +1,7 @@
 """Predicting the taxa from the Gaussian features, and the features from counts."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -8,15 +9,23 @@ import numpy as np
 from jax import Array, lax
 
 from biomezoo.inference.kernel import full_precision
-from biomezoo.models.shared.latent_counts import (
+from biomezoo.models.counts.absence_jumps import jump_in_turn, prepare_jumps
+from biomezoo.models.counts.absences import (
+    AbsencePrior,
+    Presence,
+    odds_from,
+    presence_log_likelihood,
+)
+from biomezoo.models.counts.latent_counts import (
     Cells,
     LatentState,
     prepare_cells,
     start_latents,
     tune_latents,
     update_latents,
+    with_absences,
 )
-from biomezoo.models.shared.log_ratios import to_alr
+from biomezoo.models.counts.log_ratios import to_alr
 from biomezoo.models.shared.prediction import Parameters, Rows
 
 _WARMUP, _TRANSITIONS_PER_DRAW = 100, 3
@@ -39,7 +48,7 @@ def features_given_counts(
     draws: Iterable[Parameters], rows: Rows, counts: np.ndarray, generator: np.random.Generator
 ) -> np.ndarray:
     """Draws × rows × features. The new log-ratios are sampled, and teach the fit nothing."""
-    taxa, parts = counts.shape[1], []
+    taxa, parts, log_odds = counts.shape[1], [], []
     for draw in draws:
         ratio_root, free = to_alr(draw.root[:taxa], taxa), _simulated(draw, rows, generator)
         slopes = _regression(ratio_root, draw.root[taxa:])
@@ -50,11 +59,15 @@ def features_given_counts(
         parts.append(
             (draw.means(rows)[:, :taxa].T, whitening, draw.spreads(rows), slopes, leftover)
         )
+        log_odds.append(draw.log_odds and draw.log_odds(rows.design).T)
     means, whitenings, spreads, slopes, leftovers = map(np.array, zip(*parts, strict=True))
     cells = prepare_cells(counts, np.ones((len(counts), 1)))
+    if log_odds[0] is not None:
+        cells = with_absences(cells, Presence.of(np.ones((len(counts), 1)), AbsencePrior()))
+    odds = None if cells.absences is None else np.array(log_odds)
     with full_precision():
         key = jax.random.key(generator.integers(2**62))
-        clr = np.asarray(_log_ratios(key, cells, (means - cells.anchor, whitenings, spreads)))
+        clr = np.asarray(_log_ratios(key, cells, (means - cells.anchor, whitenings, spreads, odds)))
     return leftovers + (clr[:, :-1] - clr[:, -1:]).mT @ slopes
 
 
@@ -71,17 +84,31 @@ def _regression(given_root: np.ndarray, wanted_root: np.ndarray) -> np.ndarray:
 
 
 @jax.jit
-def _log_ratios(key: Array, cells: Cells, priors: tuple[Array, Array, Array]) -> Array:
-    def log_prior(offset: Array, prior: tuple[Array, Array, Array]) -> Array:
-        mean, whitening, spread = prior
-        return -jnp.sum((whitening @ (offset - mean) / spread) ** 2) / 2
+def _log_ratios(key: Array, cells: Cells, priors: tuple[Array, Array, Array, Any]) -> Array:
+    # The odds of being present are given here, so they join the prior and are not sampled.
+    absences, cells = cells.absences, cells._replace(absences=None)
+
+    def log_prior(offset: Array, prior: tuple) -> Array:
+        mean, whitening, spread, log_odds, absences = prior
+        density = -jnp.sum((whitening @ (offset - mean) / spread) ** 2) / 2
+        if absences is None:
+            return density
+        return density + presence_log_likelihood(offset, odds_from(log_odds), absences).sum()
+
+    def jumped(key: Array, state: LatentState, prior: tuple) -> LatentState:
+        mean, whitening, spread, log_odds, absences = prior
+        offset, precision = state.position.offset, whitening.T @ whitening
+        zeros = prepare_jumps(key, offset, odds_from(log_odds), absences)
+        return state.moved_by(jump_in_turn(zeros, precision, precision @ (offset - mean), spread))
 
     draws = len(priors[0])
 
     def advance(state: LatentState, turn: Array) -> tuple[LatentState, Array]:
         draw = (turn - _WARMUP) // _TRANSITIONS_PER_DRAW % draws
-        prior = jax.tree.map(lambda x: x[draw], priors)
-        state, info = update_latents(jax.random.fold_in(key, turn), state, cells, log_prior, prior)
+        prior = *jax.tree.map(lambda x: x[draw], priors), absences
+        jump_key, latent_key = jax.random.split(jax.random.fold_in(key, turn))
+        state = state if absences is None else jumped(jump_key, state, prior)
+        state, info = update_latents(latent_key, state, cells, log_prior, prior)
         state = lax.cond(turn < _WARMUP, tune_latents, lambda x, *_: x, state, info, turn, _WARMUP)
         return state, state.clr(cells).astype(jnp.float32)
 

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from biomezoo.models.counts.log_ratios import to_alr
 from biomezoo.models.shared.covariance import InverseWishartCovariance
-from biomezoo.models.shared.log_ratios import to_alr
 
 
 def canonical(root: np.ndarray, taxa: int, components: int) -> tuple[np.ndarray, np.ndarray]:

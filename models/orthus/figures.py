@@ -31,7 +31,7 @@ class OrthusPlots(RegressionPlots):
         self, terms: str | Sequence[str] | None = None, *, top: int | None = 30, **table: Any
     ) -> "Figure":
         """As `coefficients`, for the Gaussian features, which have units of their own."""
-        return feature_intervals(self.fit, self.fit.coefficients(**table), terms, top)
+        return feature_intervals(self.fit.coefficients(**table), terms, top)
 
     def cross_covariances(self, *, top: int | None = 40, **table: Any) -> "Figure":
         """A clustered heat map of the `top` taxa and features with the clearest associations."""

@@ -11,9 +11,7 @@ from jax import Array
 
 from biomezoo.inference.hmc import HMCInfo
 from biomezoo.inference.kernel import Kernel
-from biomezoo.models.shared.collapsed import CollapsedPrior, collapse, collapsed_log_density
-from biomezoo.models.shared.conjugate import Regression, compressed, draw_coefficient_noise
-from biomezoo.models.shared.latent_counts import (
+from biomezoo.models.counts.latent_counts import (
     Cells,
     LatentState,
     prepare_cells,
@@ -22,8 +20,12 @@ from biomezoo.models.shared.latent_counts import (
     update_latents,
     with_principal_patterns,
 )
-from biomezoo.models.shared.log_ratios import to_clr
+from biomezoo.models.counts.log_ratios import to_clr
+from biomezoo.models.shared import joint
+from biomezoo.models.shared.collapsed import CollapsedPrior, collapse, collapsed_log_density
+from biomezoo.models.shared.conjugate import Regression, compressed, draw_coefficient_noise
 from biomezoo.models.shared.problem import Prior
+from biomezoo.models.shared.shrinkage import recorded_shrinkage
 
 
 class Data(NamedTuple):
@@ -102,6 +104,48 @@ def record_at(key: Array, clr: Array, data: Data) -> dict[str, Array]:
 
 
 KERNEL = Kernel(init, step, record, tune_latents, thinned=("clr",))
+
+
+class WithAbsences(NamedTuple):
+    """The joint sampler moves the chain, and this one's record keeps each draw small."""
+
+    moving: joint.Data
+    fixed: Data
+
+    @property
+    def prior_root(self) -> Array:
+        return self.moving.prior_root
+
+    @property
+    def gaussian_root(self) -> Array:
+        return self.fixed.gaussian_root
+
+
+JOINT_KERNEL = joint.joint_kernel(joint.OwnTerms())
+
+
+def _init_with_absences(key: Array, data: WithAbsences) -> LatentState:
+    return JOINT_KERNEL.init(key, data.moving)
+
+
+def _step_with_absences(
+    key: Array, state: LatentState, data: WithAbsences
+) -> tuple[LatentState, HMCInfo]:
+    return JOINT_KERNEL.step(key, state, data.moving)
+
+
+def _record_with_absences(key: Array, state: LatentState, data: WithAbsences) -> dict[str, Array]:
+    moving, fixed = data
+    kept = recorded_shrinkage(state.position.others[0], moving.joint.shrinkage)
+    root, exponent = joint.covariance_prior(kept, moving.joint, moving.prior_root)
+    fixed = fixed._replace(prior_root=root, collapsed=fixed.collapsed._replace(exponent=exponent))
+    kept |= state.recorded_presence(moving.cells)
+    return kept | record_at(key, state.clr(moving.cells), fixed)
+
+
+ABSENCE_KERNEL = Kernel(
+    _init_with_absences, _step_with_absences, _record_with_absences, tune_latents, thinned=("clr",)
+)
 
 
 def _rotate_scatter(scatter_root: Any, taxa: int) -> tuple[Any, Any]:

@@ -16,10 +16,10 @@ from biomezoo.data.errors import InputError
 from biomezoo.inference.compilation import compiled
 from biomezoo.inference.kernel import Kernel, full_precision
 from biomezoo.inference.resources import map_on_cores
+from biomezoo.models.counts.latent_counts import log_likelihood
+from biomezoo.models.counts.log_ratios import centred
 from biomezoo.models.orthus import kernel
 from biomezoo.models.shared.collapsed import collapsed_gradient, collapsed_log_density
-from biomezoo.models.shared.latent_counts import log_likelihood
-from biomezoo.models.shared.log_ratios import centred
 
 _DEVIATIONS, _LANCZOS_STEPS = 64, 50
 _MOST_ITERATIONS = 20_000

@@ -1,38 +1,65 @@
 """The classes that users construct."""
 
 from dataclasses import replace
-from typing import Any, Unpack
+from typing import Any, Self, Unpack
 
 from biomezoo.data.community import CommunityOptions
 from biomezoo.data.errors import InputError
-from biomezoo.data.prior_file import PriorLike, read_prior
+from biomezoo.data.prior_file import PriorLike, PriorSettings, read_prior
 from biomezoo.data.tables import TableLike
 from biomezoo.inference.kernel import Kernel
-from biomezoo.models.orthus.kernel import KERNEL, prepare
+from biomezoo.models.orthus.kernel import (
+    ABSENCE_KERNEL,
+    JOINT_KERNEL,
+    KERNEL,
+    WithAbsences,
+    prepare,
+)
 from biomezoo.models.orthus.results import OrthusFit
 from biomezoo.models.shared import joint
 from biomezoo.models.shared.regression_fit import RegressionFit
 from biomezoo.models.shared.regression_model import RegressionModel
 from biomezoo.models.shared.regression_prior import SETTINGS, resolve_prior
 
-JOINT_KERNEL = joint.joint_kernel(joint.OwnTerms())
 _LARGE_SCATTER = 50_000  # Numbers per draw.
 
 
 class _LogisticNormal[F: RegressionFit](RegressionModel[F]):
     program_name = "biomezoo.models.orthus.program:orthus"
+    _settings_if_default: PriorSettings | None = None
 
     def _build(
-        self, counts: TableLike, gaussian: TableLike, prior: PriorLike, options: CommunityOptions
+        self,
+        counts: TableLike,
+        gaussian: TableLike,
+        zero_inflation: bool | None,
+        prior: PriorLike,
+        options: CommunityOptions,
     ) -> None:
         community = self._assemble(counts, gaussian, options)
-        self._set(community, *resolve_prior(community, read_prior(prior, SETTINGS)))
+        settings = read_prior(prior, SETTINGS)
+        self._set(community, *resolve_prior(community, settings, zero_inflation in (None, True)))
+        if zero_inflation is None:
+            self._settings_if_default = settings
+
+    def for_method(self, method: str) -> Self:
+        """Laplace's method has no absences, so it drops them unless they were asked for."""
+        if method == "exact" or (settings := self._settings_if_default) is None:
+            return self
+        note = "Laplace's method fits the model without true absences."
+        community = replace(self.community, notes=(*self.notes, note))
+        return self.of(community, *resolve_prior(community, settings, False))
 
     def _prepare(self) -> None:
         problem = self.problem
         if problem.membership is None and problem.missing is None:
             self.kernel = KERNEL
             self.data = prepare(problem.counts, problem.gaussian, problem.design, problem.prior)
+            if problem.presence is not None:
+                self.kernel, self.data = (
+                    ABSENCE_KERNEL,
+                    WithAbsences(joint.prepare(problem), self.data),
+                )
             return
         self.kernel, self.data = JOINT_KERNEL, joint.prepare(problem)
         responses, samples = self.data.responses.shape
@@ -44,7 +71,8 @@ class _LogisticNormal[F: RegressionFit](RegressionModel[F]):
 
         if self.kernel is not KERNEL:
             raise InputError(
-                "Laplace's method allows no group= and no missing values. Use the exact one."
+                "Laplace's method allows no group=, missing values or zero inflation. Use the "
+                "exact one."
             )
         return laplace.KERNEL, laplace.approximate(self.data)
 
@@ -60,6 +88,11 @@ class Pibble(_LogisticNormal[RegressionFit]):
         formula: Such as "~ diagnosis + age". By default, an intercept alone.
         reference_level: For each factor, the level that the others are compared with.
         group: The column that names each sample's subject, for repeated measures.
+        load: The column of measured total loads, such as cells per gram. Without it or a
+            spike-in, changes in load are inferred.
+        spike_in: A taxon that was added to every sample in the same amount.
+        zero_inflation: Let a taxon be truly absent from a sample, as is the default. False gives
+            the published model, in which every zero is a taxon too rare to be read.
         taxonomy: Names for the taxa, shown beside their ids.
         taxa_are_rows: Needed only if no other table's ids settle the orientation.
         min_prevalence: Merge taxa seen in a smaller share of the samples into "other".
@@ -70,9 +103,14 @@ class Pibble(_LogisticNormal[RegressionFit]):
     fit_class = RegressionFit
 
     def __init__(
-        self, counts: TableLike, *, prior: PriorLike = None, **options: Unpack[CommunityOptions]
+        self,
+        counts: TableLike,
+        *,
+        zero_inflation: bool | None = None,
+        prior: PriorLike = None,
+        **options: Unpack[CommunityOptions],
     ) -> None:
-        self._build(counts, None, prior, options)
+        self._build(counts, None, zero_inflation, prior, options)
 
 
 class Orthus(_LogisticNormal[OrthusFit]):
@@ -91,9 +129,10 @@ class Orthus(_LogisticNormal[OrthusFit]):
         counts: TableLike,
         gaussian: TableLike,
         *,
+        zero_inflation: bool | None = None,
         prior: PriorLike = None,
         **options: Unpack[CommunityOptions],
     ) -> None:
         if gaussian is None:
             raise InputError("Orthus needs a Gaussian table. Without one, use Pibble.")
-        self._build(counts, gaussian, prior, options)
+        self._build(counts, gaussian, zero_inflation, prior, options)

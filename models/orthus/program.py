@@ -4,7 +4,7 @@ from biomezoo.models.shared.problem import Problem
 from biomezoo.models.shared.regression_program import regression
 
 
-def orthus(problem: Problem, taxa: int | None = None) -> None:
+def orthus(problem: Problem, taxa: int | None = None, *, sum_out: bool = False) -> None:
     """Counts Y and Gaussian features Z for N samples, regressed on a design X.
 
         Y_i ~ Multinomial(depth_i, alr⁻¹(η_i))
@@ -16,5 +16,8 @@ def orthus(problem: Problem, taxa: int | None = None) -> None:
     η is `log_ratios`, against the last taxon; Λ is `coefficients`; U is `subject_effects`; τ is
     `group_scale`; Σ is `covariance`; Z's gaps are `imputed`. Θ, Γ = G G′, Ξ and υ are the prior's
     `coefficient_mean`, `coefficient_root`, `covariance_scale` and `degrees_of_freedom`.
+
+    With `problem.presence`, Y_i is over the taxa that are present in that sample, and with
+    `problem.shrinkage`, Ξ and υ are learned.
     """
-    regression(problem, taxa, problem.design, problem.prior.coefficient_root)
+    regression(problem, taxa, problem.design, problem.prior.coefficient_root, sum_out)

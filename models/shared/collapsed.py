@@ -17,7 +17,7 @@ from jax import Array
 from jax.scipy.linalg import cho_solve
 
 from biomezoo.inference.exact import cholesky
-from biomezoo.models.shared.log_ratios import centred
+from biomezoo.models.counts.log_ratios import centred
 
 
 class Whitener(NamedTuple):

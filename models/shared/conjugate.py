@@ -41,7 +41,7 @@ def draw_coefficient_noise(
     """T such that Λ = its posterior mean + `Regression.coefficient_root` T, with Σ integrated out.
 
     This is a matrix t. Its column scale Ξ + E A⁻¹ E′ enters through the roots of its two parts
-    (each responses × anything), so that nothing as large as Σ is factorised.
+    (each responses in CLR × anything), so that nothing as large as Σ is factorised.
     """
     mixing_key, normal_key = jax.random.split(key)
     size = prior_root.shape[1]
@@ -49,7 +49,7 @@ def draw_coefficient_noise(
     # Or else XLA, given one term, generates the numbers again for every response.
     normal = jax.lax.optimization_barrier(normal)
     correlated = normal[:, :size] @ prior_root.T + normal[:, size:] @ scatter_root.T
-    mixing = wishart_root(mixing_key, degrees_of_freedom - size + terms, terms)
+    mixing = wishart_root(mixing_key, degrees_of_freedom - (len(prior_root) - 1) + terms, terms)
     return solve_triangular(mixing.T, correlated, lower=False)
 
 

@@ -7,7 +7,7 @@ have each entry's exact posterior but not their joint one; `joint_draws` has bot
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -68,18 +68,23 @@ class _Noise(NamedTuple):
 
 @dataclass(frozen=True)
 class InverseWishartCovariance:
-    """Σ ~ InverseWishart(P P′ + R R′), with P fixed and R from the chain, in any coordinates."""
+    """Σ ~ InverseWishart(P P′ + R R′), with R from the chain, in any coordinates."""
 
     prior_root: np.ndarray
-    """P: features × the dimension of the model's own Σ."""
+    """P: features × anything."""
     varying_root: np.ndarray
     """R for the leading features: (chain, draw, feature, rank)."""
     fixed_root: np.ndarray
     """R for the remaining features, whose responses are observed."""
     coefficient_noise: np.ndarray
     """(chain, draw, term, feature): what each draw of the coefficients adds to the scatter."""
-    degrees_of_freedom: float
+    degrees_of_freedom: np.ndarray
+    """(chain, draw)."""
+    dimension: int
+    """Of the model's own Σ."""
     seed: int
+    prior_scales: np.ndarray | None = None
+    """(chain, draw, column): if the prior is learned, factors on the squares of P's columns."""
 
     def variances(self) -> np.ndarray:
         return (self._scale_diagonal * self._noise.first_spread).reshape(-1, *self._draw_shape)
@@ -106,10 +111,13 @@ class InverseWishartCovariance:
         rank, terms = len(sizes), self.coefficient_noise.shape[2]
         scatter = np.vstack([self.varying_root[draw], self.fixed_root])
         added = basis.T @ (np.hstack([scatter, self.coefficient_noise[draw].T]) / lengths)
-        scale_root = np.linalg.cholesky(np.diag(sizes**2) + added @ added.T)
+        prior = np.diag(sizes**2)
+        if self.prior_scales is not None:
+            prior = (self._spanned_prior * self.prior_scales[draw]) @ self._spanned_prior.T
+        scale_root = np.linalg.cholesky(prior + added @ added.T)
         # Bartlett's decomposition, from numbers that belong to this draw alone.
         generator = np.random.default_rng([self.seed, len(lengths), *draw])
-        freedom = self.degrees_of_freedom + terms - (self.prior_root.shape[1] - rank)
+        freedom = self.degrees_of_freedom[draw] + terms - (self.dimension - rank)
         mixing = generator.normal(size=(rank, rank))
         np.fill_diagonal(mixing, np.sqrt(generator.chisquare(freedom - np.arange(rank))))
         return solve_triangular(mixing, (lengths * basis @ scale_root).T, lower=True).T
@@ -122,19 +130,35 @@ class InverseWishartCovariance:
         spanned = sizes > 1e-9 * sizes[0]
         return lengths, basis[:, spanned], sizes[spanned]
 
+    @cached_property
+    def _spanned_prior(self) -> np.ndarray:
+        lengths, basis, _ = self._span
+        return basis.T @ (self.prior_root / lengths)
+
+    @cached_property
+    def _scales(self) -> np.ndarray:
+        """Columns × (chain × draw), or × 1 if they never change."""
+        if self.prior_scales is None:
+            return np.ones((self.prior_root.shape[1], 1), np.float32)
+        return np.ascontiguousarray(self.prior_scales.reshape(-1, self.prior_root.shape[1]).T)
+
+    def _prior_entries(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        weights = self.prior_root[first] * self.prior_root[second]
+        used = weights.any(axis=0)
+        return weights[:, used].astype(np.float32) @ self._scales[used]
+
     def draw_entries(self, first: np.ndarray, second: np.ndarray, correlation: bool) -> np.ndarray:
         rows, row_of = np.unique(first, return_inverse=True)
         columns, column_of = np.unique(second, return_inverse=True)
         # Scaled to a unit diagonal, so that float32 is safe in any units.
         products = self._unit_products(rows, columns)
-        prior = (self.prior_root[rows] @ self.prior_root[columns].T)[row_of, column_of]
         sd, noise = self._scale_sd, self._noise
         draws = np.empty((len(first), sd.shape[1]), np.float32)
         for start in range(0, len(first), _ENTRIES_PER_BLOCK):
             block = slice(start, start + _ENTRIES_PER_BLOCK)
             a, b = first[block], second[block]
             size = sd[a] * sd[b]
-            rho = prior[block, None].astype(np.float32) / size
+            rho = self._prior_entries(a, b) / size
             rho += products[row_of[block], column_of[block]]
             # Bartlett's decomposition of the 2 × 2 block: regress b on a.
             leftover = np.maximum(1 - rho * rho, 0) * noise.second_spread[b]
@@ -154,7 +178,7 @@ class InverseWishartCovariance:
         varying = by_quantity(np.vecdot(self.varying_root, self.varying_root))
         varying = varying.reshape(len(varying), -1)
         fixed = np.vecdot(self.fixed_root, self.fixed_root)[:, None].repeat(varying.shape[1], 1)
-        return np.vstack([varying, fixed]) + np.vecdot(self.prior_root, self.prior_root)[:, None]
+        return np.vstack([varying, fixed]) + self.prior_root**2 @ self._scales
 
     @cached_property
     def _scale_sd(self) -> np.ndarray:
@@ -163,10 +187,10 @@ class InverseWishartCovariance:
     @cached_property
     def _noise(self) -> _Noise:
         chains, draws = self._draw_shape
-        features, size = self.prior_root.shape
-        freedom = self.degrees_of_freedom - size + 1
+        features = len(self.prior_root)
+        freedom = self.degrees_of_freedom.T[..., None] - self.dimension + 1
 
-        def stream(number: int, draw: str, *arguments: float) -> np.ndarray:
+        def stream(number: int, draw: str, *arguments: Any) -> np.ndarray:
             # Draws come first, so that a longer run extends the same numbers.
             generator = np.random.default_rng([self.seed, number, features])
             values = getattr(generator, draw)(*arguments, size=(draws, chains, features))

@@ -10,20 +10,22 @@ from jax import Array
 
 from biomezoo.inference.forwards import draw_sites
 from biomezoo.inference.kernel import Draws, Program, full_precision
-from biomezoo.models.shared.latent_counts import prepare_cells, start_latents
-from biomezoo.models.shared.log_ratios import to_clr
+from biomezoo.models.counts.absence_program import recorded_sites, starting_sites
+from biomezoo.models.counts.absences import ABSENT
+from biomezoo.models.counts.latent_counts import prepare_cells, start_latents
+from biomezoo.models.counts.log_ratios import to_clr
 from biomezoo.models.shared.problem import Problem
 
 
 @cache
 def for_nuts(program: Callable[..., None]) -> Program:
-    return Program(program, _start, _record, thinned=("clr",))
+    return Program(partial(program, sum_out=True), _start, _record, thinned=("clr",))
 
 
 def prior_responses(
     program: Callable[..., None], problem: Problem, draws: int, seed: int
 ) -> np.ndarray:
-    """Draws × samples × responses, with the taxa in CLR."""
+    """Draws × samples × responses: the taxa's log abundances, far down if absent, and the rest."""
     # The counts stay observed, which spares drawing them; nothing else depends on them.
     unobserved = problem._replace(gaussian=None, missing=None)
     with full_precision():
@@ -41,7 +43,8 @@ def prior_sites(program: Callable[..., None], problem: Problem, seed: int) -> Dr
 @partial(jax.jit, static_argnums=0)
 def _one_draw(program: Callable[..., None], key: Array, problem: Problem) -> dict[str, Array]:
     sites = draw_sites(key, program, problem, problem.counts.shape[1])
-    return _record(sites, problem) | {name: sites[name] for name in sites.keys() & {"gaussian"}}
+    unrecorded = sites.keys() & {"gaussian", "present"}
+    return _record(sites, problem) | {name: sites[name] for name in unrecorded}
 
 
 @partial(jax.jit, static_argnums=0)
@@ -51,7 +54,8 @@ def _forwards(program: Callable[..., None], keys: Array, problem: Problem) -> Ar
     def draw(key: Array) -> Array:
         sites = draw_sites(key, program, problem, taxa)
         parts = [sites[name] for name in ("log_ratios", "gaussian") if name in sites]
-        return to_clr(jnp.hstack(parts).T, taxa).T
+        responses = to_clr(jnp.hstack(parts).T, taxa).T
+        return responses.at[:, :taxa].add(ABSENT * (1 - sites.get("present", 1)))
 
     return jax.lax.map(draw, keys)
 
@@ -78,7 +82,9 @@ def _start(key: Array, problem: Problem) -> dict[str, Array]:
         sites["whitened_subject_effects"] = jnp.zeros((len(problem.membership), len(scale)))
     if problem.missing is not None:
         sites["imputed"] = jnp.nanmean(problem.gaussian, axis=0)[problem.missing[1]]
-    return sites
+    if problem.shrinkage is not None:
+        sites |= {"log_variances": jnp.zeros(len(scale) + 1), "log_worth": jnp.zeros(())}
+    return sites | starting_sites(problem.presence, problem.counts)
 
 
 def _record(sites: dict[str, Array], problem: Problem) -> dict[str, Array]:
@@ -95,6 +101,7 @@ def _record(sites: dict[str, Array], problem: Problem) -> dict[str, Array]:
         kept["loadings"] = coefficients[terms:].reshape(-1, terms, coefficients.shape[1])
     if "subject_effects" in sites:
         kept["subject_effects"] = in_clr(sites["subject_effects"])
+    kept |= recorded_sites(sites, problem.presence)
     return kept | {
         "coefficients": coefficients[:terms],
         "covariance": in_clr(to_clr(sites["covariance"], taxa)),

@@ -17,22 +17,33 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.scipy.linalg import block_diag, cho_solve
+from jax.scipy.linalg import block_diag, cho_solve, solve_triangular
 
-from biomezoo.inference.exact import cholesky
+from biomezoo.inference.exact import cholesky, wishart_root
 from biomezoo.inference.hmc import HMCInfo
 from biomezoo.inference.kernel import Kernel
-from biomezoo.models.shared.conjugate import Regression, compressed, draw_coefficient_noise
-from biomezoo.models.shared.latent_counts import (
+from biomezoo.models.counts.absence_jumps import jump_in_turn, prepare_jumps
+from biomezoo.models.counts.latent_counts import (
     Cells,
     LatentState,
     prepare_cells,
     start_latents,
     tune_latents,
     update_latents,
+    with_absences,
+    with_principal_patterns,
 )
-from biomezoo.models.shared.log_ratios import centred, to_alr, to_clr
+from biomezoo.models.counts.log_ratios import centred, to_alr, to_clr
+from biomezoo.models.shared.conjugate import Regression, compressed, draw_coefficient_noise
 from biomezoo.models.shared.problem import Problem
+from biomezoo.models.shared.shrinkage import (
+    Shrinkage,
+    learned_prior,
+    recorded_shrinkage,
+    start_shrinkage,
+)
+
+_TRANSITIONS_PER_JUMP = 2
 
 type Values = dict[str, Array]
 
@@ -62,6 +73,8 @@ class Joint(NamedTuple):
     group_scale: Any
     missing: Missing | None
     term_freedom: Array | None
+    shrinkage: Shrinkage | None
+    """If there is one, Ξ here is diagonal, and holds its median variances."""
 
 
 class Data(NamedTuple):
@@ -95,11 +108,18 @@ def prepare(problem: Problem) -> Data:
     orthonormal, triangle = xp.linalg.qr(design / samples**0.5)
     rows = orthonormal.T * samples**0.5
     to_basis = xp.kron(xp.eye(len(prior.coefficient_mean) // terms), triangle)
-    cells = prepare_cells(problem.counts, design)
+    cells = with_absences(prepare_cells(problem.counts, design), problem.presence)
+    if problem.presence is not None:
+        cells = with_principal_patterns(cells)
     mean = to_clr((to_basis @ prior.coefficient_mean).T, taxa)
     expected, root = mean[:, :terms] @ rows, xp.linalg.cholesky(prior.covariance_scale)
     responses = xp.concat([cells.anchor, problem.gaussian.T])
-    whitening, missing = xp.linalg.solve(root, to_alr(xp.eye(len(responses)), taxa)), None
+    # An upper root, so that the features' whitened residuals do not depend on the taxa.
+    upper = xp.linalg.cholesky(prior.covariance_scale[::-1, ::-1])[::-1, ::-1]
+    whitening, missing = xp.linalg.solve(upper, to_alr(xp.eye(len(responses)), taxa)), None
+    if problem.shrinkage is not None:
+        sds = xp.sqrt(problem.shrinkage.variances)
+        whitening, root = xp.diag(1 / sds), to_alr(xp.diag(sds), taxa)
     if gaps is not None:
         features, places = np.unique(taxa + gaps[1], return_inverse=True)
         is_gap = np.zeros(responses.shape, bool)
@@ -118,6 +138,7 @@ def prepare(problem: Problem) -> Data:
         problem.group_scale,
         missing,
         problem.term_freedom,
+        problem.shrinkage,
     )
     return Data(cells, joint, xp.linalg.inv(triangle), mean, to_clr(root, taxa), responses)
 
@@ -128,7 +149,7 @@ def joint_kernel(
     """`finish` turns what `record` keeps into what the model wants kept."""
 
     def step(key: Array, state: LatentState, data: Data) -> tuple[LatentState, HMCInfo]:
-        return update_latents(key, state, data.cells, partial(log_prior, own), data.joint)
+        return update(own, key, state, data.cells, data.joint)
 
     def record(key: Array, state: LatentState, data: Data) -> Values:
         draw_key, finish_key = jax.random.split(key)
@@ -137,18 +158,84 @@ def joint_kernel(
     return Kernel(partial(_init, own), step, record, tune_latents, thinned=("clr",))
 
 
+def update(
+    own: OwnTerms, key: Array, state: LatentState, cells: Cells, joint: Joint
+) -> tuple[LatentState, HMCInfo]:
+    """A trajectory, after any jumps between absent and present."""
+
+    def jumped(key: Array, state: LatentState) -> LatentState:
+        prior_key, jump_key = jax.random.split(key)
+        offset, (values,) = state.position.offset, state.position.others
+        zeros = prepare_jumps(jump_key, offset, state.odds_of_presence(cells), cells.absences)
+        prior = _drawn_prior(prior_key, _matrix_t(own, offset, joint, values))
+        return state.moved_by(jump_in_turn(zeros, *prior))
+
+    if cells.absences is not None:
+        key, jump_key = jax.random.split(key)
+        is_due = state.transitions % _TRANSITIONS_PER_JUMP == 0
+        state = jax.lax.cond(is_due, jumped, lambda _, same: same, jump_key, state)
+    return update_latents(key, state, cells, partial(log_prior, own), joint)
+
+
 def log_prior(own: OwnTerms, offset: Array, joint: Joint, values: Values) -> Array:
+    factor, residuals, _, exponent, density = _matrix_t(own, offset, joint, values)
+    dimension = len(residuals) - (joint.shrinkage is not None)
+    stacked, spare = jnp.vstack([factor, residuals]), exponent - dimension
+    return density + spare * _half_log_det(factor) - exponent * _half_log_det(stacked)
+
+
+class _MatrixT(NamedTuple):
+    factor: Array
+    residuals: Array
+    taxon_whitening: Array
+    """Turns a change in the offset into one in the taxa's rows of the residuals."""
+    exponent: Array
+    density: Array
+    """The terms that hold neither determinant."""
+
+
+def _drawn_prior(key: Array, prior: _MatrixT) -> tuple[Array, Array]:
+    """Given a draw of Λ and Σ: the taxa's precision, and that times their residuals."""
+    wishart_key, weight_key, error_key = jax.random.split(key, 3)
+    of_taxa, of_features = jnp.split(prior.residuals, [len(prior.taxon_whitening)])
+    known, (taxa, samples) = jnp.vstack([prior.factor, of_features]), of_taxa.shape
+    inverse = _inverse_gram(known)[1]
+
+    def unexplained(rows: Array) -> Array:
+        is_wide = len(known) <= samples
+        return rows - (rows @ known.T) @ (inverse @ known) if is_wide else rows @ inverse
+
+    scatter = jnp.eye(taxa) + unexplained(of_taxa) @ of_taxa.T
+    mixing = wishart_root(wishart_key, prior.exponent, taxa)
+    root = solve_triangular(cholesky(scatter), mixing, lower=True, trans=1)
+    # A draw from the prior, moved by the regression on what it gets wrong, is a posterior draw.
+    errors = jax.random.normal(error_key, of_taxa.shape)
+    made_up = jax.random.normal(weight_key, (taxa, len(known))) @ known + errors
+    errors += unexplained(root.T @ of_taxa - made_up)
+    root = prior.taxon_whitening.T @ root
+    return root @ root.T, root @ errors
+
+
+def _matrix_t(own: OwnTerms, offset: Array, joint: Joint, values: Values) -> _MatrixT:
     added, root, density = own.expand(values, joint)
     factor = root.T @ jnp.vstack([joint.design, added])
-    residuals = joint.residuals + joint.taxon_whitening @ offset - joint.whitened_mean @ added
+    residuals = joint.residuals - joint.whitened_mean @ added
     if joint.membership is not None:
         scale = jnp.exp(values["log_group_scale"])
         factor = jnp.vstack([factor, scale * joint.membership])
         density += values["log_group_scale"] - (scale / joint.group_scale) ** 2 / 2
     if joint.missing is not None:
         residuals += joint.missing.whitening @ _fillings(values, joint.missing, offset.shape[1])
-    stacked, spare = jnp.vstack([factor, residuals]), joint.exponent - len(residuals)
-    return density + spare * _half_log_det(factor) - joint.exponent * _half_log_det(stacked)
+    taxa, shrinkage = len(offset), joint.shrinkage
+    if shrinkage is None:
+        residuals += joint.taxon_whitening @ offset
+        return _MatrixT(
+            factor, residuals, joint.taxon_whitening[: taxa - 1], joint.exponent, density
+        )
+    residuals = residuals.at[:taxa].add(offset * shrinkage.variances[:taxa, None] ** -0.5)
+    whiten, exponent, rest = learned_prior(values, shrinkage, taxa, offset.shape[1])
+    whitening = whiten(joint.taxon_whitening)[:taxa]
+    return _MatrixT(factor, whiten(residuals), whitening, exponent, density + rest)
 
 
 def _init(own: OwnTerms, key: Array, data: Data) -> LatentState:
@@ -163,6 +250,9 @@ def _init(own: OwnTerms, key: Array, data: Data) -> LatentState:
     if joint.missing is not None:
         scales["missing"] = jnp.full(len(joint.missing.rows), 0.3)
         values["missing"] = 0.5 * jax.random.normal(missing_key, scales["missing"].shape)
+    if joint.shrinkage is not None:
+        learned = start_shrinkage(jax.random.fold_in(key, 1), *joint.residuals.shape)
+        values, scales = values | learned[0], scales | learned[1]
     return start_latents(latent_key, data.cells, (values,), (scales,))
 
 
@@ -190,7 +280,9 @@ def _record(own: OwnTerms, key: Array, state: LatentState, data: Data) -> Values
         jnp.pad(residuals, padding),
     )
     scatter_root = regression.whiten(residuals)
-    noise = draw_coefficient_noise(key, len(design), data.prior_root, scatter_root, joint.exponent)
+    kept |= recorded_shrinkage(values, joint.shrinkage) | state.recorded_presence(data.cells)
+    prior_root, freedom = covariance_prior(kept, joint, data.prior_root)
+    noise = draw_coefficient_noise(key, len(design), prior_root, scatter_root, freedom)
     effects = (residuals @ regression.estimator).T + regression.coefficient_root @ noise
     blocks = (data.coefficient_mean.T + effects[:fixed]).reshape(
         -1, len(data.basis), len(responses)
@@ -208,6 +300,13 @@ def _record(own: OwnTerms, key: Array, state: LatentState, data: Data) -> Values
     }
 
 
+def covariance_prior(draw: Values, joint: Joint, root: Array) -> tuple[Array, Array]:
+    """A root of Ξ in CLR, and υ + N, for a draw that holds what `recorded_shrinkage` gives."""
+    if joint.shrinkage is None:
+        return root, joint.exponent
+    return root * jnp.sqrt(draw["prior_scales"]), draw["prior_worth"] + sum(joint.residuals.shape)
+
+
 def _fillings(values: Values, missing: Missing, samples: int) -> Array:
     empty = jnp.zeros((len(missing.features), samples), values["missing"].dtype)
     return empty.at[missing.rows, missing.samples].set(values["missing"], unique_indices=True)
@@ -220,10 +319,15 @@ def _half_log_det(rows: Array) -> Array:
 
 
 def _half_log_det_and_gradient(rows: Array) -> tuple[Array, Array]:
+    value, inverse = _inverse_gram(rows)
+    return value, inverse @ rows if len(rows) <= rows.shape[1] else rows @ inverse
+
+
+def _inverse_gram(rows: Array) -> tuple[Array, Array]:
+    """Half the log determinant and the inverse of I + the smaller of rows rows′ and rows′ rows."""
     is_wide, identity = len(rows) <= rows.shape[1], jnp.eye(min(rows.shape), dtype=rows.dtype)
     root = cholesky(identity + (rows @ rows.T if is_wide else rows.T @ rows))
-    inverse = cho_solve((root, True), identity)
-    return jnp.sum(jnp.log(jnp.diag(root))), inverse @ rows if is_wide else rows @ inverse
+    return jnp.sum(jnp.log(jnp.diag(root))), cho_solve((root, True), identity)
 
 
 _half_log_det.defvjp(_half_log_det_and_gradient, lambda gradient, weight: (weight * gradient,))

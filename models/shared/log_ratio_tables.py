@@ -1,36 +1,18 @@
-"""Tidy tables of coefficients, covariances and compositions, for the logistic-normal models."""
+"""Tidy tables of covariances and compositions, for the logistic-normal models."""
 
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from biomezoo.data.formula import INTERCEPT
-from biomezoo.inference.selection import SMALL_EFFECT, chance_margin
-from biomezoo.inference.summary import Delta, by_quantity, labelled
+from biomezoo.inference.selection import with_errors
+from biomezoo.inference.summary import by_quantity, labelled
+from biomezoo.inference.two_groups import without_prior
+from biomezoo.models.counts.log_ratios import centred
 from biomezoo.models.shared.covariance import CovariancePosterior
 from biomezoo.models.shared.responses import Responses
 
-
-def coefficient_table(
-    draws: np.ndarray, design: pd.DataFrame, responses: Responses, delta: Delta | None
-) -> pd.DataFrame:
-    """From draws shaped (chain, draw, term, response). Intercepts are never findings."""
-    terms, columns = np.indices(draws.shape[2:]).reshape(2, -1)
-    keys = {"term": design.columns[terms], **responses.keys("feature", columns)}
-    table = labelled(keys, by_quantity(draws), delta)
-    if delta is not None:
-        table.loc[table["term"] == INTERCEPT, ["delta", "error_probability"]] = np.nan
-    return table
-
-
-def default_coefficient_delta(design: pd.DataFrame, residual_sds: np.ndarray) -> Delta:
-    """A small effect per level or per sd of a term, or else what chance could give."""
-    steps = np.where(design.nunique() == 2, design.max() - design.min(), design.std())
-    with np.errstate(divide="ignore"):
-        small = SMALL_EFFECT * np.outer(1 / steps, residual_sds).ravel()
-    margin = chance_margin(max(int(np.count_nonzero(steps)), 1) * len(residual_sds))
-    return lambda sd, rows: np.maximum(small[rows], margin * sd)
+_NEARLY_ONE = 1 - 1e-6
 
 
 def pair_keys(responses: Responses, first: np.ndarray, second: np.ndarray) -> dict[str, list[str]]:
@@ -50,18 +32,50 @@ def pair_table(
     entries = covariance.entries(first, second, correlation)
     if least_correlation is None:
         return labelled(keys, entries)
-    sds = np.sqrt(covariance.variances().mean(axis=(1, 2)))
-    least = least_correlation * (np.ones(len(first)) if correlation else sds[first] * sds[second])
-    table = labelled(keys, entries, lambda _, rows: least[rows])
+    table = labelled(keys, entries, least_correlation * _units(covariance, pairs, correlation))
     table.loc[first == second, ["delta", "error_probability"]] = np.nan
     return table
 
 
-def default_correlation_delta(design: pd.DataFrame, rows: int) -> float:
-    """A small correlation, or else what chance could give with this many samples and rows."""
-    samples, terms = design.shape
-    standard_error = 1 / np.sqrt(max(samples - terms - 2, 1))  # Of Fisher's z.
-    return max(SMALL_EFFECT, float(np.tanh(chance_margin(rows) * standard_error)))
+def with_pair_errors(
+    table: pd.DataFrame,
+    covariance: CovariancePosterior,
+    pairs: tuple[np.ndarray, np.ndarray],
+    *,
+    correlation: bool,
+    if_unrelated: np.ndarray | float,
+    prior_sd: float,
+) -> pd.DataFrame:
+    """Judge pairs by Fisher's z. No correlation between zero and `if_unrelated` counts."""
+    units = _units(covariance, pairs, correlation)
+    means = np.clip(table["mean"] / units, -_NEARLY_ONE, _NEARLY_ONE)
+    sds = table["sd"] / units / (1 - means**2 if correlation else np.hypot(1, means))
+    estimates, sds = without_prior(np.arctanh(means), sds, prior_sd)
+    bound = np.arctanh(np.clip(if_unrelated, -_NEARLY_ONE, _NEARLY_ONE))
+    estimates -= np.clip(estimates, np.minimum(bound, 0), np.maximum(bound, 0))
+    return with_errors(table, np.where(pairs[0] == pairs[1], np.nan, estimates), sds)
+
+
+def independent_taxa(clr_variances: np.ndarray, responses: Responses) -> np.ndarray:
+    """The covariance that dividing by the same taxa gives to independent log abundances."""
+    taxa = len(clr_variances)
+    own = (clr_variances - clr_variances.mean() / (taxa - 1)) * taxa / max(taxa - 2, 1)
+    root = responses.of(centred(np.diag(np.maximum(own, 0.01 * clr_variances) ** 0.5)), axis=0)
+    return root @ root.T
+
+
+def correlations_of(covariance: np.ndarray) -> np.ndarray:
+    sds = np.sqrt(np.diag(covariance))
+    return covariance / np.outer(sds, sds)
+
+
+def _units(
+    covariance: CovariancePosterior, pairs: tuple[np.ndarray, np.ndarray], correlation: bool
+) -> np.ndarray:
+    if correlation:
+        return np.ones(len(pairs[0]))
+    sds = np.sqrt(covariance.variances().mean(axis=(1, 2)))
+    return sds[pairs[0]] * sds[pairs[1]]
 
 
 def sample_table(

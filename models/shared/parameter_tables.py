@@ -1,8 +1,8 @@
-"""A regression's coefficients, covariances and latent values, as labelled tables.
+"""A regression's covariances and latent values, as labelled tables.
 
 Tables take `coordinates` ("clr", "alr" with an optional `reference`, "ilr", "iqlr", or a
-DataFrame of log contrasts). With `fdr` they mark the rows selected at that false discovery rate,
-counting effects smaller than `delta` as false.
+DataFrame of log contrasts). With `fdr` they mark the rows selected at that false discovery rate.
+Given `delta`, effects smaller than that count as false.
 """
 
 from dataclasses import dataclass
@@ -15,45 +15,17 @@ import xarray as xr
 
 from biomezoo.data.coordinates import Coordinates, contrasts, proportions
 from biomezoo.data.errors import InputError
-from biomezoo.inference.fit import Fit
 from biomezoo.inference.selection import check_delta
 from biomezoo.inference.storage import draws_dataset
-from biomezoo.inference.summary import Delta, labelled
+from biomezoo.inference.summary import labelled
+from biomezoo.models.effects.tables import EffectTables
 from biomezoo.models.shared import log_ratio_tables as tables
 from biomezoo.models.shared.covariance import CovariancePosterior
 from biomezoo.models.shared.responses import Responses
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class ParameterTables(Fit):
-    def coefficients(
-        self,
-        coordinates: Coordinates = "clr",
-        *,
-        reference: str | None = None,
-        fdr: float | None = None,
-        delta: float | None = None,
-    ) -> pd.DataFrame:
-        """Each term's effect on each taxon and Gaussian feature, per unit of the term.
-
-        In "proportions", a term's row is the composition that one unit of it would make of an
-        even one, and the intercept's is the composition where all terms are zero.
-        """
-        check_delta(delta, fdr)
-        design = self.model.community.design.matrix
-        least: Delta | None = delta
-        if is_named(coordinates, "proportions"):
-            if fdr is not None:
-                raise InputError("Proportions are never zero, so fdr= needs log-ratio coordinates.")
-            responses = self._responses("clr", reference)
-            draws = proportions(self.draws["coefficients"][..., : responses.taxa])
-        else:
-            responses = self._responses(coordinates, reference)
-            draws = responses.of(self.draws["coefficients"])
-        if fdr is not None and delta is None:
-            least = self._default_delta(design, responses)
-        return self.finished_table(tables.coefficient_table(draws, design, responses, least), fdr)
-
+class ParameterTables(EffectTables):
     def variances(
         self, coordinates: Coordinates = "clr", *, reference: str | None = None
     ) -> pd.DataFrame:
@@ -133,10 +105,6 @@ class ParameterTables(Fit):
             tree["posterior"]["covariance"] = self.covariance_draws()
         return tree
 
-    def _default_delta(self, design: pd.DataFrame, responses: Responses) -> Delta:
-        variances = self._covariance(responses).variances().mean(axis=(1, 2))
-        return tables.default_coefficient_delta(design, np.sqrt(variances))
-
     def _of_subjects(self, name: str) -> np.ndarray:
         if name not in self.draws:
             raise InputError("This fit has no subjects. Name their column with group=.")
@@ -190,8 +158,14 @@ class ParameterTables(Fit):
     ) -> pd.DataFrame:
         first, second = np.triu_indices(responses.taxa, int(correlation))
         keys = tables.pair_keys(responses, first, second)
-        return self._pairs(
-            keys, self._covariance(responses), (first, second), correlation, fdr, delta
+        unrelated = tables.correlations_of(self._independent_taxa(responses))[first, second]
+        covariance = self._covariance(responses)
+        return self._pairs(keys, covariance, (first, second), correlation, fdr, delta, unrelated)
+
+    def _independent_taxa(self, responses: Responses) -> np.ndarray:
+        variances = self._covariance(self._responses("clr", None)).variances()
+        return tables.independent_taxa(
+            variances[: len(self.model.coords["taxon"])].mean(axis=(1, 2)), responses
         )
 
     def _pairs(
@@ -202,21 +176,24 @@ class ParameterTables(Fit):
         correlation: bool,
         fdr: float | None,
         delta: float | None,
+        if_unrelated: np.ndarray | float = 0,
     ) -> pd.DataFrame:
         check_delta(delta, fdr)
         if not len(pairs[0]):
             raise InputError("These coordinates have no pairs to report.")
-        if fdr is not None and delta is None:
-            delta = tables.default_correlation_delta(
-                self.model.community.design.matrix, len(pairs[0])
-            )
         table = tables.pair_table(
-            keys,
-            covariance,
-            pairs,
-            correlation=correlation,
-            least_correlation=delta,
+            keys, covariance, pairs, correlation=correlation, least_correlation=delta
         )
+        if fdr is not None and delta is None:
+            worth = self.draws.get("prior_worth")
+            table = tables.with_pair_errors(
+                table,
+                covariance,
+                pairs,
+                correlation=correlation,
+                if_unrelated=if_unrelated,
+                prior_sd=np.inf if worth is None else (worth.mean() + 2) ** -0.5,
+            )
         return self.finished_table(table, fdr)
 
 

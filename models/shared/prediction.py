@@ -1,6 +1,6 @@
 """Responses at chosen covariates, one joint draw of the parameters at a time."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ from biomezoo.data.community import Community
 from biomezoo.data.errors import InputError, require_known
 from biomezoo.data.formula import Design
 from biomezoo.data.tables import TableLike, as_metadata
+from biomezoo.models.counts.absences import ABSENT
 
 type Profile = Mapping[str, Any]
 """Values for some of the formula's columns."""
@@ -52,6 +53,9 @@ class Parameters(NamedTuple):
     """Rank × terms × responses: how covariates add to that covariance."""
     subject_effects: np.ndarray
     group_scale: float
+    log_odds: Callable[..., np.ndarray] | None = None
+    """With absences: `presence_log_odds` for this draw, given rows of the design."""
+    presence_subject_sd: float = 0
 
     def means(self, rows: Rows) -> np.ndarray:
         means, is_known = rows.design @ self.coefficients, rows.subjects < len(self.subject_effects)
@@ -75,6 +79,14 @@ class Parameters(NamedTuple):
             + normal @ self.root.T
             + np.sum(factors * (rows.design @ self.loadings), axis=0)
         )
+
+    def simulate_with_absences(self, rows: Rows, generator: np.random.Generator) -> np.ndarray:
+        responses = self.simulate(rows, generator)
+        if self.log_odds is not None:
+            log_odds = self.log_odds(rows.design)
+            is_absent = generator.logistic(size=log_odds.shape) > log_odds
+            responses[:, : log_odds.shape[1]] += ABSENT * is_absent
+        return responses
 
     def explained(self, design: np.ndarray, taxa: int, *, with_subjects: bool) -> np.ndarray:
         """R² of all taxa together, then of each response."""
@@ -101,8 +113,12 @@ def as_new_metadata(metadata: TableLike | Mapping[str, Any]) -> pd.DataFrame:
 
 def profile_row(design: Design, profile: Profile | None) -> np.ndarray:
     """The design's mean row when every sample is given the profile's values."""
+    return _with_profile(design, profile).mean(axis=0)
+
+
+def _with_profile(design: Design, profile: Profile | None) -> np.ndarray:
     if not profile:
-        return design.matrix.to_numpy().mean(axis=0)
+        return design.matrix.to_numpy()
     for name, value in profile.items():
         require_known(name, design.covariates.columns, "a column that the formula uses")
         if np.ndim(value):
@@ -111,7 +127,12 @@ def profile_row(design: Design, profile: Profile | None) -> np.ndarray:
             )
     changed = design.covariates.assign(**profile)
     changed.attrs = {"source": "the profile"}
-    return design.at(changed).to_numpy().mean(axis=0)
+    return design.at(changed).to_numpy()
+
+
+def terms_set_by(design: Design, profile: Profile) -> np.ndarray:
+    """Which terms have one value in all samples once they are given the profile's values."""
+    return np.ptp(_with_profile(design, profile), axis=0) == 0
 
 
 def _broadcast(columns: Mapping[str, Any]) -> dict[str, np.ndarray]:

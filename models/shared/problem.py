@@ -29,3 +29,7 @@ class Problem(NamedTuple):
     """The rows and the columns of any gaps in `gaussian`."""
     term_freedom: Any = None
     """If Γ is learned, its inverse Wishart's degrees of freedom."""
+    presence: Any = None
+    """A `Presence`, if taxa may be truly absent."""
+    shrinkage: Any = None
+    """A `Shrinkage`, if Ξ and υ are learned. The prior's own then only set units and starts."""

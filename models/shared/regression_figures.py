@@ -6,15 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from biomezoo.data.errors import require_known
-from biomezoo.data.formula import INTERCEPT
 from biomezoo.inference.results import Result
-from biomezoo.models.shared.prediction import Profile, profile_name
-from biomezoo.plots.figure import plain, readable
+from biomezoo.models.effects.figures import EffectPlots, effect_results, load_sentence, term_plot
+from biomezoo.models.shared.coefficient_tables import MEASUREMENT
+from biomezoo.models.shared.prediction import Profile
+from biomezoo.plots.figure import readable
 from biomezoo.plots.heatmap import heatmap
 from biomezoo.plots.intervals import interval_plot
 from biomezoo.plots.predictions import check_plot
-from biomezoo.plots.traces import FitPlots
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -22,7 +21,7 @@ if TYPE_CHECKING:
     from biomezoo.models.shared.regression_fit import RegressionFit
 
 
-class RegressionPlots(FitPlots):
+class RegressionPlots(EffectPlots):
     """Each method passes further keywords, such as `coordinates` or `fdr`, to its table."""
 
     fit: "RegressionFit"
@@ -31,8 +30,7 @@ class RegressionPlots(FitPlots):
         self, terms: str | Sequence[str] | None = None, *, top: int | None = 30, **table: Any
     ) -> "Figure":
         """Intervals for the `top` taxa with the clearest effects, a panel per term."""
-        rows = self.fit.coefficients(**table)
-        return _taxon_intervals(self.fit, rows, terms, top, system_of(table))
+        return _taxon_intervals(self.fit.coefficients(**table), terms, top)
 
     def correlations(self, *, top: int | None = 60, **table: Any) -> "Figure":
         """A clustered heat map of the `top` most correlated taxa."""
@@ -45,12 +43,9 @@ class RegressionPlots(FitPlots):
         self, first: Profile, second: Profile, *, top: int | None = 30, **table: Any
     ) -> "Figure":
         """Intervals for the `top` taxa that differ most clearly between two profiles."""
-        rows = self.fit.contrast(first, second, **table).assign(term="First minus second")
-        figure = _taxon_intervals(self.fit, rows, None, top, system_of(table))
-        figure.axes[0].set_title(
-            "\nminus ".join(plain(profile_name(x)) for x in (first, second)), fontsize=9
+        return _taxon_intervals(
+            self.fit.contrast(first, second, **table).assign(term=""), None, top
         )
-        return figure
 
     def predictive_check(self, **table: Any) -> "Figure":
         """Each taxon's zeros, mean and sd, replicated against observed."""
@@ -95,17 +90,18 @@ def check_results(fit: "RegressionFit") -> list[Result]:
 
 def regression_results(fit: "RegressionFit", fdr: float) -> list[Result]:
     coefficients, correlations = fit.coefficients(fdr=fdr), fit.correlations(fdr=fdr)
-    effect_plots = partial(_taxon_intervals, fit), partial(feature_intervals, fit)
+    effect_plots = _taxon_intervals, feature_intervals
     return [
         Result(
             "coefficients",
             "Effects of covariates",
-            "The change per unit of a term, or against its reference level. Taxa are in centred "
-            "log-ratios: 0.69 is a doubling relative to the geometric mean of all taxa.",
+            "For taxa, the change in log abundance: 0.69 is a doubling, or a fold change of 2. "
+            + load_sentence(fit),
             coefficients,
-            ("term", readable(coefficients, "feature")),
+            ("term", "comparison", "scale", readable(coefficients, "feature")),
             effect_plots if fit.model.community.gaussian.shape[1] else effect_plots[:1],
         ),
+        *effect_results(fit, fdr),
         Result(
             "correlations",
             "Correlations between taxa",
@@ -133,42 +129,15 @@ def system_of(table_options: dict[str, Any]) -> str:
 
 
 def _taxon_intervals(
-    fit: "RegressionFit",
-    table: pd.DataFrame,
-    terms: str | Sequence[str] | None = None,
-    top: int | None = 30,
-    system: str = "CLR",
+    table: pd.DataFrame, terms: str | Sequence[str] | None = None, top: int | None = 30
 ) -> "Figure":
-    is_feature = table["feature"].isin(fit.model.community.gaussian.columns)
-    return _coefficient_plot(table[~is_feature], terms, top, system)
+    return term_plot(table[table["scale"] != MEASUREMENT], terms, top)
 
 
 def feature_intervals(
-    fit: "RegressionFit",
-    table: pd.DataFrame,
-    terms: str | Sequence[str] | None = None,
-    top: int | None = 30,
+    table: pd.DataFrame, terms: str | Sequence[str] | None = None, top: int | None = 30
 ) -> "Figure":
-    is_feature = table["feature"].isin(fit.model.community.gaussian.columns)
-    return _coefficient_plot(table[is_feature], terms, top, "each feature's units")
-
-
-def _coefficient_plot(
-    table: pd.DataFrame, terms: str | Sequence[str] | None, top: int | None, units: str
-) -> "Figure":
-    known = list(table["term"].unique())
-    if terms is None:
-        terms = [term for term in known if term != INTERCEPT] or known
-    terms = [terms] if isinstance(terms, str) else terms
-    for term in terms:
-        require_known(term, known, "a term")
-    return interval_plot(
-        table[table["term"].isin(terms)],
-        row=readable(table, "feature"),
-        panel="term",
-        top=top,
-        axis_label=f"Posterior mean and 95% interval, in {units}",
-    )
+    return term_plot(table[table["scale"] == MEASUREMENT], terms, top)
 
 
 def taxon_heatmap(

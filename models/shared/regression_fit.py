@@ -2,23 +2,27 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
-from biomezoo.data.coordinates import Coordinates, proportions
+from biomezoo.data.coordinates import Coordinates
 from biomezoo.data.errors import InputError
 from biomezoo.data.tables import TableLike
 from biomezoo.inference.convergence import spread
 from biomezoo.inference.resources import require_memory
 from biomezoo.inference.results import Result
-from biomezoo.inference.selection import DEFAULT_FDR, check_delta
+from biomezoo.inference.selection import DEFAULT_FDR
 from biomezoo.inference.settings import FEWEST_DRAWS
-from biomezoo.inference.summary import Delta, by_quantity, labelled
+from biomezoo.inference.summary import by_quantity, labelled
+from biomezoo.models.counts.absences import presence_log_odds
+from biomezoo.models.effects.figures import EFFECT_TABLES
 from biomezoo.models.shared import log_ratio_tables as tables
-from biomezoo.models.shared.parameter_tables import ParameterTables, is_named
-from biomezoo.models.shared.prediction import Parameters, Profile, Rows, profile_row
+from biomezoo.models.shared.coefficient_tables import CoefficientTables
+from biomezoo.models.shared.parameter_tables import is_named
+from biomezoo.models.shared.prediction import Parameters, Rows
 from biomezoo.models.shared.predictive_checks import check_table
 from biomezoo.models.shared.regression_figures import (
     RegressionPlots,
@@ -30,43 +34,17 @@ JOINT_DRAWS = 800
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class RegressionFit(ParameterTables):
-    table_names: ClassVar[tuple[str, ...]] = "coefficients", "correlations", "variances"
+class RegressionFit(CoefficientTables):
+    table_names: ClassVar[tuple[str, ...]] = (
+        "coefficients",
+        *EFFECT_TABLES,
+        "correlations",
+        "variances",
+    )
 
     @property
     def plot(self) -> RegressionPlots:
         return RegressionPlots(self)
-
-    def contrast(
-        self,
-        first: Profile,
-        second: Profile,
-        coordinates: Coordinates = "clr",
-        *,
-        reference: str | None = None,
-        fdr: float | None = None,
-        delta: float | None = None,
-    ) -> pd.DataFrame:
-        """The expected responses at the profile `first` minus those at `second`.
-
-        A profile sets some of the formula's columns, as in {"diet": "vegan", "age": 40}. The rest
-        are averaged over the fitted samples.
-        """
-        check_delta(delta, fdr)
-        rows = np.array([profile_row(self.model.community.design, x) for x in (first, second)])
-        if np.array_equal(*rows):
-            raise InputError("The two profiles are the same to this formula. Change a value.")
-        values, responses = self._converted(
-            rows @ self.draws["coefficients"], coordinates, reference
-        )
-        draws = by_quantity(values[:, :, 0] - values[:, :, 1])
-        keys = responses.keys("feature", np.arange(len(responses.names)))
-        least: Delta | None = delta
-        if fdr is not None and delta is None:
-            if is_named(coordinates, "proportions"):
-                raise InputError("In proportions, fdr= needs your own smallest effect, delta=.")
-            least = self._default_delta(pd.DataFrame({"contrast": [0.0, 1.0]}), responses)
-        return self.finished_table(labelled(keys, draws, least), fdr)
 
     def predict(
         self,
@@ -83,9 +61,9 @@ class RegressionFit(ParameterTables):
         Args:
             metadata: A table, or a dict of values. If it names a fitted subject, that subject's
                 effect is included.
-            coordinates: Any of the usual ones, "proportions", or "counts".
-            noise: Give intervals for a new sample, and not for its expected log-ratios. Counts
-                always have it.
+            coordinates: Log-ratios, of the taxa where they are present; or "proportions" or
+                "counts", which come from the fitted samples' own compositions.
+            noise: Give intervals for a new sample, and not for the mean. Counts always have it.
             depth: The reads per sample, for counts. By default the fitted samples' median.
         """
         rows, generator = Rows.of(self.model.community, metadata), self._generator()
@@ -101,12 +79,15 @@ class RegressionFit(ParameterTables):
             values = np.array([x.simulate(rows, generator) for x in self.joint_draws(draws)])
         else:
             values = np.array([x.means(rows) for x in self.joint_draws(draws, roots=False)])
-        if not as_counts:
+        if not (as_counts or is_named(coordinates, "proportions")):
             return self._samples(values[None], rows.ids, coordinates, reference, "feature")
         responses = self._responses("clr", reference)
-        reads = depth or np.median(self.model.problem.depths)
-        taxa = slice(responses.taxa)
-        values[..., taxa] = generator.multinomial(int(reads), proportions(values[..., taxa]))
+        shares = self._predicted_proportions(rows, draws, noise or as_counts, generator)
+        if as_counts:
+            shares = generator.multinomial(
+                int(depth or np.median(self.model.problem.depths)), shares
+            )
+        values[..., : responses.taxa] = shares
         return self.finished_table(
             tables.sample_table(values[None], rows.ids, responses, "feature")
         )
@@ -118,7 +99,7 @@ class RegressionFit(ParameterTables):
         """
         community, generator = self.model.community, self._generator()
         rows = Rows.of(community, None)
-        responses = (x.simulate(rows, generator) for x in self.joint_draws(draws))
+        responses = (x.simulate_with_absences(rows, generator) for x in self.joint_draws(draws))
         return self.finished_table(check_table(community, responses, generator))
 
     def r_squared(self, *, with_subjects: bool = False, draws: int = JOINT_DRAWS) -> pd.DataFrame:
@@ -145,18 +126,50 @@ class RegressionFit(ParameterTables):
 
     def joint_draws(self, wanted: int, *, roots: bool = True) -> Iterator[Parameters]:
         """About `wanted` draws, spread over the chains, since whole covariances are costly."""
-        if wanted < FEWEST_DRAWS:
-            raise InputError(f"draws must be at least {FEWEST_DRAWS}, not {wanted}.")
-        chains, length, terms, size = self.draws["coefficients"].shape
+        terms, size = self.draws["coefficients"].shape[2:]
         absent = {
             "loadings": np.zeros((0, terms, size)),
             "subject_effects": np.zeros((0, size)),
             "group_scale": 0,
         }
-        for place in spread(chains * length, wanted):
-            draw = divmod(int(place), length)
+        for place in self._spread_draws(wanted):
+            draw = divmod(int(place), self.draws["coefficients"].shape[1])
+            values = {name: x[draw] for name, x in self.draws.items()}
             root = self._clr_covariance.root(draw) if roots else np.zeros((size, 0))
-            parts: Any = (
-                self.draws[name][draw] if name in self.draws else x for name, x in absent.items()
+            presence = self.model.problem.presence
+            parts: Any = (values.get(name, x) for name, x in absent.items())
+            log_odds = presence and partial(presence_log_odds, values, presence=presence)
+            yield Parameters(values["coefficients"], root, *parts)._replace(
+                log_odds=log_odds, presence_subject_sd=values.get("presence_subject_sd", 0)
             )
-            yield Parameters(self.draws["coefficients"][draw], root, *parts)
+
+    def _spread_draws(self, wanted: int) -> np.ndarray:
+        if wanted < FEWEST_DRAWS:
+            raise InputError(f"draws must be at least {FEWEST_DRAWS}, not {wanted}.")
+        return spread(len(self._mean_coefficients), wanted)
+
+    def _predicted_proportions(
+        self, rows: Rows, draws: int, noise: bool, generator: np.random.Generator
+    ) -> np.ndarray:
+        """Draws × rows × taxa: the mean composition, or with `noise` that of a new sample."""
+        population, is_set = self._population, np.ones(rows.design.shape[1], bool)
+        closeness, taxa = population.closeness(rows.design, is_set), self._taxa
+        is_known = rows.subjects < len(self.model.coords["subject"])
+        predict = (
+            partial(population.new_samples, generator=generator) if noise else population.means
+        )
+        shares = np.empty((len(places := self._spread_draws(draws)), len(is_known), taxa))
+        for drawn, place, draw in zip(
+            shares, places, self.joint_draws(draws, roots=False), strict=True
+        ):
+            weights, effects = (
+                population.bootstrapped(closeness, generator),
+                self._mean_coefficients[place],
+            )
+            taken, given = (x @ effects for x in population.moves(rows.design, is_set, weights))
+            drawn[~is_known] = predict(weights[:, ~is_known], taken, given[~is_known])
+            if is_known.any():  # Each sample's subject then gives way to the row's own.
+                taken += draw.subject_effects[population.subjects, :taxa]
+                given = given[is_known] + draw.subject_effects[rows.subjects[is_known], :taxa]
+                drawn[is_known] = predict(weights[:, is_known], taken, given)
+        return shares

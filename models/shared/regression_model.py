@@ -18,14 +18,19 @@ from biomezoo.inference.model import Model
 from biomezoo.inference.resources import require_memory
 from biomezoo.inference.summary import by_quantity
 from biomezoo.inference.validation import Validation
+from biomezoo.models.counts import absences
+from biomezoo.models.effects.tables import monitored_presence
+from biomezoo.models.effects.terms import Terms
 from biomezoo.models.shared.covariance import (
     CovariancePosterior,
     InverseWishartCovariance,
     StoredCovariance,
 )
+from biomezoo.models.shared.prediction import Rows
 from biomezoo.models.shared.predictive_checks import check_table
 from biomezoo.models.shared.problem import Prior, Problem
 from biomezoo.models.shared.responses import Responses
+from biomezoo.models.shared.shrinkage import Shrinkage
 from biomezoo.models.shared.stored_community import community_from, community_inputs
 from biomezoo.plots.predictions import check_plot
 
@@ -34,6 +39,7 @@ if TYPE_CHECKING:
 
 _MONITORED_TAXA = 50
 _MONITORED_FEATURES = 10
+_WARMUP_WITH_ABSENCES = 100  # Those chains start nearer, and take longer trajectories.
 _BYTES_PER_RESPONSE_PAIR = 120  # Dense priors and their roots, and a table row for half the pairs.
 _PRIOR_DIMS = Prior(("term", "response"), ("term", "root"), ("response", "response_b"), ())
 
@@ -48,6 +54,7 @@ class RegressionModel[F: Fit](Model[F]):
         "group_scale": (),
         "subject_effects": ("subject", "feature"),
         "imputed": ("gap",),
+        **absences.DIMS,
     }
 
     @abstractmethod
@@ -67,16 +74,25 @@ class RegressionModel[F: Fit](Model[F]):
         )
         return community
 
-    def _set(self, community: Community, prior: Prior, scalars: dict[str, float]) -> None:
-        """`scalars` are the fields of `Problem` that only some models have."""
+    def _set(self, community: Community, prior: Prior, extras: dict[str, Any]) -> None:
+        """`extras` are the prior's settings that only some fits have."""
         self.community = community
         self.prior = prior
-        self.scalars = scalars
+        self.extras = extras
+        self.design = community.design.matrix
+        self.terms = Terms.of(self.design, community.design.covariates)
         self.notes = community.notes
         tables = (community.counts, community.gaussian, community.design.matrix)
         subjects = community.subjects
         counts, gaussian, design = (np.ascontiguousarray(table, float) for table in tables)
         gaps = np.nonzero(np.isnan(gaussian))
+        codes = None if subjects is None else subjects.cat.codes.to_numpy()
+        given: dict[str, Any] = {name: np.float64(value) for name, value in extras.items()}
+        if "absence" in given:
+            of_absences = absences.AbsencePrior(*map(given.pop, absences.AbsencePrior._fields))
+            given["presence"] = absences.Presence.of(design, of_absences, codes)
+        if "median_variances" in given:
+            given["shrinkage"] = Shrinkage(given.pop("median_variances"))
         self.problem = Problem(
             design,
             counts.sum(axis=1).astype(np.int64),
@@ -85,7 +101,7 @@ class RegressionModel[F: Fit](Model[F]):
             gaussian,
             membership=None if subjects is None else pd.get_dummies(subjects).to_numpy(float).T,
             missing=gaps if len(gaps[0]) else None,
-            **{name: np.float64(value) for name, value in scalars.items()},
+            **given,
         )
         samples, taxa, features = map(
             list, (community.counts.index, community.counts, community.gaussian)
@@ -99,6 +115,8 @@ class RegressionModel[F: Fit](Model[F]):
             "subject": [] if subjects is None else list(subjects.cat.categories),
             "gap": [f"{samples[i]}, {features[j]}" for i, j in zip(*gaps, strict=True)],
         }
+        if self.problem.presence is not None:
+            self.default_warmup = _WARMUP_WITH_ABSENCES
         self._prepare()
 
     def describe(self) -> str:
@@ -110,7 +128,13 @@ class RegressionModel[F: Fit](Model[F]):
             + f", {taxa:,} taxa, "
             + (f"{features:,} Gaussian features, " if features else "")
             + str(self.community.design)
+            + ("" if self.problem.presence is None else ", with true absences")
         )
+
+    def independent_units(self) -> tuple[np.ndarray, np.ndarray]:
+        """The number of each row's subject, and the share of a sample that the row is."""
+        subjects = Rows.of(self.community, None).subjects
+        return subjects, np.ones(len(subjects))
 
     def prior_predictive_check(self, *, draws: int = 200, seed: int = 0) -> pd.DataFrame:
         """As a fit's `predictive_check`, for tables drawn from the prior."""
@@ -131,13 +155,17 @@ class RegressionModel[F: Fit](Model[F]):
         """The posterior of Σ in the coordinates of `responses`."""
         if "covariance" in draws:
             return StoredCovariance(responses.of(responses.of(draws["covariance"]), axis=-2))
-        scatter_root = draws["scatter_root"]
+        scatter_root, size = draws["scatter_root"], len(self.prior.covariance_scale)
+        is_learned = "prior_worth" in draws
+        freedom = draws["prior_worth"] + size + 1 if is_learned else self.prior.degrees_of_freedom
         return InverseWishartCovariance(
             prior_root=responses.of(np.asarray(self.data.prior_root), axis=0),
             varying_root=responses.of(scatter_root, axis=-2),
             fixed_root=getattr(self.data, "gaussian_root", scatter_root[0, 0, :0]),
             coefficient_noise=responses.of(draws["coefficient_noise"]),
-            degrees_of_freedom=float(self.prior.degrees_of_freedom) + len(self.problem.design),
+            degrees_of_freedom=np.broadcast_to(freedom + len(self.design), scatter_root.shape[:2]),
+            dimension=size,
+            prior_scales=draws.get("prior_scales"),
             seed=seed,
         )
 
@@ -156,6 +184,7 @@ class RegressionModel[F: Fit](Model[F]):
         recorded = [
             Monitored(labels, by_quantity(draws[x])) for x, labels in groups.items() if x in draws
         ]
+        recorded += monitored_presence(draws, self.terms, self.coords["taxon"])
         return recorded + self._monitor_covariances(draws, seed)
 
     def _monitor_covariances(self, draws: Draws, seed: int) -> list[Monitored]:
@@ -168,16 +197,16 @@ class RegressionModel[F: Fit](Model[F]):
         prior = dict(
             zip(self.prior._fields, zip(_PRIOR_DIMS, self.prior, strict=True), strict=True)
         )
-        scalars = {name: ((), value) for name, value in self.scalars.items()}
+        extras = {name: (("own_response",) * np.ndim(x), x) for name, x in self.extras.items()}
         return community_inputs(self.community).including(
-            {"prior_parameters": xr.Dataset(prior | scalars)}
+            {"prior_parameters": xr.Dataset(prior | extras)}
         )
 
     @classmethod
     def from_inputs(cls, inputs: Inputs) -> Self:
         stored = {str(name): x.to_numpy() for name, x in inputs.groups["prior_parameters"].items()}
         prior = Prior(*map(stored.pop, Prior._fields))
-        return cls.of(community_from(inputs), prior, {name: float(x) for name, x in stored.items()})
+        return cls.of(community_from(inputs), prior, stored)
 
 
 def monitored_covariances(

@@ -4,13 +4,17 @@ The defaults are fido's, applied to centred and scaled responses and a whitened 
 no result depends on units, origins or the order of the taxa.
 """
 
+from typing import Any
+
 import numpy as np
 from scipy.linalg import block_diag
 
 from biomezoo.data.community import Community
 from biomezoo.data.coordinates import rough_clr
 from biomezoo.data.prior_file import PriorSettings
-from biomezoo.models.shared.log_ratios import to_alr
+from biomezoo.models.counts.absences import AbsencePrior, resolve_absences
+from biomezoo.models.counts.detected import detected_variances
+from biomezoo.models.counts.log_ratios import to_alr
 from biomezoo.models.shared.problem import Prior
 
 SETTINGS = (
@@ -19,6 +23,7 @@ SETTINGS = (
     "covariance_scale",
     "degrees_of_freedom",
     "group_scale",
+    *AbsencePrior._fields,
 )
 _GROUP_SCALE = 3.0
 _LOADING_SD = 0.5  # In residual sds, over all terms and ranks together.
@@ -30,10 +35,14 @@ _SMALLEST_VARIANCE = 1e-4
 def resolve_prior(
     community: Community,
     settings: PriorSettings,
+    zero_inflation: bool,
     rank: int = 0,
     root_name: str = "coefficient_covariance",
-) -> tuple[Prior, dict[str, float]]:
-    """Also returns any `group_scale`. `rank` adds that many blocks of loadings to the terms."""
+) -> tuple[Prior, dict[str, Any]]:
+    """Also returns the settings that only some fits have.
+
+    `rank` adds that many blocks of loadings to the terms.
+    """
     counts, gaussian = community.counts.to_numpy(), community.gaussian.to_numpy()
     counts = counts[counts.any(axis=1)]
     taxa, size = counts.shape[1], counts.shape[1] + gaussian.shape[1]
@@ -43,16 +52,24 @@ def resolve_prior(
     centres = np.concatenate([clr.mean(axis=0), np.nanmean(gaussian, axis=0)])
     freedom = _degrees_of_freedom(settings, size)
     worth = freedom - size
-    scales = np.concatenate(
-        [_taxon_scales(counts, clr, worth), worth * np.nanvar(gaussian, axis=0, ddof=1)]
-    )
+    of_features = np.nanvar(gaussian, axis=0, ddof=1)
+    scales = np.concatenate([_taxon_scales(counts, clr, worth), worth * of_features])
+    extras: dict[str, Any] = _group_scale(settings, community)
+    if absences := resolve_absences(settings, zero_inflation):
+        extras |= absences._asdict()
+        variances = np.concatenate([detected_variances(counts.T.astype(float)), of_features])
+        scales[:taxa] = (worth + 2) * variances[:taxa]
+        if not settings.values.keys() & {"covariance_scale", "degrees_of_freedom"}:
+            extras["median_variances"] = variances
+    elif given := settings.values.keys() & set(AbsencePrior._fields):
+        raise settings.error(min(given), "needs zero_inflation")
     prior = Prior(
         coefficient_mean=_coefficient_mean(settings, np.outer(constant, to_alr(centres, taxa))),
         coefficient_root=_coefficient_root(settings, root_name, root),
         covariance_scale=_covariance_scale(settings, scales, taxa),
         degrees_of_freedom=np.float64(freedom),
     )
-    return prior, _group_scale(settings, community)
+    return prior, extras
 
 
 def _group_scale(settings: PriorSettings, community: Community) -> dict[str, float]:

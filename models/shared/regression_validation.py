@@ -12,7 +12,14 @@ from scipy.linalg import solve_triangular
 from biomezoo.data.coordinates import proportions
 from biomezoo.inference.kernel import Draws
 from biomezoo.inference.validation import HeldOut, Validation
-from biomezoo.models.shared.count_evidence import CountEvidence, by_batches, row_covariance, same
+from biomezoo.models.counts.absences import ABSENT
+from biomezoo.models.counts.count_evidence import (
+    Chances,
+    CountEvidence,
+    by_batches,
+    row_covariance,
+    same,
+)
 from biomezoo.models.shared.prediction import Parameters, Rows
 
 
@@ -55,7 +62,16 @@ class RegressionValidation(Validation):
                     parts = map(_given_measured, mean, covariance, values, is_cell)
                     density, mean, covariance = map(np.array, zip(*parts, strict=True))
                 if evidence is not None:
-                    density += evidence(mean.reshape(len(rows), -1, taxa), covariance)
+                    read = rows[has_reads].reshape(len(rows), -1)
+                    means = mean.reshape(len(rows), -1, taxa)
+                    chances = draw.log_odds and Chances(
+                        draw.log_odds(problem.design[read.ravel()], averaged=False).reshape(
+                            means.shape
+                        ),
+                        same(subjects[read]),
+                        draw.presence_subject_sd,
+                    )
+                    density += evidence(means, covariance, chances)
                 yield density
 
         if responses == taxa:
@@ -77,7 +93,7 @@ class RegressionValidation(Validation):
         problem = self.model.problem
         truth = prior_sites(resolve_name(self.model.program_name), problem, seed)
         counts = np.random.default_rng(seed).multinomial(
-            problem.depths, proportions(truth["clr"].astype(float))
+            problem.depths, proportions(truth["clr"] + ABSENT * (1.0 - truth.pop("present", 1)))
         )
         gaussian, is_gap = truth.get("gaussian", problem.gaussian), np.isnan(problem.gaussian)
         truth |= {"imputed": gaussian[is_gap]} if is_gap.any() else {}
@@ -92,7 +108,7 @@ class RegressionValidation(Validation):
                 ("gaussian", gaussian, community.gaussian),
             )
         }
-        return model.of(replace(community, **tables), model.prior, model.scalars)
+        return model.of(replace(community, **tables), model.prior, model.extras)
 
 
 def _moments(

@@ -1,5 +1,7 @@
 """A `Community` as a model's stored inputs, and back."""
 
+from typing import Any
+
 import pandas as pd
 import xarray as xr
 
@@ -12,13 +14,19 @@ def community_inputs(community: Community) -> Inputs:
     observed = {"counts": to_array(community.counts, "taxon")}
     if community.gaussian.shape[1]:
         observed["gaussian"] = to_array(community.gaussian, "gaussian_feature")
-    subjects, grouping = community.subjects, {}
+    subjects = community.subjects
+    grouping: dict[str, Any] = {}
     if subjects is not None:
         grouping["variant"] = {
             "group": subjects.name,
             "levels": list(subjects.cat.categories),
             "codes": subjects.cat.codes.tolist(),
         }
+    # Not part of the variant: the load changes no draw, only the tables.
+    if community.load is not None:
+        grouping["load"] = {"column": community.load.name, "values": community.load.tolist()}
+    if community.spike_in is not None:
+        grouping["spike_in"] = community.spike_in
     return design_inputs(community.design).including(
         {"observed_data": xr.Dataset(observed)},
         labels=community.labels,
@@ -36,6 +44,14 @@ def community_from(inputs: Inputs) -> Community:
     if "group" in (grouping := settings.get("variant", {})):
         coded = pd.Categorical.from_codes(grouping["codes"], grouping["levels"])
         subjects = pd.Series(coded, counts.index, name=grouping["group"])
+    load = settings.get("load")
     return Community(
-        counts, gaussian.astype(float), design_from(inputs), settings["labels"], notes, subjects
+        counts,
+        gaussian.astype(float),
+        design_from(inputs),
+        settings["labels"],
+        notes,
+        subjects,
+        load and pd.Series(load["values"], counts.index, name=load["column"]),
+        settings.get("spike_in"),
     )

@@ -66,7 +66,15 @@ def test_simulate_then_fit_writes_every_file(run, tmp_path):
     assert status == 0
     assert f"Report: {out / 'report.html'}" in printed
     tables = {
-        f"{name}.csv" for name in ("coefficients", "cross_covariances", "correlations", "variances")
+        f"{name}.csv"
+        for name in (
+            "coefficients",
+            "prevalence_effects",
+            "load_changes",
+            "cross_covariances",
+            "correlations",
+            "variances",
+        )
     }
     assert set(contents(out)) == {"fit.nc", "report.html", "diagnostics.json", *tables}
     diagnostics = json.loads((out / "diagnostics.json").read_text())

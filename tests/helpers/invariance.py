@@ -32,7 +32,7 @@ class Invariance:
         return min(self.p_values.values()) < FALSE_ALARM_RATE
 
     def assert_holds(self):
-        assert not self.rejected, self.p_values
+        assert not self.rejected, sorted(self.p_values.items(), key=lambda item: item[1])[:3]
         # A kernel that never moves would pass too.
         assert max(self.correlations.values()) < 0.98, self.correlations
 

@@ -11,8 +11,11 @@ PRIOR = {
     **{"residual_sd": 0.7, "technical_sd": 0.5, "subject_sd": 0.7, "scale_spread": 0.4},
     **{"absence": 0.15, "share_spread": 0.7, "mediator_variance": 0.5, "mediator_freedom": 6},
 }
+PRIOR |= {"absence_sd": 0.8, "absence_spread": 0.7, "absence_subject_sd": 0.7}
+_SPIKE_AND_SLAB = "spike_sd", "slab_sd", "responding"
 COMPONENTS = {
     "base": {},
+    "plain prior": {"prior": {x: y for x, y in PRIOR.items() if x not in _SPIKE_AND_SLAB}},
     "zero inflation": {"zero_inflation": True},
     "factors": {"factors": 1},
     "replicates": {"replicates": "subject,visit"},
@@ -21,7 +24,10 @@ COMPONENTS = {
     "reference": {"reference": "counts_1"},
 }
 COMPONENTS["all"] = {
-    name: x for case in COMPONENTS.values() for name, x in case.items() if name != "reference"
+    name: x
+    for case in COMPONENTS.values()
+    for name, x in case.items()
+    if name not in ("reference", "prior")
 }
 COMPONENTS["all, with a reference"] = COMPONENTS["all"] | COMPONENTS["reference"]
 # Each case compiles anew, so single components wait for `make test-slow`.
@@ -40,8 +46,13 @@ def make_metadata(subjects):
     return visits.loc[visits.index.repeat(1 + (visits.index % 3 > 0))].reset_index(drop=True)
 
 
-def make_model(case, metadata, counts, prior=PRIOR, model_class=None):
-    options = {"replicates": "none", "formula": "~ x", "prior": prior} | COMPONENTS[case]
-    return (model_class or bz.LNMMediation)(
+def make_model(case, metadata, counts, prior=PRIOR):
+    options = {
+        "replicates": "none",
+        "formula": "~ x",
+        "prior": prior,
+        "zero_inflation": False,
+    } | COMPONENTS[case]
+    return bz.LNMMediation(
         np.asarray(counts), metadata=metadata, treatment="arm", mediators="m1,m2", **options
     )

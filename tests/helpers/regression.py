@@ -22,13 +22,27 @@ def make_problem(samples, taxa, features):
     return Problem(design, np.r_[0, generator.integers(3, 15, samples - 1)], prior)
 
 
-def offset_of(log_ratios, log_total, data):
+def with_loadings(problem, rank):
+    generator, size = np.random.default_rng(1), 2 * (rank + 1)
+    mean = generator.normal(0, 0.6, (size, len(problem.prior.covariance_scale)))
+    root = 0.5 * np.eye(size) + generator.normal(0, 0.15, (size, size))
+    return problem._replace(
+        prior=problem.prior._replace(coefficient_mean=mean, coefficient_root=root)
+    )
+
+
+def all_rates(cells):
+    """The Poisson means at offset zero, with those of cells that may be absent."""
+    return cells.rates + (0 if cells.absences is None else cells.absences.rates)
+
+
+def offset_of(log_ratios, log_total, data, present=1):
     """The kernel's position for these log-ratios and these logs of each sample's total rate."""
-    logits = jnp.pad(log_ratios, ((0, 0), (0, 1))).T
-    counted = data.cells.rates > 0
+    logits, rates = jnp.pad(log_ratios, ((0, 0), (0, 1))).T, all_rates(data.cells)
+    has_reads = (rates > 0).all(axis=0)
+    counted = jnp.where(has_reads, jnp.asarray(present).T > 0, rates > 0)
     level = log_total - jax.nn.logsumexp(logits, axis=0, where=counted)
-    origin = jnp.log(jnp.where(counted, data.cells.rates, data.cells.rates[0]))
-    return logits + level - origin
+    return logits + level - jnp.log(jnp.where(has_reads, rates, rates[0]))
 
 
 def conjugate_posterior(design, prior, responses):

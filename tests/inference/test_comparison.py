@@ -22,7 +22,7 @@ PRIORS = {"wide": 12, "narrow": 1}
 
 def toy(scale, counts=COUNTS):
     prior = {"coefficient_mean": 0, "coefficient_covariance": 1, "degrees_of_freedom": 10}
-    return bz.Pibble(counts, prior=prior | {"covariance_scale": scale})
+    return bz.Pibble(counts, prior=prior | {"covariance_scale": scale}, zero_inflation=False)
 
 
 @pytest.fixture(scope="module")

@@ -34,7 +34,7 @@ def test_r_hat_and_ess_equal_arviz(seed, persistence, chains, length, tied):
 def test_summary_equals_numpy_across_blocks():
     draws = autoregressive(0, 0.3, (5500, 4, 200)) + np.arange(5500)[:, None, None] / 2000
     deltas = np.linspace(0, 2, len(draws))
-    table = summarise(draws, lambda sd, rows: deltas[rows])
+    table = summarise(draws, deltas)
     flat = draws.reshape(len(draws), -1)
     np.testing.assert_allclose(table["mean"], flat.mean(axis=1))
     np.testing.assert_allclose(table["sd"], flat.std(axis=1, ddof=1))
@@ -104,4 +104,5 @@ def test_selection_is_the_largest_set_within_the_rate(twentieths, fdr):
     if not chosen.all():
         next_best = errors[~chosen].min()
         assert (errors[chosen] < next_best).all()
-        assert errors[errors <= next_best].mean() > fdr
+        assert next_best >= 0.5 or errors[errors <= next_best].mean() > fdr
+    assert (errors[chosen] < 0.5).all()

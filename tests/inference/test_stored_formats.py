@@ -5,6 +5,7 @@ The files hold simulated data. Add a folder for a new format; never regenerate a
 
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -24,13 +25,19 @@ def test_a_stored_fit_opens_and_its_checkpoint_resumes(table, tmp_path):
     model, method = table.stem.split("_", 1)
     fit = bz.load(table.with_name(f"{model}.nc"))
     expected = pd.read_csv(table)
-    pd.testing.assert_frame_equal(getattr(fit, method)()[list(expected)], expected, rtol=1e-4)
-    assert {result.name for result in fit.results()} == set(fit.table_names)
+    found = fit.coefficients("clr") if method == "coefficients" else getattr(fit, method)()
+    pd.testing.assert_frame_equal(found[list(expected)], expected, rtol=1e-4)
+    lacking = set() if "presence_slopes" in fit.draws else {"prevalence_effects"}
+    assert {result.name for result in fit.results()} == set(fit.table_names) - lacking
+    assert all(len(result.table) for result in fit.checks())
 
     checkpoint = shutil.copy(table.with_name(f"{model}.npz"), tmp_path)
-    longer = fit.model.fit(chains=2, warmup=20, draws=30, checkpoint=checkpoint, resume=True)
+    np.testing.assert_equal(bz.checkpoint_draws(checkpoint)["draws"], fit.draws)
+    has_older_sampler = (table.parent.name, model) == ("format_2", "mediation")
+    with pytest.warns(match="cannot be continued") if has_older_sampler else nullcontext():
+        longer = fit.model.fit(chains=2, warmup=20, draws=30, checkpoint=checkpoint, resume=True)
     for name, stored in fit.draws.items():
-        assert longer.draws[name].shape[1] == 30
+        assert longer.draws[name].shape[1] == (10 if has_older_sampler else 30)
         np.testing.assert_array_equal(longer.draws[name][:, :10], stored)
 
 

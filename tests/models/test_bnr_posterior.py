@@ -99,8 +99,8 @@ def test_units_and_order_change_no_conclusion(study, fit, factor):
     other = fit_to(networks, response, seed=1)
     assert_tables_agree(fit.edges(), other.edges(), scale=7 / factor)
     np.testing.assert_allclose(other.nodes()["probability"], fit.nodes()["probability"], atol=0.04)
-    deltas = (each.edges(fdr=0.1)["delta"].mean() for each in (fit, other))
-    assert next(deltas) == pytest.approx(next(deltas) * 7 / factor, rel=0.03)
+    errors = (each.edges(fdr=0.1)["error_probability"] for each in (fit, other))
+    assert (next(errors) - next(errors)).abs().mean() < 0.03
 
 
 def test_names_of_nodes_do_not_matter(study, fit):

@@ -22,16 +22,19 @@ def roots():
     )
 
 
-@pytest.fixture(scope="module")
-def posterior(roots):
+@pytest.fixture(scope="module", params=[False, True], ids=["given", "learned"])
+def posterior(roots, request):
     mapping, prior, scatter, noise = roots
+    scales = np.float32([0.2, 3, 9] if request.param else 1)
     return InverseWishartCovariance(
-        prior_root=mapping @ prior,
+        prior_root=mapping @ prior / np.sqrt(scales),
         varying_root=np.tile((mapping @ scatter)[:3].astype(np.float32), (2, DRAWS, 1, 1)),
         fixed_root=(mapping @ scatter)[3:],
         coefficient_noise=np.tile((mapping @ noise).T, (2, DRAWS, 1, 1)),
-        degrees_of_freedom=FREEDOM,
+        degrees_of_freedom=np.full((2, DRAWS), FREEDOM),
+        dimension=3,
         seed=0,
+        prior_scales=np.tile(scales, (2, DRAWS, 1)) if request.param else None,
     )
 
 

@@ -9,15 +9,16 @@ import pytest
 from scipy import stats
 
 from biomezoo.inference.forwards import draw_sites
+from biomezoo.models.counts import latent_counts
+from biomezoo.models.counts.log_ratios import to_clr
 from biomezoo.models.micore import kernel as micore_kernel
 from biomezoo.models.micore.program import micore
-from biomezoo.models.orthus.model import JOINT_KERNEL
+from biomezoo.models.orthus.kernel import JOINT_KERNEL
 from biomezoo.models.orthus.program import orthus
-from biomezoo.models.shared import joint, latent_counts
-from biomezoo.models.shared.log_ratios import to_clr
+from biomezoo.models.shared import joint
 from helpers.conditionals import assert_same_up_to_a_constant, joint_log_density
 from helpers.invariance import invariance_test, repeat_steps
-from helpers.regression import conjugate_posterior, make_problem, offset_of
+from helpers.regression import conjugate_posterior, make_problem, offset_of, with_loadings
 
 pytestmark = pytest.mark.usefixtures("float64")
 
@@ -29,15 +30,6 @@ def with_subjects(problem):
     subjects = np.arange(len(problem.design)) // 2
     return problem._replace(
         membership=np.eye(subjects[-1] + 1)[:, subjects], group_scale=np.float64(0.8)
-    )
-
-
-def with_loadings(problem, rank):
-    generator, size = np.random.default_rng(1), 2 * (rank + 1)
-    mean = generator.normal(0, 0.6, (size, TAXA - 1))
-    root = 0.5 * np.eye(size) + generator.normal(0, 0.15, (size, size))
-    return problem._replace(
-        prior=problem.prior._replace(coefficient_mean=mean, coefficient_root=root)
     )
 
 

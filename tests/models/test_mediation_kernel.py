@@ -11,6 +11,9 @@ from jax.flatten_util import ravel_pytree
 from scipy import integrate, special, stats
 
 from biomezoo.inference.forwards import draw_sites
+from biomezoo.models.counts.absence_program import scores_of
+from biomezoo.models.counts.absences import odds_of_presence
+from biomezoo.models.counts.latent_counts import log_likelihood
 from biomezoo.models.mediation import (
     kernel,
     mediator_updates,
@@ -20,10 +23,10 @@ from biomezoo.models.mediation import (
     weight_updates,
 )
 from biomezoo.models.mediation.problem import covariate_sds, recorded, scale_names, slab_of
-from biomezoo.models.shared.latent_counts import log_likelihood
 from helpers.conditionals import assert_same_up_to_a_constant, joint_log_density
 from helpers.invariance import invariance_test, repeat_steps
 from helpers.mediation import CASES, make_metadata, make_model
+from helpers.regression import all_rates
 
 pytestmark = pytest.mark.usefixtures("float64")
 
@@ -55,10 +58,10 @@ def log_totals(log_rates, sites, problem):
 
 def state_parts(sites, level, problem, cells):
     """The offset, values, samples and weights, if the rows' Poisson means have this `level`."""
-    offset = rows_of(sites, problem).T + level - jnp.log(sites["counts"].T + 0.5)
-    offset = jnp.where(sites["counts"].any(axis=1), offset, offset + np.log(0.5))
+    origin = jnp.log(jnp.where(sites["counts"].any(axis=1), all_rates(cells), 1))
+    offset = rows_of(sites, problem).T + level - origin
     values = {name: jnp.log(sites[name]) for name in scale_names(problem)}
-    values |= {x: sites[x] for x in ("carry_over_score", "absence_logit") if x in sites}
+    values |= {x: sites[x] for x in ("carry_over_score",) if x in sites}
     own_level = (cells.anchor + offset - rows_of(sites, problem).T)[0]
     samples = outcome.Samples(
         own_level * (problem.shape.reference is None),
@@ -107,15 +110,30 @@ def test_the_trajectorys_density_is_the_programs_marginal(case):
     cells, data = outcome.prepare_outcome(problem)
     level = np.log(problem.depths + 1.0) - 2
     moving = [*scale_names(problem), "carry_over_score", "absence_logit", "learned_weights"]
-    moving += ["covariate_weights", "log_abundance", "measured"]
+    moving += [
+        "covariate_weights",
+        "log_abundance",
+        "measured",
+        "presence_scores",
+        "presence_subject_scores",
+        "presence_factor_scores",
+    ]
 
     def ours(sites):
         offset, values, samples, weights = state_parts(sites, level, problem, cells)
         fitted = outcome.design_of(samples, problem) @ weights
         share, slab = (x[:, None] for x in slab_of(sites["slab_scores"], problem))
-        spike, in_slab = (stats.norm(0, sd).pdf(sites["learned_weights"]) for sd in (0.2, slab))
+        spike, in_slab = (
+            stats.norm(0, sd).pdf(sites["learned_weights"]) for sd in (problem.prior.spike_sd, slab)
+        )
+        odds, of_presence = None, 0
+        if problem.presence is not None:
+            scores = scores_of(sites, problem.presence)
+            odds = odds_of_presence(scores, sites["presence_spreads"], problem.presence)
+            of_presence = -np.sum(scores**2) / 2
         return (
-            log_likelihood(offset, cells)
+            log_likelihood(offset, cells, None, odds)
+            + of_presence
             + outcome.log_density(offset, values, fitted, samples.level, data).sum()
             + np.log(special.expit(-share) * spike + special.expit(share) * in_slab).sum()
             + stats.norm(0, covariate_sds(problem)).logpdf(sites["covariate_weights"]).sum()
@@ -132,7 +150,7 @@ def test_the_trajectorys_density_is_the_programs_marginal(case):
             "present" in sites
         ):  # Specimens are independent, so each one's patterns are summed alone.
             now = total
-            for place, is_seen in enumerate(data.absences.specimens_seen):
+            for place, is_seen in enumerate(cells.absences.is_seen.T):
                 patterns = [
                     x for x in itertools.product([0, 1], repeat=TAXA) if (x >= is_seen).all()
                 ]
@@ -193,11 +211,13 @@ def test_a_weights_evidence_matches_quadrature():
 
 
 def statistics(state, data, key):
-    problem, (offset, _, _, (values, _)) = data[1].problem, state.latents.position
+    problem, (offset, _, _, (values, _), _) = data[1].problem, state.latents.position
     means, deviations = outcome.specimen_means(offset, state.samples.level, data[1])
     residuals = means - outcome.design_of(state.samples, problem) @ state.weights
     slab = slab_of(state.slab_scores, problem)[1][:, None]
     draw = kernel.record(key, state, data)
+    if "presence_slopes" in draw:  # The intercept's is always zero.
+        draw["presence_slopes"] = draw["presence_slopes"][1:]
     errors = (
         problem.mediators
         - jnp.hstack([problem.covariates, problem.arms]) @ draw["mediator_weights"]
@@ -227,10 +247,14 @@ def kernel_test(case):
         offset, values, samples, weights = state_parts(sites, level, problem, cells)
         state = kernel.init(key, data)
         position = state.latents.position._replace(offset=offset, others=(values, 0 * weights.T))
-        tuning = state.latents.tuning
+        tuning, spreads = state.latents.tuning, sites.get("presence_spreads")
+        if problem.presence is not None:
+            position = position._replace(presence=scores_of(sites, problem.presence))
         before = state._replace(
             latents=state.latents._replace(
-                position=position, tuning=tuning._replace(step_size=0 * tuning.step_size + 0.4)
+                position=position,
+                presence_spreads=spreads,
+                tuning=tuning._replace(step_size=0 * tuning.step_size + 0.4),
             ),
             samples=samples,
             weights=weights,
@@ -238,6 +262,9 @@ def kernel_test(case):
             mediators={name: sites[name] for name in state.mediators},
         )
         prior = problem.prior._replace(**{x: getattr(problem.prior, x) * errors[x] for x in errors})
+        if (presence := problem.presence) is not None:
+            presence = presence._replace(prior=presence.prior._replace(absence=prior.absence))
+            cells = cells._replace(absences=cells.absences._replace(presence=presence))
         wrong = cells, outcomes._replace(problem=outcomes.problem._replace(prior=prior))
         after = repeat_steps(step_key, kernel.step, before, wrong, 3)
         return statistics(before, data, key), statistics(after, data, key)
@@ -251,8 +278,8 @@ NO_ERRORS = dict.fromkeys(["spike_sd", "scale_spread", "mediator_variance", "abs
 @pytest.mark.parametrize("case", CASES)
 def test_the_kernel_leaves_the_joint_invariant_but_not_with_a_planted_error(case):
     kernel_test(case)(NO_ERRORS).assert_holds()
-    has_absence = unobserved(case).shape.zero_inflation
-    for name in list(NO_ERRORS)[: 3 + has_absence]:
+    problem = unobserved(case)
+    for name in list(NO_ERRORS)[problem.prior.is_plain : 3 + (problem.presence is not None)]:
         assert kernel_test(case)(NO_ERRORS | {name: 2**0.5}).rejected, name
 
 

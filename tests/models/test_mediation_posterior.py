@@ -1,21 +1,14 @@
 """Mediation's public fit: against NUTS, its invariances, and what it answers."""
 
-import itertools
 import json
 import re
-from dataclasses import replace
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-import numpyro
-import numpyro.distributions as dist
 import pandas as pd
 import pytest
 from scipy.special import softmax
 
 import biomezoo as bz
-from biomezoo.models.mediation import cross_check, program
 from helpers.agreement import assert_tables_agree
 from helpers.mediation import CASES, make_metadata, make_model
 
@@ -24,31 +17,10 @@ pytestmark = pytest.mark.filterwarnings("ignore::biomezoo.ConvergenceWarning")
 TAXA = 4
 
 
-def with_absences_summed(problem):
-    """The program, with a sum over each specimen's patterns of presence in place of drawing one."""
-    logits, prior = program.log_abundances(problem, program.mediators(problem)), problem.prior
-    spread = jnp.full(TAXA, prior.share_spread)
-    absence = numpyro.sample(
-        "absence_logit", dist.Normal(jax.scipy.special.logit(prior.absence), spread)
-    )
-    patterns = np.array(list(itertools.product([0, 1], repeat=TAXA))[1:])
-    rows = dist.Multinomial(problem.depths, logits=jnp.where(patterns[:, None], logits, -1e9))
-    chances = dist.Bernoulli(logits=-absence).log_prob(patterns).sum(axis=1)
-    joint = problem.by_specimen(rows.log_prob(problem.counts).T) + chances
-    numpyro.factor("counts", jax.nn.logsumexp(joint, axis=1).sum())
-
-
-class Enumerated(bz.LNMMediation):
-    def program(self):
-        if not self.problem.shape.zero_inflation:
-            return super().program()
-        return replace(cross_check.PROGRAM, model=with_absences_summed), self.problem
-
-
 @pytest.mark.parametrize("case", CASES)
 def test_the_posterior_matches_nuts(case):
     metadata = make_metadata(6)
-    design = make_model(case, metadata, np.full((len(metadata), TAXA), 5), model_class=Enumerated)
+    design = make_model(case, metadata, np.full((len(metadata), TAXA), 5))
     model, _ = design.validation().prior_draw(0)
     ours, nuts = (
         model.fit(draws=1500),
@@ -85,9 +57,11 @@ def test_order_units_and_origin_do_not_matter(trial, fit):
 
 
 def test_true_effects_are_found_and_add_up(trial, fit):
-    table = trial.compare("effects", fit.effects(["clr", "proportion", "log_abundance"], fdr=0.1))
+    table = trial.compare(
+        "effects", fit.effects(["abundance", "clr", "proportion", "log_abundance"], fdr=0.1)
+    )
     assert table["covered"].mean() > 0.85
-    found = table.query("scale == 'log_abundance' and mediator == 'all'")
+    found = table.query("scale.str.endswith('abundance') and mediator == 'all'")
     assert found.loc[found["truth"].abs() > 1, "selected"].all()
     assert not table.query("mediator == 'mediator_2'")["selected"].any()
     means = table.query("mediator == 'all'").pivot(
@@ -96,34 +70,36 @@ def test_true_effects_are_found_and_add_up(trial, fit):
     np.testing.assert_allclose(means["direct"] + means["indirect"], means["total"], atol=1e-6)
 
 
-def test_proportions_match_a_plain_simulation_of_one_draw(fit):
-    draw = {name: x[0, 0] for name, x in fit.draws.items()}
-    repeated = replace(
-        fit, draws={name: np.broadcast_to(x, (1, 8, *x.shape)) for name, x in draw.items()}
+def test_proportions_match_each_arms_own_samples_moved_by_the_mediators(trial, fit):
+    counts, metadata = trial.inputs["counts"], trial.inputs["metadata"]
+    shares, arm = (
+        counts.div(counts.sum(axis=1), axis=0).to_numpy(),
+        metadata["treatment"] == "treated",
     )
-    generator, size = np.random.default_rng(0), 200_000
-    sds = fit.model.community.gaussian.std(ddof=0).to_numpy()
-    errors = sds * generator.multivariate_normal([0, 0], draw["mediator_covariance"], size)
-    noise = draw["residual_sd"] * generator.normal(size=(size, 8))
+    shift = fit.draws["mediator_coefficients"][:, :, 1].mean(axis=(0, 1))
+    slopes = fit.coefficients("log_proportion")["mean"].to_numpy().reshape(4, -1)[2:]
 
     def outcome(treated, moved):
-        intercept, shift = draw["mediator_coefficients"]
-        terms = np.c_[np.ones(size), np.full(size, treated), intercept + shift * moved + errors]
-        return softmax(terms @ draw["coefficients"] + noise, axis=1).mean(axis=0)
+        tilted = shares[arm == treated] * np.exp((shift * (np.array(moved) - treated)) @ slopes)
+        return np.mean(tilted / tilted.sum(axis=1, keepdims=True), axis=0)
 
-    for held, arm in enumerate(["control", "treatment"]):
-        means = repeated.effects("proportion", held_at=arm).groupby(["effect", "mediator"])["mean"]
+    for held, name in enumerate(["control", "treatment"]):
+        table = fit.effects("proportion", held_at=name).groupby(["effect", "mediator"])
         expected = {
             ("direct", "all"): outcome(1, held) - outcome(0, held),
             ("indirect", "all"): outcome(held, 1) - outcome(held, 0),
             ("indirect", "mediator_1"): outcome(held, [1, held]) - outcome(held, [0, held]),
         }
         for key, values in expected.items():
-            np.testing.assert_allclose(means.get_group(key), values, atol=0.004)
-    crossed = repeated.counterfactual("treated", "control")["mean"]
-    np.testing.assert_allclose(crossed, outcome(1, 0), atol=0.004)
-    fixed = repeated.counterfactual("control", {"mediator_1": 1, "mediator_2": 2}, scale="clr")
-    np.testing.assert_allclose(fixed["mean"], [1, 0, 1, 2] @ draw["coefficients"])
+            rows = table.get_group(key)
+            assert (np.abs(rows["mean"] - values) < 0.4 * rows["sd"]).all()
+    np.testing.assert_allclose(fit.counterfactual("treated")["mean"], outcome(1, 1), atol=0.004)
+    crossed = fit.counterfactual("treated", "control")
+    assert (np.abs(crossed["mean"] - outcome(1, 0)) < 0.4 * crossed["sd"]).all()
+    fixed = fit.counterfactual("control", {"mediator_1": 1, "mediator_2": 2}, scale="clr")
+    np.testing.assert_allclose(
+        fixed["mean"], np.mean([1, 0, 1, 2] @ fit.draws["coefficients"], (0, 1))
+    )
 
 
 def test_the_sensitivity_curve_undoes_a_known_confounder(trial):

@@ -8,9 +8,9 @@ import pytest
 import biomezoo as bz
 from biomezoo.inference.forwards import draw_sites
 from biomezoo.inference.kernel import full_precision
+from biomezoo.models.counts.log_ratios import to_clr
 from biomezoo.models.micore.program import micore
 from biomezoo.models.orthus.program import orthus
-from biomezoo.models.shared.log_ratios import to_clr
 from helpers.calibration import Calibration, truth_quantiles
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::biomezoo.ConvergenceWarning")]
@@ -46,6 +46,7 @@ def assert_calibrated(quantiles, zeros):
 
 def test_correlation_changes_are_covered():
     options = {"metadata": METADATA, "formula": "~ x", "prior": PRIOR | {"coefficient_scale": 0.5}}
+    options["zero_inflation"] = False
     model, quantiles, zeros = bz.MiCoRe(COUNTS, **options), [], []
     first, second = np.triu_indices(TAXA, 1)
 
@@ -74,6 +75,7 @@ def test_correlation_changes_are_covered():
 def test_subjects_and_missing_values_are_covered():
     prior = PRIOR | {"coefficient_covariance": 1, "group_scale": 1}
     options = {"metadata": METADATA, "formula": "~ x", "group": "subject", "prior": prior}
+    options["zero_inflation"] = False
     generator, quantiles, zeros = np.random.default_rng(0), [], []
     is_gap = generator.random((SAMPLES, 2)) < 0.2
     for seed, sites in draws_from(

@@ -7,7 +7,7 @@ from scipy import stats
 
 import biomezoo as bz
 from biomezoo.data.coordinates import proportions
-from biomezoo.models.shared.log_ratios import to_clr
+from biomezoo.models.counts.log_ratios import to_clr
 from helpers.calibration import Calibration, truth_quantiles
 
 pytestmark = pytest.mark.slow
@@ -38,7 +38,12 @@ def test_truths_from_the_prior_are_covered_with_half_the_cells_zero():
         responses = to_clr((design @ coefficients + noise).T, TAXA).T
         counts = generator.multinomial(DEPTH, proportions(responses[:, :TAXA]))
         fit = bz.Orthus(
-            counts, responses[:, TAXA:], metadata=metadata, formula="~ a + b", prior=prior
+            counts,
+            responses[:, TAXA:],
+            metadata=metadata,
+            formula="~ a + b",
+            prior=prior,
+            zero_inflation=False,
         ).fit(seed=seed)
 
         truth = to_clr(to_clr(covariance, TAXA).T, TAXA)
@@ -59,3 +64,22 @@ def test_truths_from_the_prior_are_covered_with_half_the_cells_zero():
     assert all(converged)
     for result in results.values():
         result.assert_calibrated()
+
+
+@pytest.mark.parametrize("model", [bz.Orthus, bz.MiCoRe])
+def test_the_default_with_absences_covers_truths_from_its_prior(model):
+    generator = np.random.default_rng(0)
+    metadata = pd.DataFrame({"a": np.arange(SAMPLES) % 2, "subject": np.arange(SAMPLES) // 4})
+    counts = generator.multinomial(100, proportions(generator.normal(size=(SAMPLES, 8))))
+    options = {
+        "gaussian": generator.normal(size=(SAMPLES, 1)),
+        "prior": {"coefficient_covariance": 1},
+    }
+    if model is bz.MiCoRe:
+        options = {"group": "subject", "prior": {"coefficient_scale": 0.5, "group_scale": 1}}
+    design = model(counts, metadata=metadata, formula="~ a", **options)
+    result = bz.calibrate(design, 200, chains=2, draws=150)
+    zeros = np.mean([design.validation().prior_draw(x)[0].community.counts == 0 for x in range(20)])
+    print(f"\n{design}, zeros {zeros:.2f}\n{result.summary()}")
+    for kind in ("coefficient", "prevalence", "variance"):
+        Calibration(result.kinds[kind].quantiles).assert_calibrated()

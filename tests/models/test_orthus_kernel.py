@@ -9,11 +9,11 @@ from scipy.special import logsumexp
 
 from biomezoo.inference.exact import wishart_root
 from biomezoo.inference.forwards import draw_sites
+from biomezoo.models.counts import latent_counts
+from biomezoo.models.counts.log_ratios import to_clr
 from biomezoo.models.orthus import kernel
 from biomezoo.models.orthus.program import orthus
-from biomezoo.models.shared import latent_counts
 from biomezoo.models.shared.collapsed import collapsed_log_density
-from biomezoo.models.shared.log_ratios import to_clr
 from helpers.conditionals import assert_same_up_to_a_constant, joint_log_density
 from helpers.invariance import invariance_test, repeat_steps
 from helpers.regression import conjugate_posterior, make_problem, offset_of

@@ -10,32 +10,48 @@ from helpers.agreement import assert_tables_agree
 TABLES = "coefficients", "variances", "cross_covariances", "cross_correlations"
 
 
+@pytest.fixture(
+    scope="module",
+    params=[("study", "orthus_fit"), ("published_study", "published_fit")],
+    ids=["default", "published"],
+)
+def fitted(request):
+    return tuple(map(request.getfixturevalue, request.param))
+
+
 def refit(study, **changed):
     return bz.Orthus(**study.inputs | study.options | changed).fit(seed=2, draws=1000)
 
 
-def test_posterior_matches_nuts(orthus_fit):
+def test_posterior_matches_nuts(fitted):
+    _, orthus_fit = fitted
     nuts = orthus_fit.model.fit(sampler="nuts", draws=1000)
     assert nuts.converged
     for name in (*TABLES, "covariances", "correlations", "feature_covariances"):
         assert_tables_agree(getattr(orthus_fit, name)(), getattr(nuts, name)())
+    assert_tables_agree(orthus_fit.coefficients("clr"), nuts.coefficients("clr"))
+    if orthus_fit.model.problem.presence:
+        assert_tables_agree(orthus_fit.prevalence_effects(), nuts.prevalence_effects())
     assert_tables_agree(orthus_fit.covariances("ilr"), nuts.covariances("ilr"))
 
 
-def test_agreement_check_notices_another_prior(study, orthus_fit):
+def test_agreement_check_notices_another_prior(fitted):
+    study, orthus_fit = fitted
     other = refit(study, prior={"coefficient_covariance": 0.05, "coefficient_mean": 0})
     with pytest.raises(AssertionError):
         assert_tables_agree(orthus_fit.coefficients(), other.coefficients())
 
 
-def test_order_of_samples_and_taxa_does_not_matter(study, orthus_fit):
+def test_order_of_samples_and_taxa_does_not_matter(fitted):
+    study, orthus_fit = fitted
     counts = study.inputs["counts"]
     other = refit(study, counts=counts.sample(frac=1, random_state=0).iloc[:, ::-1])
     for name in TABLES:
         assert_tables_agree(getattr(orthus_fit, name)(), getattr(other, name)())
 
 
-def test_units_and_origin_of_the_gaussian_table_do_not_matter(study, orthus_fit):
+def test_units_and_origin_of_the_gaussian_table_do_not_matter(fitted):
+    study, orthus_fit = fitted
     other = refit(study, gaussian=study.inputs["gaussian"] * 1e9 + 1e14)
     assert_tables_agree(orthus_fit.cross_covariances(), other.cross_covariances(), scale=1e-9)
     assert_tables_agree(orthus_fit.cross_correlations(), other.cross_correlations())
@@ -62,14 +78,16 @@ def test_units_origin_and_reference_level_do_not_change_the_prior_of_fitted_valu
     )
 
 
-def test_units_of_a_covariate_only_rescale_its_effect(study, orthus_fit):
+def test_units_of_a_covariate_only_rescale_its_effect(fitted):
+    study, orthus_fit = fitted
     metadata = study.inputs["metadata"]
     other = refit(study, metadata=metadata.assign(age=metadata["age"] * 365 + 2e7))
     age = "term == 'age'"
     assert_tables_agree(orthus_fit.coefficients().query(age), other.coefficients().query(age), 365)
 
 
-def test_a_sample_with_no_reads_changes_nothing(study):
+def test_a_sample_with_no_reads_changes_nothing(published_study):
+    study = published_study
     counts, metadata = study.inputs["counts"].copy(), study.inputs["metadata"]
     counts.iloc[0] = 0
     prior = {"coefficient_mean": 0, "coefficient_covariance": 1, "covariance_scale": 4}
@@ -78,12 +96,13 @@ def test_a_sample_with_no_reads_changes_nothing(study):
         for table in (counts, counts.iloc[1:])
     )
     assert "sample_01" in repr(with_empty)
-    assert_tables_agree(with_empty.coefficients(), without.coefficients())
+    assert_tables_agree(with_empty.coefficients("clr"), without.coefficients("clr"))
     assert_tables_agree(with_empty.covariances(), without.covariances())
 
 
 @pytest.mark.parametrize("change", ["very deep", "unseen taxon", "absent in one group"])
-def test_awkward_tables_converge(study, change):
+def test_awkward_tables_converge(fitted, change):
+    study, _ = fitted
     counts = study.inputs["counts"].copy()
     if change == "very deep":
         counts = counts * 10**7

@@ -17,15 +17,36 @@ def means(table, row, column):
 
 
 def test_tables_have_the_promised_columns(orthus_fit):
-    assert list(orthus_fit.coefficients()) == ["term", "feature", *SUMMARY]
+    assert list(orthus_fit.coefficients()) == [
+        "term",
+        "feature",
+        "comparison",
+        "scale",
+        *SUMMARY,
+        "fold_change",
+        "fold_lower",
+        "fold_upper",
+    ]
     cross = orthus_fit.cross_covariances(fdr=0.1)
-    assert list(cross) == ["taxon", "feature", *SUMMARY, "delta", "error_probability", "selected"]
+    assert list(cross) == [
+        "taxon",
+        "feature",
+        *SUMMARY,
+        "error_probability",
+        "p_opposite",
+        "selected",
+    ]
+    assert list(orthus_fit.cross_covariances(fdr=0.1, delta=0.1))[-3:] == [
+        "delta",
+        "error_probability",
+        "selected",
+    ]
     assert len(cross) == 5 * 2
     assert cross.notna().all().all()
 
 
 def test_coefficients_agree_between_coordinates(orthus_fit):
-    clr = means(orthus_fit.coefficients(), "term", "feature").filter(like="taxon")
+    clr = means(orthus_fit.coefficients("clr"), "term", "feature").filter(like="taxon")
     np.testing.assert_allclose(clr.sum(axis=1), 0, atol=1e-9)
 
     alr = means(orthus_fit.coefficients("alr", reference="taxon_2"), "term", "feature")
@@ -99,7 +120,7 @@ def test_a_saved_fit_opens_in_plain_arviz(orthus_fit, tmp_path):
     orthus_fit.save(tmp_path / "fit.nc")
     tree = az.from_netcdf(tmp_path / "fit.nc")
     assert tree["posterior"]["coefficients"].dims == ("chain", "draw", "term", "feature")
-    table = orthus_fit.coefficients()
+    table = orthus_fit.coefficients("clr")
     np.testing.assert_allclose(az.rhat(tree)["coefficients"].values.ravel(), table["r_hat"], 1e-4)
     np.testing.assert_allclose(az.ess(tree)["coefficients"].values.ravel(), table["ess"], 1e-3)
     assert az.extract(tree, num_samples=5).sizes["sample"] == 5

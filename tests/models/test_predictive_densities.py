@@ -11,9 +11,10 @@ from scipy import integrate, special, stats
 
 import biomezoo as bz
 from biomezoo.inference.propagation import Propagation, interval_tilt, poisson_tilt
+from biomezoo.models.counts.absence_program import present_taxa
+from biomezoo.models.counts.count_evidence import CountEvidence
 from biomezoo.models.mediation import program
 from biomezoo.models.mediation.problem import PARAMETERS
-from biomezoo.models.shared.count_evidence import CountEvidence
 from biomezoo.models.shared.prediction import Parameters, Rows
 from helpers.mediation import make_metadata, make_model
 
@@ -115,7 +116,11 @@ def test_mediation_integrates_what_its_program_draws(case):
 
     def logits():
         return jax.numpy.asarray(
-            program.present_taxa(problem, program.log_abundances(problem, problem.mediators))[0]
+            present_taxa(
+                program.log_abundances(problem, problem.mediators),
+                problem.presence,
+                problem.specimen,
+            )[0]
         )
 
     given = handlers.substitute(logits, {name: truth[name] for name in PARAMETERS if name in truth})

@@ -5,6 +5,7 @@ import io
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import special
 
 import biomezoo as bz
 from biomezoo.data.coordinates import proportions
@@ -21,7 +22,7 @@ def repeated():
     study = bz.sim.orthus(24, 4, 2, zeros=0.05, visits=3, seed=2)
     gaussian = study.inputs["gaussian"].copy()
     gaussian.iloc[[1, 5, 9], 0] = gaussian.iloc[5, 1] = np.nan
-    return study.inputs | study.options | {"gaussian": gaussian}
+    return study.inputs | study.options | {"gaussian": gaussian, "zero_inflation": False}
 
 
 @pytest.fixture(scope="module")
@@ -82,12 +83,10 @@ def test_a_known_subject_is_predicted_with_its_effect(repeated, repeated_fit):
 def test_predictions_and_contrasts_follow_from_the_coefficients(orthus_fit):
     new = pd.DataFrame({"age": [30, 60], "group": ["control", "treated"]}, ["a", "b"])
     expected = np.array([[1, 0, 30], [1, 1, 60]]) @ orthus_fit.draws["coefficients"]
-    for coordinates, values in (
-        ("clr", expected[..., :5]),
-        ("proportions", proportions(expected[..., :5])),
-    ):
-        found = wide(orthus_fit.predict(new, coordinates, draws=4000)).filter(like="taxon")
-        np.testing.assert_allclose(found, values.mean(axis=(0, 1)), atol=1e-9)
+    found = wide(orthus_fit.predict(new, draws=4000)).filter(like="taxon")
+    np.testing.assert_allclose(found, expected[..., :5].mean(axis=(0, 1)), atol=1e-9)
+    shares = wide(orthus_fit.predict(new, "proportions")).filter(like="taxon")
+    np.testing.assert_allclose(shares.sum(axis=1), 1)
     counts = wide(orthus_fit.predict(new, "counts", depth=500)).filter(like="taxon")
     np.testing.assert_allclose(counts.sum(axis=1), 500)
     contrast = orthus_fit.contrast(TREATED, CONTROL, "ilr", fdr=0.1)
@@ -138,17 +137,22 @@ def test_taxa_are_predicted_by_their_regression_on_the_seen_features(study, orth
         )
 
 
-def test_features_given_counts_match_importance_sampling():
+@pytest.mark.parametrize("log_odds", [None, np.array([2.0, 0.5, 3.0])])
+def test_features_given_counts_match_importance_sampling(log_odds):
     generator = np.random.default_rng(0)
     root = np.array([[1, 0, 0], [0, 1, 0], [-1, -1, 0], [1.5, -0.5, 0.4]])
     draw = Parameters(
         np.array([[0.5, 0, -0.5, 7]]), root, np.zeros((0, 1, 4)), np.zeros((0, 4)), 0.5
     )
+    if log_odds is not None:
+        draw = draw._replace(log_odds=lambda design: design * log_odds)
     counts = np.array([[9, 0, 1], [0, 0, 0], [2, 30, 5]])
     rows = Rows(pd.RangeIndex(3), np.ones((3, 1)), np.arange(3))
     found = features_given_counts([draw] * 3000, rows, counts, generator)[..., 0]
     free = draw.coefficients + 1.25**0.5 * generator.normal(size=(200_000, 3)) @ root.T
-    weights = proportions(counts @ np.log(proportions(free[:, :3])).T)
+    is_absent = generator.logistic(size=(200_000, 3)) > (np.inf if log_odds is None else log_odds)
+    logs = special.log_softmax(free[:, :3] - 1e9 * is_absent, axis=1)
+    weights = proportions(counts @ (logs - 1e9 * is_absent.all(axis=1, keepdims=True)).T)
     mean = weights @ free[:, 3]
     sd = np.sqrt(weights @ free[:, 3] ** 2 - mean**2)
     np.testing.assert_allclose((found.mean(axis=0) - mean) / sd, 0, atol=0.08)
@@ -215,7 +219,8 @@ def test_bad_groups_and_gaps_are_refused(repeated):
         bz.Orthus(**repeated).fit(method="laplace")
 
 
-def test_laplace_is_close_for_deep_counts_and_says_what_it_is(study, tmp_path):
+def test_laplace_is_close_for_deep_counts_and_says_what_it_is(published_study, tmp_path):
+    study = published_study
     model = bz.Orthus(**study.inputs | study.options | {"counts": 3 * study.inputs["counts"] + 8})
     exact, rough = model.fit(draws=1000), model.fit(method="laplace", draws=1000)
     for name in ("coefficients", "cross_correlations"):
@@ -243,5 +248,8 @@ def test_new_samples_need_no_metadata_without_a_formula_and_may_have_unseen_taxa
     np.testing.assert_array_equal(
         new_counts(fit.model.community, counts.assign(novel=2))["other"], counts["taxon_5"] + 2
     )
+    assert "without true absences" in repr(fit)
+    with pytest.raises(bz.InputError, match="or zero inflation"):
+        bz.Orthus(counts, gaussian, zero_inflation=True).fit(method="laplace")
     assert len(fit.predict_taxa(gaussian[:3], draws=8)) == 3 * 5
     assert len(fit.predict(pd.DataFrame({"unused": [1, 2]}), draws=8)) == 2 * 7

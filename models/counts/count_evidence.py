@@ -1,16 +1,27 @@
 """The probability of whole samples of counts, with their log abundances integrated out."""
 
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit
+from numpy.polynomial.hermite_e import hermegauss
 
 from biomezoo.inference.propagation import Propagation, Tilted, poisson_tilt
 from biomezoo.inference.resources import require_memory
 from biomezoo.inference.validation import HeldOut
 
 _LEVEL_VARIANCE = 1e4  # Flat enough to turn Poisson counts into multinomial ones.
+_SUBJECT_NODES = 15
 _BATCH_VALUES = 2**22
+
+
+class Chances(NamedTuple):
+    """Of being present."""
+
+    log_odds: np.ndarray
+    """Shaped like the counts, for a subject with no effect of its own."""
+    same_subject: np.ndarray
+    subject_sd: float = 0
 
 
 class CountEvidence:
@@ -21,39 +32,54 @@ class CountEvidence:
         units, rows, taxa = counts.shape
         depths = counts.sum(axis=2)
         self._counts = counts.astype(float)
-        self._absence_logits: np.ndarray | None = None
+        self._chances: Chances | None = None
         self._constant = np.log(depths * np.sqrt(2 * np.pi * _LEVEL_VARIANCE)).sum(axis=1)
         self._level = np.kron(np.eye(rows), np.full((taxa, taxa), _LEVEL_VARIANCE))
-        if specimens is not None:
-            self._is_same = (specimens[:, :, None] == specimens[:, None]).astype(float)
-            self._is_unseen = self._is_same @ self._counts == 0
+        self._is_same = same(np.arange(rows)[None] if specimens is None else specimens).astype(
+            float
+        )
+        self._is_unseen = self._is_same @ self._counts == 0
         flat = self._counts.reshape(units, -1) + 0.5
         self._propagation = Propagation(self._tilt, np.log(flat), flat)
 
     def __call__(
-        self, mean: np.ndarray, covariance: np.ndarray, absence_logits: np.ndarray | None = None
+        self, mean: np.ndarray, covariance: np.ndarray, chances: Chances | None = None
     ) -> np.ndarray:
         """`mean` is shaped like the counts, and `covariance` is of each unit's flattened rows."""
-        self._absence_logits = absence_logits
+        self._chances = chances
         levels = np.mean(np.log(self._counts + 0.5) - mean, axis=2, keepdims=True)
         centred = (mean + levels).reshape(len(mean), -1)
         return self._constant + self._propagation.log_integrals(centred, covariance + self._level)
 
     def _tilt(self, mean: np.ndarray, variance: np.ndarray) -> Tilted:
-        shape, logits = self._counts.shape, self._absence_logits
+        shape, chances = self._counts.shape, self._chances
         others = mean.reshape(shape), variance.reshape(shape)
         tilted = poisson_tilt(self._counts, *others)
-        if logits is not None:
-            together = self._is_same @ tilted.log_mass
-            present = np.where(self._is_unseen, expit(together - logits), 1)
-            either = np.where(self._is_unseen, np.logaddexp(together, logits), together)
+        if chances is not None:
+            log_mass, present = self._with_absences(self._is_same @ tilted.log_mass, chances)
             shift = tilted.mean - others[0]
             tilted = Tilted(
-                (either - np.logaddexp(0, logits)) / self._is_same.sum(axis=2, keepdims=True),
+                log_mass,
                 others[0] + present * shift,
                 present * tilted.variance + (1 - present) * (others[1] + present * shift**2),
             )
         return Tilted(*(x.reshape(mean.shape) for x in tilted))
+
+    def _with_absences(
+        self, if_present: np.ndarray, chances: Chances
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Each cell's share of its subject's log mass, and its chance of being present."""
+        nodes, weights = hermegauss(_SUBJECT_NODES if chances.subject_sd else 1)
+        log_odds = chances.log_odds + chances.subject_sd * nodes[:, None, None, None]
+        there = if_present + log_odds
+        either = np.where(self._is_unseen, np.logaddexp(there, 0), there)
+        of_rows = (either - np.logaddexp(0, log_odds)) / self._is_same.sum(axis=2, keepdims=True)
+        of_subjects = (
+            chances.same_subject @ of_rows + np.log(weights / weights.sum())[:, None, None, None]
+        )
+        log_mass = np.logaddexp.reduce(of_subjects, axis=0)
+        present = np.exp(of_subjects - log_mass + there - either).sum(axis=0)
+        return log_mass / chances.same_subject.sum(axis=2, keepdims=True), np.minimum(present, 1)
 
 
 def by_batches(

@@ -20,13 +20,24 @@ from jax import Array
 
 from biomezoo.inference import tuning as warm_up
 from biomezoo.inference.hmc import HMCInfo, hmc_step
-from biomezoo.models.shared.log_ratios import centred
+from biomezoo.models.counts.absences import (
+    Absences,
+    Presence,
+    odds_of_presence,
+    presence_log_likelihood,
+    recorded_presence,
+    start_presence,
+    update_spreads,
+)
+from biomezoo.models.counts.detected import expected_log_counts
+from biomezoo.models.counts.log_ratios import centred
 
 _PSEUDOCOUNT = 0.5  # Only places the origin of `offset`; the likelihood is exact.
 _DETECTION_OFFSET = 0.693  # The offset at which an undetected cell expects one read.
 _WORKING_PRIOR_WIDTH = 3  # In steps of the metric.
 _WIDEST_LOG_STRETCH = 0.4
 _PRINCIPAL_PATTERNS = 8
+_LENGTH_FOR_ABSENCES = 2  # A taxon's way from often absent to always rare is long and narrow.
 
 
 class Cells(NamedTuple):
@@ -38,6 +49,8 @@ class Cells(NamedTuple):
     undetected: Array
     shift_patterns: Array
     """Patterns × samples, along which undetected cells shift together."""
+    absences: Any = None
+    """An `Absences`, if taxa may be truly absent."""
 
 
 class Position(NamedTuple):
@@ -47,6 +60,8 @@ class Position(NamedTuple):
     shift: Array
     others: tuple[Any, ...] = ()
     """Further arguments of the log prior, which move in the same trajectory."""
+    presence: Any = None
+    """With absences, the scores of each taxon's weights for being present."""
 
 
 class LatentState(NamedTuple):
@@ -54,9 +69,25 @@ class LatentState(NamedTuple):
     gradient: Position
     tuning: warm_up.Tuning
     transitions: Array
+    presence_spreads: Any = None
 
     def clr(self, cells: Cells) -> Array:
         return cells.anchor + centred(self.position.offset)
+
+    def moved_by(self, change: Array) -> "LatentState":
+        return self._replace(position=self.position._replace(offset=self.position.offset + change))
+
+    def odds_of_presence(self, cells: Cells) -> Any:
+        if cells.absences is None:
+            return None
+        scores, spreads = self.position.presence, self.presence_spreads
+        return odds_of_presence(scores, spreads, cells.absences.presence)
+
+    def recorded_presence(self, cells: Cells) -> dict[str, Array]:
+        if cells.absences is None:
+            return {}
+        scores, spreads = self.position.presence, self.presence_spreads
+        return recorded_presence(scores, spreads, cells.absences.presence)
 
 
 def prepare_cells(counts: Any, design: Any) -> Cells:
@@ -77,6 +108,26 @@ def prepare_cells(counts: Any, design: Any) -> Cells:
     )
 
 
+def with_absences(cells: Cells, presence: Presence | None, specimen: Any = None) -> Cells:
+    """Hand the cells that an absence could explain to `presence`, if there is one."""
+    if presence is None:
+        return cells
+    xp, specimens = cells.anchor.__array_namespace__(), presence.terms.shape[1]
+    reads = cells.counts * (cells.rates.min(axis=0) > 0)  # Without the pins of empty rows.
+    if specimen is not None:
+        reads = reads @ xp.astype(specimen[:, None] == xp.arange(specimens), reads.dtype)
+    is_seen = xp.astype(reads > 0, reads.dtype)
+    may_be_absent = cells.undetected * (1 - (is_seen if specimen is None else is_seen[:, specimen]))
+    # An absent taxon's latent value lies among its detected ones, so its origin moves there.
+    raised = may_be_absent * xp.maximum(expected_log_counts(cells.counts) - xp.log(_PSEUDOCOUNT), 0)
+    rates = cells.rates * xp.exp(raised)
+    return cells._replace(
+        rates=rates * (1 - may_be_absent),
+        anchor=cells.anchor + centred(raised),
+        absences=Absences(presence, rates * may_be_absent, is_seen, is_seen.max(axis=0), specimen),
+    )
+
+
 def with_principal_patterns(cells: Cells) -> Cells:
     """Let undetected cells also shift along the table's main axes, to free their covariances."""
     xp, of_design = cells.anchor.__array_namespace__(), cells.shift_patterns
@@ -87,8 +138,15 @@ def with_principal_patterns(cells: Cells) -> Cells:
     return cells._replace(shift_patterns=xp.concat([of_design, axes * samples**0.5]))
 
 
-def log_likelihood(offset: Array, cells: Cells, axis: int | None = None) -> Array:
-    return jnp.sum(cells.counts * offset - cells.rates * jnp.exp(offset), axis)
+def log_likelihood(
+    offset: Array, cells: Cells, axis: int | None = None, odds: Array | None = None
+) -> Array:
+    """With absences, it needs the odds of being present."""
+    density = jnp.sum(cells.counts * offset - cells.rates * jnp.exp(offset), axis)
+    if cells.absences is None:
+        return density
+    assert odds is not None
+    return density + presence_log_likelihood(offset, odds, cells.absences).sum(axis)
 
 
 def start_latents(
@@ -107,13 +165,22 @@ def start_latents(
     depth_below = jax.random.uniform(taxon_key, (taxa, 1), maxval=2)
     noise = jax.random.uniform(cell_key, cells.counts.shape, minval=-1.5, maxval=1.5)
     zeros = jax.tree.map(jnp.zeros_like, scales)
+    position = zeros._replace(
+        offset=scales.offset * noise - depth_below * cells.undetected, others=others
+    )
+    spreads = None
+    if cells.absences is not None:
+        scores, spreads = start_presence(jax.random.fold_in(key, 1), cells.absences)
+        position = position._replace(presence=scores)
+        widths = jnp.full(scores.shape, 0.8).at[:, 0].set(3 / (len(noise.T) + 9) ** 0.5)
+        scales = scales._replace(presence=widths)
+        zeros = zeros._replace(presence=0 * scores)
     return LatentState(
-        position=zeros._replace(
-            offset=scales.offset * noise - depth_below * cells.undetected, others=others
-        ),
+        position=position,
         gradient=jax.tree.map(lambda x: x.astype(jnp.float32), zeros),
         tuning=warm_up.start_tuning(scales, step_size=0.7 * cells.counts.size**-0.2),
         transitions=jnp.int64(0),
+        presence_spreads=spreads,
     )
 
 
@@ -131,53 +198,66 @@ def update_latents(
     """
     axis = 1 if state.tuning.step_size.ndim else None
     working_key, hmc_key = jax.random.split(key)
-    scales = state.tuning.scales
+    scales, spreads = state.tuning.scales, state.presence_spreads
     stretch_sd = jnp.minimum(_WORKING_PRIOR_WIDTH * scales.log_stretch, _WIDEST_LOG_STRETCH)
     working_sd = jnp.hstack([stretch_sd, _WORKING_PRIOR_WIDTH * scales.shift])
     drawn = working_sd * jax.random.normal(working_key, working_sd.shape)
     start = _unfolded(state.position._replace(log_stretch=drawn[:, :1], shift=drawn[:, 1:]), cells)
 
     def log_density(position: Position, data: Any) -> Array:
-        cells, prior, working_sd, undetected_per_taxon = data
+        cells, prior, working_sd, undetected_per_taxon, spreads = data
         offset = _folded(position, cells)
         working = jnp.hstack([position.log_stretch, position.shift]) / working_sd
+        odds = None
+        if cells.absences is not None:
+            odds = odds_of_presence(position.presence, spreads, cells.absences.presence)
+            working = jnp.hstack([working, position.presence])
         return (
-            log_likelihood(offset, cells, axis)
+            log_likelihood(offset, cells, axis, odds)
             + log_prior(offset, prior, *position.others)
             + jnp.sum(_log_jacobian(position.log_stretch, undetected_per_taxon), axis)
             - jnp.sum(working**2, axis) / 2
         )
 
-    data = cells, prior, working_sd, cells.undetected.sum(axis=1, keepdims=True)
+    data = cells, prior, working_sd, cells.undetected.sum(axis=1, keepdims=True), spreads
     end, gradient, info = hmc_step(
         hmc_key, start, log_density, data, state.tuning, state.transitions
     )
     position = end._replace(offset=_folded(end, cells))
-    return LatentState(position, gradient, state.tuning, state.transitions + 1), info
+    if cells.absences is not None:
+        scores, spreads = update_spreads(
+            jax.random.fold_in(key, 2), end.presence, spreads, position.offset, cells.absences
+        )
+        position = position._replace(presence=scores)
+    return LatentState(position, gradient, state.tuning, state.transitions + 1, spreads), info
 
 
 def tune_latents(state: LatentState, info: HMCInfo, iteration: Array, warmup: Array) -> LatentState:
     # The working prior's spread follows the metric, so it must not be mistaken for the target's.
-    offset, log_stretch, shift, others = state.position
-    seen = Position(
-        offset, log_stretch / _WORKING_PRIOR_WIDTH, shift / _WORKING_PRIOR_WIDTH, others
+    position = state.position
+    seen = position._replace(
+        log_stretch=position.log_stretch / _WORKING_PRIOR_WIDTH,
+        shift=position.shift / _WORKING_PRIOR_WIDTH,
     )
     tuning = warm_up.tune(
         state.tuning, seen, state.gradient, info.acceptance_rate, iteration, warmup
     )
+    if position.presence is not None and not tuning.step_size.ndim:
+        factor = jnp.where(iteration + 1 == warmup, _LENGTH_FOR_ABSENCES, 1)
+        tuning = tuning._replace(length=factor * tuning.length)
     return state._replace(tuning=tuning)
 
 
 def _folded(position: Position, cells: Cells) -> Array:
     """The offset after stretching undetected cells about the detection limit and shifting them."""
-    offset, log_stretch, shift, _ = position
+    offset, log_stretch, shift = position[:3]
     change = jnp.expm1(log_stretch) * (offset - _DETECTION_OFFSET) + shift @ cells.shift_patterns
     return offset + cells.undetected * change
 
 
 def _unfolded(position: Position, cells: Cells) -> Position:
     """The position with this stretch and shift that folds to this offset."""
-    offset, log_stretch, shift, _ = position
+    offset, log_stretch, shift = position[:3]
     unshifted = offset - shift @ cells.shift_patterns - _DETECTION_OFFSET
     restored = _DETECTION_OFFSET + unshifted * jnp.exp(-log_stretch)
     return position._replace(offset=jnp.where(cells.undetected > 0, restored, offset))

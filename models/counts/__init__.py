@@ -1,0 +1,1 @@
+"""The latent log abundances behind a table of counts: their update, absences and evidence."""

@@ -1,0 +1,84 @@
+"""Known effects put into a real table, by throwing reads away (Gerard 2020, BMC Bioinformatics)."""
+
+import numpy as np
+import pandas as pd
+
+from biomezoo.data.counts import read_counts
+from biomezoo.data.errors import InputError
+from biomezoo.data.tables import TableLike
+from biomezoo.sim.simulation import Simulation
+
+_TERM = "group[T.treated]"
+
+
+def thinning(
+    counts: TableLike,
+    samples: int | None = None,
+    taxa: int | None = None,
+    *,
+    affected: float = 0.2,
+    rising: float = 0.5,
+    smallest_fold: float = 2,
+    largest_fold: float = 8,
+    lost: float = 0.0,
+    loss: float = 0.6,
+    depth: float = 1.0,
+    taxa_are_rows: bool | None = None,
+    seed: int = 0,
+) -> Simulation:
+    """Split real samples at random into two arms, and thin chosen taxa binomially in one of them.
+
+    The truth of `coefficients` is the log fold change in abundance, absences included. That of
+    `prevalence_effects` takes a taxon to be present wherever the table has a read of it.
+
+    Args:
+        samples: How many to draw, without replacement. By default all that have reads.
+        taxa: Keep this many of the most prevalent, and drop the rest. By default all.
+        affected: The share of the taxa whose abundance changes where they are present.
+        rising: The share of the changes, of either kind, that are rises in the treated arm.
+        smallest_fold: Fold changes are uniform in their logs, from this to `largest_fold`.
+        lost: The share of the taxa, apart from those, whose presence changes.
+        loss: The share of one arm's samples from which each of them is removed.
+        depth: The share of its reads that the treated arm keeps, which changes no abundance.
+    """
+    shares = affected, rising, lost, loss, depth, affected + lost
+    if not (0 <= min(shares) <= max(shares) <= 1 and 1 <= smallest_fold <= largest_fold):
+        raise InputError("Shares must lie from 0 to 1, and folds rise from 1 or more.")
+    generator, table = np.random.default_rng(seed), read_counts(counts, taxa_are_rows=taxa_are_rows)
+    table = table.iloc[
+        :, np.sort(np.argsort(-np.count_nonzero(table, axis=0), kind="stable")[:taxa])
+    ]
+    table = table[table.any(axis=1)]
+    samples = len(table) if samples is None else samples
+    if not 4 <= samples <= len(table) or table.shape[1] < 2:
+        raise InputError(f"Ask for at least two taxa, and 4 to {len(table):,} samples with reads.")
+    table, taxa = table.iloc[generator.permutation(len(table))[:samples]], table.shape[1]
+    is_treated = np.arange(samples) % 2 == 1
+
+    order, changed = generator.permutation(taxa), round(affected * taxa)
+    is_lost = (order >= changed) & (order < changed + round(lost * taxa))
+    signs = np.where(generator.random(taxa) < rising, 1, -1)
+    sizes = generator.uniform(np.log(smallest_fold), np.log(largest_fold), taxa) * (order < changed)
+    is_lower = is_treated[:, None] != (signs > 0)
+    is_removed = is_lower & is_lost & (generator.random(table.shape) < loss)
+    kept = np.exp(-sizes * is_lower) * ~is_removed * np.where(is_treated, depth, 1)[:, None]
+
+    with np.errstate(divide="ignore"):
+        of_abundance = np.where(is_lost, -np.log1p(-loss), sizes)
+    truths = {
+        "coefficients": of_abundance,
+        "prevalence_effects": is_lost * loss * (table > 0).mean().to_numpy(),
+    }
+    ids = table.index.rename("sample_id")
+    return Simulation(
+        {
+            "counts": pd.DataFrame(generator.binomial(table, kept), ids, table.columns),
+            "metadata": pd.DataFrame({"group": np.where(is_treated, "treated", "control")}, ids),
+        },
+        {"formula": "~ group"},
+        {
+            name: pd.DataFrame({"term": _TERM, "feature": table.columns, "truth": signs * x + 0.0})
+            for name, x in truths.items()
+        },
+        "pibble",
+    )

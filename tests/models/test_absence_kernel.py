@@ -1,0 +1,285 @@
+"""The regressions' samplers with true absences and a learned covariance prior."""
+
+import itertools
+from functools import cache
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from scipy import special, stats
+
+from biomezoo.inference.forwards import draw_sites
+from biomezoo.models.counts import absence_jumps, absence_program, latent_counts
+from biomezoo.models.counts.absences import AbsencePrior, Presence, odds_of_presence
+from biomezoo.models.counts.log_ratios import to_alr, to_clr
+from biomezoo.models.micore import kernel as micore_kernel
+from biomezoo.models.micore.program import micore
+from biomezoo.models.orthus import kernel as orthus_kernel
+from biomezoo.models.orthus.program import orthus
+from biomezoo.models.shared import joint
+from biomezoo.models.shared.shrinkage import Shrinkage
+from helpers.conditionals import assert_same_up_to_a_constant, joint_log_density
+from helpers.invariance import invariance_test, repeat_steps
+from helpers.regression import conjugate_posterior, make_problem, offset_of, with_loadings
+
+pytestmark = pytest.mark.usefixtures("float64")
+
+TAXA = 3
+ABSENCES = AbsencePrior(*np.array([0.2, 1, 1, 0.6, 0.6, 1, 0.4]))
+
+
+def with_presence(problem, subjects=None, *, is_learned=True):
+    variances = np.linspace(0.6, 1.5, len(problem.prior.covariance_scale) + 1)
+    return problem._replace(
+        presence=Presence.of(problem.design, ABSENCES, subjects),
+        shrinkage=Shrinkage(variances, *np.array([6, 0.5, 0.5])) if is_learned else None,
+        membership=None if subjects is None else np.eye(subjects[-1] + 1)[:, subjects],
+        group_scale=None if subjects is None else np.float64(0.8),
+    )
+
+
+CASES = {
+    "orthus": (orthus, with_presence(make_problem(7, TAXA, 1))),
+    "given prior, subjects, wide": (
+        orthus,
+        with_presence(make_problem(4, TAXA, 2), np.arange(4) // 2, is_learned=False),
+    ),
+    "micore": (micore, with_presence(with_loadings(make_problem(6, TAXA, 0), 1))),
+}
+# Each case compiles anew, so all but the first wait for `make test-slow`.
+SOME = ["orthus", *(pytest.param(case, marks=pytest.mark.slow) for case in list(CASES)[1:])]
+
+
+def observed_in(problem, sites):
+    gaussian = sites.get("gaussian", jnp.zeros((len(problem.design), 0)))
+    return problem._replace(
+        design=jnp.asarray(problem.design), counts=sites["counts"], gaussian=gaussian
+    )
+
+
+def values_of(sites):
+    values = {x: sites[x] for x in ("log_variances", "log_worth", "factors") if x in sites}
+    return (
+        values | {"log_group_scale": jnp.log(sites["group_scale"])}
+        if "group_scale" in sites
+        else values
+    )
+
+
+@cache
+def examples():
+    """Draws of every site, and the problem with the first one's data."""
+    problem = CASES["orthus"][1]
+    draw = jax.jit(lambda key: draw_sites(key, orthus, problem, TAXA))
+    first, *others = (jax.device_get(draw(jax.random.key(seed))) for seed in range(4))
+    assert (first["counts"][1:] == 0).any()
+    problem = observed_in(problem, first)._replace(depths=first["counts"].sum(axis=1))
+    return problem, [
+        {x: y for x, y in s.items() if x not in ("counts", "gaussian")} for s in others
+    ]
+
+
+def test_the_likelihood_with_presence_summed_out_is_the_programs_by_enumeration():
+    problem, candidates = examples()
+    data, presence, counts = joint.prepare(problem), problem.presence, np.asarray(problem.counts)
+    with_reads = problem.depths > 0
+
+    def logits(sites):
+        return jnp.pad(sites["log_ratios"], ((0, 0), (0, 1)))
+
+    def observation(sites, **options):
+        def program():
+            absence_program.observe(logits(sites), problem.depths, counts, presence, **options)
+
+        return joint_log_density(program, (), sites)
+
+    def enumerated(sites):
+        """Over each sample's patterns in turn, with the Gamma that makes its counts Poisson."""
+
+        def density(present):
+            totals = special.logsumexp(logits(sites), axis=1, b=present)[with_reads]
+            level = np.sum(problem.depths[with_reads] * totals - np.exp(totals))
+            return observation(sites | {"present": present}) + level
+
+        everyone = np.ones(counts.shape, int)
+        total = now = density(everyone)
+        for row, is_seen in enumerate(counts > 0):
+            patterns = [x for x in itertools.product([0, 1], repeat=TAXA) if (x >= is_seen).all()]
+            tables = (
+                np.where(np.arange(len(counts))[:, None] == row, x, everyone) for x in patterns
+            )
+            total += special.logsumexp([density(x) - now for x in tables])
+        return total
+
+    def ours(sites):
+        scores, spreads = absence_program.scores_of(sites, presence), sites["presence_spreads"]
+        offset = offset_of(
+            sites["log_ratios"], special.logsumexp(logits(sites), axis=1) * with_reads, data
+        )
+        odds = odds_of_presence(scores, spreads, presence)
+        prior = -np.sum(scores**2) / 2 - spreads @ spreads / 2
+        prior -= TAXA * ABSENCES.absence_scale_spread * spreads[1]  # From scores to logits.
+        return latent_counts.log_likelihood(offset, data.cells, None, odds) + prior
+
+    def for_nuts(sites):
+        seen = special.logsumexp(logits(sites), axis=1, b=(counts > 0) | ~with_reads[:, None])
+        log_rate = (seen - np.log(np.maximum(problem.depths, 1))) * with_reads
+        return observation(sites | {"log_rate": log_rate}, sum_out=True)
+
+    assert_same_up_to_a_constant(ours, enumerated, candidates, 1e-6)
+    assert_same_up_to_a_constant(for_nuts, enumerated, candidates, 1e-6)
+
+
+def test_the_collapsed_density_under_the_learned_prior_is_the_programs_marginal():
+    problem, candidates = examples()
+    data, learned = joint.prepare(problem), problem.shrinkage
+    unread = problem._replace(presence=None, counts=0 * problem.counts, depths=0 * problem.depths)
+
+    def collapsed(sites):
+        offset = offset_of(sites["log_ratios"], 1.3, data)
+        return joint.log_prior(joint.OwnTerms(), offset, data.joint, values_of(sites))
+
+    def marginal(sites):
+        worth = learned.worth * np.exp(sites["log_worth"])
+        scale = np.diag(worth * learned.variances * np.exp(sites["log_variances"]))
+        mean, root = problem.prior[:2]
+        standard = 0 * mean, np.eye(2), to_alr(to_alr(scale, TAXA).T, TAXA), len(scale) + worth
+        residuals = np.c_[sites["log_ratios"], problem.gaussian] - problem.design @ mean
+        centre, spread, scale, freedom = conjugate_posterior(
+            problem.design @ root, standard, residuals
+        )
+        return (
+            joint_log_density(orthus, (unread, TAXA), sites)
+            - stats.invwishart(freedom, np.asarray(scale)).logpdf(sites["covariance"])
+            - stats.matrix_normal(centre, spread, sites["covariance"]).logpdf(
+                sites["whitened_coefficients"]
+            )
+        )
+
+    assert_same_up_to_a_constant(collapsed, marginal, candidates, 1e-6)
+
+
+def test_jumps_alone_reach_a_zeros_posterior_across_its_valley():
+    cells = latent_counts.with_absences(
+        latent_counts.prepare_cells(np.tile([[9, 0]], (20_000, 1)), np.ones((20_000, 1))),
+        Presence.of(np.ones((20_000, 1)), ABSENCES),
+    )
+    odds, mean, rate = jnp.full((2, 20_000), 300.0), 3.5, cells.absences.rates[1, 0]
+
+    def jumped(offset, key):
+        zeros = absence_jumps.prepare_jumps(key, offset, odds, cells.absences)
+        return offset + absence_jumps.jump(zeros, mean - offset, 1.0), None
+
+    offset = jax.lax.scan(jumped, jnp.zeros((2, 20_000)), jax.random.split(jax.random.key(0), 60))[
+        0
+    ]
+    grid = np.linspace(-4, 11, 3000)
+    density = stats.norm(mean).pdf(grid) * (1 + 300 * np.exp(-rate * np.exp(grid)))
+    assert 0.3 < density[grid < 2].sum() / density.sum() < 0.9
+    assert (
+        stats.kstest(
+            offset[1], lambda x: np.interp(x, grid, density.cumsum() / density.sum())
+        ).pvalue
+        > 0.01
+    )
+    assert not offset[0].any()
+
+
+def statistics(draw, position, problem):
+    names = (
+        "clr",
+        "coefficients",
+        "absence_logit",
+        "presence_scores",
+        "presence_factor_scores",
+        "presence_spreads",
+        "loadings",
+    )
+    residuals = draw["clr"] - (problem.design @ draw["coefficients"])[:, :TAXA]
+    found = {name: draw[name] for name in names if name in draw} | position.others[0]
+    is_zero = problem.counts == 0
+    return found | {
+        "residuals": jnp.sum(residuals**2, axis=0),
+        "zeros": jnp.array(
+            [jnp.sum(is_zero * x) for x in (residuals, residuals**2, position.offset.T)]
+        ),
+        "zeros and absence": jnp.sum(is_zero * residuals * draw["absence_logit"]),
+        "weights": jnp.sum(position.presence**2, axis=0),
+    }
+
+
+@cache
+def kernel_test(case):
+    program, problem = CASES[case]
+    kernel = micore_kernel.KERNEL if program is micore else orthus_kernel.JOINT_KERNEL
+    kernel = orthus_kernel.ABSENCE_KERNEL if case == "orthus" else kernel
+
+    def prepared(problem):
+        if case != "orthus":
+            return joint.prepare(problem)
+        prior = jax.tree.map(jnp.asarray, problem.prior)
+        fixed = orthus_kernel.prepare(problem.counts, problem.gaussian, problem.design, prior)
+        return orthus_kernel.WithAbsences(joint.prepare(problem), fixed)
+
+    def replicate(key, errors):
+        site_key, level_key, step_key, record_key = jax.random.split(key, 4)
+        sites = draw_sites(site_key, program, problem, TAXA)
+        observed = observed_in(problem, sites)
+        data = prepared(observed)
+        depths = sites["counts"].sum(axis=1)
+        log_total = jax.random.loggamma(level_key, jnp.maximum(depths, 1.0))
+        state = kernel.init(key, data)
+        start = state.position._replace(
+            offset=offset_of(
+                sites["log_ratios"], log_total, getattr(data, "moving", data), sites["present"]
+            ),
+            others=(values_of(sites),),
+            presence=absence_program.scores_of(sites, problem.presence),
+        )
+        tuning = state.tuning._replace(step_size=jnp.float64(0.3))
+        state = state._replace(
+            position=start, tuning=tuning, presence_spreads=sites["presence_spreads"]
+        )
+        absences = ABSENCES._replace(absence=ABSENCES.absence * errors["absence"])
+        wrong = observed._replace(presence=problem.presence._replace(prior=absences))
+        if (learned := problem.shrinkage) is not None:
+            wrong = wrong._replace(
+                shrinkage=learned._replace(worth_spread=learned.worth_spread * errors["worth"])
+            )
+        state = repeat_steps(step_key, kernel.step, state, prepared(wrong), 4)
+
+        coefficients = to_clr(sites["coefficients"].T, TAXA).T
+        drawn = sites | {
+            "clr": to_clr(sites["log_ratios"].T, TAXA).T,
+            "coefficients": coefficients[:2],
+        }
+        drawn |= {"loadings": coefficients[None, 2:]} if program is micore else {}
+        before = statistics(drawn, start, observed)
+        after = statistics(kernel.record(record_key, state, data), state.position, observed)
+        # Depths are given. A sample that lost its reads because no taxon was there is other data.
+        is_as_given = jnp.all(depths == problem.depths)
+        return before, jax.tree.map(
+            lambda new, old: jnp.where(is_as_given, new, old), after, before
+        )
+
+    return invariance_test(replicate, replicates=6000)
+
+
+NO_ERRORS = {"absence": 1.0, "worth": 1.0}
+
+
+@pytest.mark.parametrize("case", SOME)
+def test_the_kernel_leaves_the_joint_invariant_but_not_with_a_planted_error(case):
+    kernel_test(case)(NO_ERRORS).assert_holds()
+    for name in list(NO_ERRORS)[: 1 + (CASES[case][1].shrinkage is not None)]:
+        assert kernel_test(case)(NO_ERRORS | {name: 2**0.5}).rejected, name
+
+
+@pytest.mark.slow
+def test_the_invariance_test_rejects_jumps_that_ignore_the_coefficients(monkeypatch):
+    drawn_prior = joint._drawn_prior
+    monkeypatch.setattr(
+        joint, "_drawn_prior", lambda key, x: drawn_prior(key, x._replace(factor=0 * x.factor))
+    )
+    assert kernel_test.__wrapped__("orthus")(NO_ERRORS).rejected
