@@ -9,6 +9,8 @@ import pandas as pd
 from abundance_peers import FDR
 from known_effects import read
 from scipy import stats
+from sklearn.ensemble import RandomForestRegressor
+from sklearn.linear_model import RidgeCV
 
 import biomezoo as bz
 
@@ -246,4 +248,44 @@ def zinq(run: Run) -> Rows:
     yield from wanted.reset_index().to_dict("records")
 
 
-SECTIONS = {x.__name__: x for x in (load, infants, absent, zinq, shuffled, shuffled_others)}
+def prediction(run: Run) -> Rows:
+    """Orthus: 40 metabolites of held-out samples from 60 genera, in three folds"""
+    counts, measured = (read(run.data / "paired/prediction", x) for x in ("counts", "gaussian"))
+    logs, folds = np.log(counts + 0.5), np.arange(len(counts)) % 3
+    clr = logs.sub(logs.mean(axis=1), axis=0)
+    others = {
+        "ridge regression": RidgeCV(np.geomspace(1, 1e5, 30)),
+        "random forest": RandomForestRegressor(
+            200, max_features=0.33, min_samples_leaf=3, random_state=0
+        ),
+    }
+    for name in ("orthus", "orthus:published", *others):
+        predicted, baseline, covered = 0 * measured, 0 * measured, []
+        for fold, is_held in enumerate(folds == np.arange(3)[:, None]):
+            training, baseline.loc[is_held] = (
+                measured[~is_held],
+                measured[~is_held].mean().to_numpy(),
+            )
+            if name in others:
+                predicted.loc[is_held] = (
+                    others[name].fit(clr[~is_held], training).predict(clr[is_held])
+                )
+                continue
+            model = bz.Orthus(counts[~is_held], training, zero_inflation=name == "orthus")
+            table = run.fitted(f"prediction-{name}-{fold}", model).predict_gaussian(
+                counts[is_held], draws=200
+            )
+            predicted.loc[is_held] = table["mean"].to_numpy().reshape(is_held.sum(), -1)
+            covered.append(
+                pd.Series(measured[is_held].to_numpy().ravel())
+                .between(table["lower"], table["upper"])
+                .mean()
+            )
+        errors = (np.sum((measured - x).to_numpy() ** 2) for x in (predicted, baseline))
+        coverage = {"95% intervals cover": np.mean(covered)} if covered else {}
+        yield {"method": name, "R²": 1 - next(errors) / next(errors), **coverage}
+
+
+SECTIONS = {
+    x.__name__: x for x in (load, infants, absent, zinq, prediction, shuffled, shuffled_others)
+}

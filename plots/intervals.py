@@ -1,6 +1,7 @@
 """Posterior means with their intervals."""
 
 import math
+import re
 import textwrap
 from typing import TYPE_CHECKING
 
@@ -58,7 +59,7 @@ def interval_plot(
         _draw_intervals(axes, part, pd.Index(order).get_indexer(part[row]))
         if as_folds:
             _mark_folds(axes)
-        lines = plain(title).replace(":", ":\n", 1).splitlines()
+        lines = map(plain, re.split(r"(?<=:) ?| (?=against )", str(title), maxsplit=2))
         axes.set_title("\n".join(textwrap.fill(line, _TITLE_WIDTH) for line in lines), fontsize=9)
     for axes in grid.flat[len(panels) :]:
         axes.set_visible(False)
@@ -126,9 +127,9 @@ def _mark_folds(axes: "Axes") -> None:
             lambda x, _: f"{np.exp(x):.4g}" if abs(x) < 60 else f"exp({x:g})"
         )
         return
-    base = next(x for x in (1.5, 2, 4, 10, 100, 1e3, 1e6) if high - low < 5 * np.log(x))
+    base = next(x for x in (1.5, 2, 4, 10, 100, 1e3, 1e6) if high - low < 5.5 * np.log(x))
     powers = np.arange(np.ceil(low / np.log(base)), high / np.log(base))
-    labels = [f"{'1/' * int(x < 0)}{base ** abs(x):.4g}" for x in powers]
+    labels = [f"{'1/' * int(x < 0)}{base ** abs(x):,.7g}" for x in powers]
     axes.set_xticks(powers * np.log(base), labels)
 
 

@@ -174,10 +174,10 @@ def _trial(
     errors = generator.normal(size=(_POPULATION, len(names)))
     population = proportions(untreated(np.arange(_POPULATION)) + errors @ paths.slopes)
 
-    def outcome(arm: int, moved: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def outcome(arm: int, moved: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         change = arm * paths.direct + (moved * paths.shifts) @ paths.slopes
         tilted = population * np.exp(change - change.max())
-        return change, np.mean(tilted / tilted.sum(axis=1, keepdims=True), axis=0)
+        return change, np.mean(tilted / tilted.sum(axis=1, keepdims=True), axis=0), change
 
     truth = {"effects": true_effects(outcome, _LEVELS, names, taxa)}
     return Simulation(inputs, options, truth, "mediation")

@@ -7,8 +7,11 @@ import pandas as pd
 
 from biomezoo.models.mediation.effects import effect_keys, effects_between
 
-type Outcome = Callable[[int, np.ndarray], tuple[np.ndarray, np.ndarray]]
-"""(the arm, the arm that each mediator follows) -> mean log abundances and mean proportions.
+type Outcome = Callable[[int, np.ndarray], tuple[np.ndarray, np.ndarray, np.ndarray]]
+"""(the arm, the arm that each mediator follows) -> three values for each taxon.
+
+They are its mean log abundance; its mean proportion; and its mean log abundance where it is
+present, plus the log of its chance of being present.
 
 Arm 0 is the control. Every call must use the same random numbers.
 """
@@ -23,9 +26,11 @@ def true_effects(
     outcomes = np.array(
         [[outcome(arm * t, arm * moved) for t, moved in scenarios] for arm in range(1, len(levels))]
     )
-    logs, shares = (effects_between(outcomes[None, None, :, :, i], 0.5)[0, 0] for i in (0, 1))
+    logs, shares, abundances = (
+        effects_between(outcomes[None, None, :, :, i], 0.5)[0, 0] for i in range(3)
+    )
     scales = {
-        "abundance": logs,
+        "abundance": abundances,
         "clr": logs - logs.mean(axis=1, keepdims=True),
         "proportion": shares,
         "log_abundance": logs,

@@ -137,10 +137,12 @@ class ZINQ:
         idle = self._idle_counts(everyone)
         by_arm = [mediators(everyone, np.full(_POPULATION, x)) for x in range(len(levels))]
 
-        def outcome(arm: int, followed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        def outcome(arm: int, followed: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
             made = counts(everyone, idle, np.full(_POPULATION, arm), np.choose(followed, by_arm))
             shares = made / np.maximum(idle.sum(axis=1, keepdims=True), 1)
-            return np.log(made + 0.5).mean(axis=0), shares.mean(axis=0)
+            present = np.maximum(np.count_nonzero(made, axis=0), 1)
+            abundance = np.log(np.where(made > 0, made, 1)).sum(axis=0) / present + np.log(present)
+            return np.log(made + 0.5).mean(axis=0), shares.mean(axis=0), abundance
 
         ids, real = (
             numbered("sample_", samples, "sample_id"),

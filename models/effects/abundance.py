@@ -31,6 +31,7 @@ _LOAD_SD = 1.0  # Of the change in log load over one step of a term, before the 
 _NEGLIGIBLE = (
     0.1  # A change in the log chance of being present, as a taxon that is always there has.
 )
+_UNCLEAR = 0.5  # A posterior sd of that change.
 
 
 class Change(NamedTuple):
@@ -89,7 +90,9 @@ class Abundance:
         return Change(load, levels + load[..., None], np.full((DRAWS, levels.shape[2]), np.nan))
 
     def _change(self, weights: np.ndarray, when_present: bool) -> Change:
-        generator, step = np.random.default_rng([self.seed, 3]), self.terms.step_of(weights)
+        # Each term has numbers of its own, since mediation adds their draws.
+        generator = np.random.default_rng([self.seed, 3, *np.flatnonzero(weights)])
+        step = self.terms.step_of(weights)
         effects = step * self.log_proportion(weights, when_present=when_present)
         present = self._of_judged(step * self.log_proportion(weights, when_present=True))
         if self.has_presence_effects:
@@ -108,7 +111,7 @@ class Abundance:
             sparse += (
                 drawn * (generator.random(drawn.shape) < chances) * (np.abs(drawn) > _NEGLIGIBLE)
             )
-            sparse = _at_least_as_whole(sparse, self._of_judged(effects), generator)
+            sparse = _with_vanishing(sparse, self._of_judged(effects), of_presence, generator)
         of_all = np.full((DRAWS, len(self._is_judged)), np.nan)
         of_all[:, self._is_judged] = sparse
         return Change(load.reshape(effects.shape[:2]) / step, effects / step, of_all / step)
@@ -188,14 +191,21 @@ def _given_load(
     return effects_given_shift(errors, load.mean() + errors.shared, generator)
 
 
-def _at_least_as_whole(
-    sparse: np.ndarray, whole: np.ndarray, generator: np.random.Generator
+def _with_vanishing(
+    sparse: np.ndarray, whole: np.ndarray, of_presence: np.ndarray, generator: np.random.Generator
 ) -> np.ndarray:
-    """A taxon that vanishes has surely changed, though it may be unclear in which of the parts."""
-    wanted = np.sum(sign_probabilities(*as_seen_from_zero(whole)), axis=0)
+    """A taxon that vanishes has surely changed, though it may be unclear in which of the parts.
+
+    So it is also judged by whichever part, in each draw, goes further in its direction.
+    """
+    signs = np.sign(np.median(whole, axis=0))
+    further = signs * np.maximum(signs * of_presence, signs * (whole - of_presence))
+    estimates, sds = as_seen_from_zero(further)
+    is_unclear = of_presence.std(axis=0) > _UNCLEAR
+    wanted = is_unclear * np.sum(sign_probabilities(estimates * is_unclear, sds), axis=0)
     has = np.mean(sparse != 0, axis=0)
     is_added = generator.random(sparse.shape) * (1 - has) < wanted - has
-    return np.where((sparse == 0) & is_added, generator.choice(whole, len(sparse)), sparse)
+    return np.where((sparse == 0) & is_added, generator.choice(further, len(sparse)), sparse)
 
 
 def _given_steady_presence(

@@ -21,6 +21,7 @@ _QUANTITIES = {
     "log_proportion when present": "proportion when present",
     "log_abundance": "abundance over the median taxon's",
     "proportion": "mean proportion",
+    "proportions": "mean proportion",
     "prevalence": "the chance of being present",
     "measurement": "each feature's own units",
     "clr": "abundance over the geometric mean (CLR)",

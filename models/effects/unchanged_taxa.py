@@ -21,8 +21,8 @@ from biomezoo.inference.two_groups import Grid, Slab, log_bayes_factors
 DRAWS = 4096
 _CHAINS, _BURN_IN = 512, 16
 _NARROWEST_SLAB = 0.4  # Real effects differ, so a large tight cluster is of unchanged taxa.
-_AXES = 5
-_TAXA_PER_AXIS = 6
+_AXES = 10
+_TAXA_PER_AXIS = 4
 _LEAST_OWN_VARIANCE = 0.2
 _AXIS_EFFECT_SDS = np.array([0, 1.5, 3, 6])  # The choices for g's sd, in sds of f.
 _AXIS_EFFECT_PRIOR = np.array([0.7, 0.1, 0.1, 0.1])
@@ -54,15 +54,9 @@ class Errors(NamedTuple):
         """F, and the variance that it leaves each taxon."""
         scaled, taxa = self.own / self.sds, len(self.sds)
         values, vectors = np.linalg.eigh(scaled.T @ scaled / len(scaled))
-        # Independent errors alone reach this far, if half the draws are effective.
-        by_chance = (1 + np.sqrt(2 * taxa / len(scaled))) ** 2
-        count = min(_AXES, taxa // _TAXA_PER_AXIS, np.sum(values > by_chance))
-        rest, leading = np.split(values, [len(values) - count])
-        axes = (
-            self.sds[:, None]
-            * vectors[:, len(rest) :]
-            * np.sqrt(np.maximum(leading - rest.mean(), 0))
-        )
+        # Independent errors alone give eigenvalues of 1, or by chance somewhat more.
+        leading = slice(taxa - min(_AXES, taxa // _TAXA_PER_AXIS), taxa)
+        axes = self.sds[:, None] * vectors[:, leading] * np.sqrt(np.maximum(values[leading] - 1, 0))
         return axes, np.maximum(
             self.sds**2 - np.sum(axes**2, axis=1), _LEAST_OWN_VARIANCE * self.sds**2
         )

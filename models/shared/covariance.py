@@ -219,6 +219,9 @@ class InverseWishartCovariance:
             products[:, :split] = among.T[:, columns[:split] - columns[0]] / sd[columns[:split]]
         right = fixed[columns[split:] - leading].astype(np.float32)
         np.matmul(right, left.transpose(1, 2, 0), out=products[:, split:])
+        if self.prior_scales is not None:  # The fixed rows were scaled by the first draw's sds.
+            products[taxa:] *= (sd[rows[taxa:], :1] / sd[rows[taxa:]])[:, None]
+            products[:, split:] *= sd[columns[split:], :1] / sd[columns[split:]]
         return products
 
 

@@ -129,9 +129,9 @@ def test_mediation_from_a_workbook_with_odd_names_to_a_comparison(run, tmp_path)
     assert list(effects)[:4] == ["effect", "mediator", "scale", "taxon"]
     assert list(effects["taxon"][:4]) == ["<script>", "'=1+1", *names[2:]]
     assert set(effects["treatment"]) == {"'+drug"}
-    truth = trial.truth["effects"].query("scale == 'clr'")["truth"].to_numpy()
-    clr = effects.query("scale == 'clr'")  # At depths of 10^7.
-    assert ((clr["lower"] < truth) & (truth < clr["upper"])).mean() > 0.8
+    truth = trial.truth["effects"].query("scale == 'abundance'")["truth"].to_numpy()
+    found = effects.query("scale == 'abundance'")  # At depths of 10^7.
+    assert ((found["lower"] < truth) & (truth < found["upper"])).mean() > 0.8
     assert "<td><script>" not in (tmp_path / "sparse/report.html").read_text()
     assert "blank" in bz.load(tmp_path / "sparse/fit.nc").model.notes[1]
 

@@ -15,7 +15,10 @@ PRIOR |= {"absence_sd": 0.8, "absence_spread": 0.7, "absence_subject_sd": 0.7}
 _SPIKE_AND_SLAB = "spike_sd", "slab_sd", "responding"
 COMPONENTS = {
     "base": {},
-    "plain prior": {"prior": {x: y for x, y in PRIOR.items() if x not in _SPIKE_AND_SLAB}},
+    "default": {
+        "zero_inflation": True,
+        "prior": {x: y for x, y in PRIOR.items() if x not in _SPIKE_AND_SLAB},
+    },
     "zero inflation": {"zero_inflation": True},
     "factors": {"factors": 1},
     "replicates": {"replicates": "subject,visit"},

@@ -26,6 +26,8 @@ def roots():
 def posterior(roots, request):
     mapping, prior, scatter, noise = roots
     scales = np.float32([0.2, 3, 9] if request.param else 1)
+    learned = np.tile(scales, (2, DRAWS, 1))
+    learned[0, 0] *= 5  # One odd draw must not touch the others.
     return InverseWishartCovariance(
         prior_root=mapping @ prior / np.sqrt(scales),
         varying_root=np.tile((mapping @ scatter)[:3].astype(np.float32), (2, DRAWS, 1, 1)),
@@ -34,7 +36,7 @@ def posterior(roots, request):
         degrees_of_freedom=np.full((2, DRAWS), FREEDOM),
         dimension=3,
         seed=0,
-        prior_scales=np.tile(scales, (2, DRAWS, 1)) if request.param else None,
+        prior_scales=learned if request.param else None,
     )
 
 

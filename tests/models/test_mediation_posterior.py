@@ -76,12 +76,14 @@ def test_proportions_match_each_arms_own_samples_moved_by_the_mediators(trial, f
         counts.div(counts.sum(axis=1), axis=0).to_numpy(),
         metadata["treatment"] == "treated",
     )
-    shift = fit.draws["mediator_coefficients"][:, :, 1].mean(axis=(0, 1))
-    slopes = fit.coefficients("log_proportion")["mean"].to_numpy().reshape(4, -1)[2:]
+    untreated, shifts = np.split(np.concatenate(fit.draws["mediator_coefficients"]), 2, axis=1)
+    slopes = np.concatenate(fit.draws["coefficients"] + fit.draws["log_prevalence_coefficients"])
 
     def outcome(treated, moved):
-        tilted = shares[arm == treated] * np.exp((shift * (np.array(moved) - treated)) @ slopes)
-        return np.mean(tilted / tilted.sum(axis=1, keepdims=True), axis=0)
+        own = metadata.loc[arm == treated, ["mediator_1", "mediator_2"]].mean().to_numpy()
+        change = (untreated + shifts * np.array(moved) - own) @ slopes[:, 2:]
+        tilted = shares[arm == treated] * np.exp(change)
+        return np.mean(tilted / tilted.sum(axis=2, keepdims=True), axis=(0, 1))
 
     for held, name in enumerate(["control", "treatment"]):
         table = fit.effects("proportion", held_at=name).groupby(["effect", "mediator"])
@@ -92,7 +94,8 @@ def test_proportions_match_each_arms_own_samples_moved_by_the_mediators(trial, f
         }
         for key, values in expected.items():
             rows = table.get_group(key)
-            assert (np.abs(rows["mean"] - values) < 0.4 * rows["sd"]).all()
+            # The fit gives a missed taxon a part of a read, where these shares have none.
+            assert (np.abs(rows["mean"] - values) < 0.4 * rows["sd"] + 0.2 / 1000).all()
     np.testing.assert_allclose(fit.counterfactual("treated")["mean"], outcome(1, 1), atol=0.004)
     crossed = fit.counterfactual("treated", "control")
     assert (np.abs(crossed["mean"] - outcome(1, 0)) < 0.4 * crossed["sd"]).all()
