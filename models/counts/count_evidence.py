@@ -1,10 +1,12 @@
 """The probability of whole samples of counts, with their log abundances integrated out."""
 
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from numpy.polynomial.hermite_e import hermegauss
+from scipy.special import entr
 
 from biomezoo.inference.propagation import Propagation, Tilted, poisson_tilt
 from biomezoo.inference.resources import require_memory
@@ -39,6 +41,7 @@ class CountEvidence:
             float
         )
         self._is_unseen = self._is_same @ self._counts == 0
+        self._is_pooled = self._is_unseen & np.tril(self._is_same, -1).any(axis=2, keepdims=True)
         flat = self._counts.reshape(units, -1) + 0.5
         self._propagation = Propagation(self._tilt, np.log(flat), flat)
 
@@ -49,14 +52,42 @@ class CountEvidence:
         self._chances = chances
         levels = np.mean(np.log(self._counts + 0.5) - mean, axis=2, keepdims=True)
         centred = (mean + levels).reshape(len(mean), -1)
-        return self._constant + self._propagation.log_integrals(centred, covariance + self._level)
+        if chances is None or not self._is_pooled.any():
+            return self._constant + self._propagation.log_integrals(
+                centred, covariance + self._level
+            )
+        pooling, offset = self._pooling
+        centred = np.matvec(pooling, centred) + offset
+        # The mean of exponentials exceeds the exponential of their mean.
+        spread = np.matvec(pooling, np.diagonal(covariance, axis1=1, axis2=2))
+        covariance = pooling @ covariance @ pooling.mT
+        centred += (spread - np.diagonal(covariance, axis1=1, axis2=2)) / 2
+        covariance += pooling @ self._level @ pooling.mT
+        return self._constant + self._propagation.log_integrals(centred, covariance)
+
+    @cached_property
+    def _pooling(self) -> tuple[np.ndarray, np.ndarray]:
+        """A linear map and an offset, which give a specimen's first cell the log of all its rates.
+
+        Replicates with no read of a taxon are absent together, which cells cannot settle apart.
+        """
+        units, rows, taxa = self._counts.shape
+        shares = self._is_same * self._counts.sum(axis=2)[:, None]
+        shares /= shares.sum(axis=2, keepdims=True)
+        is_first = self._is_unseen & ~self._is_pooled
+        weights = np.where(is_first[..., None], shares[:, :, None], np.eye(rows)[:, None])
+        pooling = weights[..., None] * np.eye(taxa)[:, None]
+        offset = is_first * entr(shares).sum(axis=2, keepdims=True)
+        return pooling.reshape(units, rows * taxa, -1), offset.reshape(units, -1)
 
     def _tilt(self, mean: np.ndarray, variance: np.ndarray) -> Tilted:
         shape, chances = self._counts.shape, self._chances
         others = mean.reshape(shape), variance.reshape(shape)
         tilted = poisson_tilt(self._counts, *others)
         if chances is not None:
-            log_mass, present = self._with_absences(self._is_same @ tilted.log_mass, chances)
+            if_present = self._is_same @ np.where(self._is_pooled, 0, tilted.log_mass)
+            log_mass, present = self._with_absences(if_present, chances)
+            present *= ~self._is_pooled
             shift = tilted.mean - others[0]
             tilted = Tilted(
                 log_mass,

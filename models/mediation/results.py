@@ -168,7 +168,8 @@ class MediationFit(EffectTables):
     def predictive_check(self, *, draws: int = 200) -> pd.DataFrame:
         """Statistics of the counts and mediators beside those of replicated studies.
 
-        A replicate has the same design and depths, with new subjects and mediators.
+        A replicate has the same design and depths, with new subjects and mediators. Presence
+        follows the observed mediators.
         """
         from biomezoo.models.mediation.cross_check import replicated_checks
 

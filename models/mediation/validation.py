@@ -84,14 +84,14 @@ class MediationValidation(Validation):
         from biomezoo.models.mediation.cross_check import prior_sites
 
         community, problem = self.model.community, self.model.problem
-        truth, responses = prior_sites(problem, seed)
-        logs, mediators = np.split(responses, [problem.shape.taxa], axis=1)
-        counts = np.random.default_rng(seed).multinomial(problem.depths, proportions(logs))
-        drawn = self._with(
-            counts=pd.DataFrame(counts, community.counts.index, community.counts.columns),
-            gaussian=pd.DataFrame(mediators, community.gaussian.index, community.gaussian.columns),
-        )
-        return drawn, truth
+        mediators = prior_sites(problem, seed)[1][:, problem.shape.taxa :]
+        gaussian = pd.DataFrame(mediators, community.gaussian.index, community.gaussian.columns)
+        # Presence depends on the mediators, and the same seed draws the same ones again.
+        truth, responses = prior_sites(self._with(gaussian=gaussian).problem, seed)
+        shares = proportions(responses[:, : problem.shape.taxa])
+        counts = np.random.default_rng(seed).multinomial(problem.depths, shares)
+        counts = pd.DataFrame(counts, community.counts.index, community.counts.columns)
+        return self._with(counts=counts, gaussian=gaussian), truth
 
     def _with(self, **tables: pd.DataFrame) -> Any:
         """The mediators keep their units, and so the prior stays as it is."""

@@ -216,6 +216,8 @@ def statistics(state, data, key):
     residuals = means - outcome.design_of(state.samples, problem) @ state.weights
     slab = slab_of(state.slab_scores, problem)[1][:, None]
     draw = kernel.record(key, state, data)
+    if not problem.shape.learns_slabs:
+        del draw["slab_scores"]
     if "presence_slopes" in draw:  # The intercept's is always zero.
         draw["presence_slopes"] = draw["presence_slopes"][1:]
     errors = (

@@ -25,7 +25,7 @@ def test_the_posterior_matches_nuts(case):
     ours, nuts = (
         model.fit(draws=1500),
         model.fit(
-            sampler="nuts", draws=700 if case in ("base", "all") else 2500, warmup=200, chains=2
+            sampler="nuts", draws={"base": 700, "all": 1100}.get(case, 2500), warmup=200, chains=2
         ),
     )
     for table in ("coefficients", "mediator_coefficients", "taxon_parameters"):
@@ -79,6 +79,8 @@ def test_proportions_match_each_arms_own_samples_moved_by_the_mediators(trial, f
     untreated, shifts = np.split(np.concatenate(fit.draws["mediator_coefficients"]), 2, axis=1)
     slopes = np.concatenate(fit.draws["coefficients"] + fit.draws["log_prevalence_coefficients"])
 
+    missed = 0.2 / 1000  # The fit gives a zero a part of a read, where these shares have none.
+
     def outcome(treated, moved):
         own = metadata.loc[arm == treated, ["mediator_1", "mediator_2"]].mean().to_numpy()
         change = (untreated + shifts * np.array(moved) - own) @ slopes[:, 2:]
@@ -94,11 +96,10 @@ def test_proportions_match_each_arms_own_samples_moved_by_the_mediators(trial, f
         }
         for key, values in expected.items():
             rows = table.get_group(key)
-            # The fit gives a missed taxon a part of a read, where these shares have none.
-            assert (np.abs(rows["mean"] - values) < 0.4 * rows["sd"] + 0.2 / 1000).all()
+            assert (np.abs(rows["mean"] - values) < 0.4 * rows["sd"] + missed).all()
     np.testing.assert_allclose(fit.counterfactual("treated")["mean"], outcome(1, 1), atol=0.004)
     crossed = fit.counterfactual("treated", "control")
-    assert (np.abs(crossed["mean"] - outcome(1, 0)) < 0.4 * crossed["sd"]).all()
+    assert (np.abs(crossed["mean"] - outcome(1, 0)) < 0.4 * crossed["sd"] + missed).all()
     fixed = fit.counterfactual("control", {"mediator_1": 1, "mediator_2": 2}, scale="clr")
     np.testing.assert_allclose(
         fixed["mean"], np.mean([1, 0, 1, 2] @ fit.draws["coefficients"], (0, 1))

@@ -25,7 +25,9 @@ def refit(study, **changed):
 
 def test_posterior_matches_nuts(fitted):
     _, orthus_fit = fitted
-    nuts = orthus_fit.model.fit(sampler="nuts", draws=1000)
+    nuts = orthus_fit.model.fit(
+        sampler="nuts", draws=None if orthus_fit.model.problem.presence else 1000
+    )
     assert nuts.converged
     for name in (*TABLES, "covariances", "correlations", "feature_covariances"):
         assert_tables_agree(getattr(orthus_fit, name)(), getattr(nuts, name)())
