@@ -18,7 +18,9 @@ def score(samples: int, taxa: int, zeros: float, prior: dict | None, seed: int) 
     fit = bz.Pibble(**study.inputs, **study.options, prior=prior, zero_inflation=False).fit(
         seed=seed
     )
-    effects = study.compare("coefficients", fit.coefficients(fdr=0.1)).query("term != 'Intercept'")
+    effects = study.compare("coefficients", fit.coefficients("clr", fdr=0.1)).query(
+        "term != 'Intercept'"
+    )
     variances = study.compare("variances", fit.variances())
     correlations = study.compare("correlations", fit.correlations())
     return {

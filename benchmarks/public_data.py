@@ -28,10 +28,11 @@ MINDFULNESS = (
 )
 JOBS = {
     "crohns": CROHNS,
+    "crohns-published": f"{CROHNS} --no-zero-inflation",
     "crohns-laplace": f"{CROHNS} --method laplace",
     "amgut": "micore --counts amgut/counts.csv --metadata amgut/metadata.csv --formula '~ BMI'",
     "mindfulness": MINDFULNESS,
-    "mindfulness-zero-inflation": f"{MINDFULNESS} --zero-inflation",
+    "mindfulness-published": f"{MINDFULNESS} --no-zero-inflation",
     "mindfulness-factors": f"{MINDFULNESS} --factors 2",
     "mindfulness-baseline": f"{MINDFULNESS} --baseline timepoint=1",
     "paired": "orthus --counts paired/counts.csv --gaussian paired/metabolites.csv "

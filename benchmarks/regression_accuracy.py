@@ -44,8 +44,10 @@ def subjects() -> None:
     for seed in range(20):
         study = bz.sim.pibble(100, 12, effect=0, visits=5, seed=seed)
         for group, found in shares.items():
-            fit = bz.Pibble(**study.inputs, formula="~ group + age", group=group).fit(seed=seed)
-            table = fit.coefficients().query("term != 'Intercept'")
+            fit = bz.Pibble(
+                **study.inputs, formula="~ group + age", group=group, zero_inflation=False
+            ).fit(seed=seed)
+            table = fit.coefficients("clr").query("term != 'Intercept'")
             found.append(((table["lower"] * table["upper"] > 0).mean(), fit.converged))
     for group, found in shares.items():
         print(
