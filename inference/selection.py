@@ -5,12 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from scipy.special import ndtri
 
 from biomezoo.data.errors import InputError
 from biomezoo.data.filtering import is_other
 from biomezoo.inference.two_groups import sign_probabilities
 
 DEFAULT_FDR = 0.1
+_LEAST_SPREAD = 0.5
 _TAXON_COLUMNS = "feature", "taxon", "taxon_a", "taxon_b", "node", "node_a", "node_b"
 
 
@@ -49,9 +51,16 @@ def with_errors(table: pd.DataFrame, estimates: ArrayLike, sds: ArrayLike) -> pd
     return table.assign(**signs.columns(table["mean"].to_numpy()))
 
 
-def with_z_errors(table: pd.DataFrame) -> pd.DataFrame:
-    """As `with_errors`, for rows that share no unit: each is measured in its own posterior sd."""
-    return with_errors(table, table["mean"] / table["sd"], np.ones(len(table)))
+def with_z_errors(table: pd.DataFrame, *, are_shrunk: bool = False) -> pd.DataFrame:
+    """As `with_errors`, for rows that share no unit: each is measured in its own posterior sd.
+
+    If a sparse prior has already shrunk them, those with no effect spread less than standard
+    normals do, and the typical row shows by how much.
+    """
+    scores, spread = table["mean"] / table["sd"], 1.0
+    if are_shrunk:
+        spread = np.clip(scores.abs().median() / ndtri(0.75), _LEAST_SPREAD, 1)
+    return with_errors(table, scores, np.full(len(table), spread))
 
 
 def is_pooled(table: pd.DataFrame) -> np.ndarray:

@@ -66,7 +66,7 @@ class BNRFit(Fit):
         check_delta(delta, fdr)
         table = labelled(keys, by_quantity(self.draws["edge_effects"]), delta)
         if fdr is not None and delta is None:
-            table = with_z_errors(table)
+            table = with_z_errors(table, are_shrunk=True)
         return self.finished_table(table, fdr)
 
     def covariates(self) -> pd.DataFrame:
