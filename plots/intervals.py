@@ -59,7 +59,8 @@ def interval_plot(
         _draw_intervals(axes, part, pd.Index(order).get_indexer(part[row]))
         if as_folds:
             _mark_folds(axes)
-        lines = map(plain, re.split(r"(?<=:) ?| (?=against )", str(title), maxsplit=2))
+        breaks = "(?<=:) ?" + "| (?=against )" * (len(str(title)) > _TITLE_WIDTH)
+        lines = map(plain, re.split(breaks, str(title), maxsplit=2))
         axes.set_title("\n".join(textwrap.fill(line, _TITLE_WIDTH) for line in lines), fontsize=9)
     for axes in grid.flat[len(panels) :]:
         axes.set_visible(False)

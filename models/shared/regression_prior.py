@@ -28,6 +28,7 @@ SETTINGS = (
 _GROUP_SCALE = 3.0
 _LOADING_SD = 0.5  # In residual sds, over all terms and ranks together.
 _PRIOR_SAMPLES = 3  # How many samples the default covariance prior is worth.
+_MOST_RESPONSES_PER_SAMPLE = 2
 _INTERCEPT_SD = 10  # In residual sds.
 _SMALLEST_VARIANCE = 1e-4
 
@@ -59,7 +60,10 @@ def resolve_prior(
         extras |= absences._asdict()
         variances = np.concatenate([detected_variances(counts.T.astype(float)), of_features])
         scales[:taxa] = (worth + 2) * variances[:taxa]
-        if not settings.values.keys() & {"covariance_scale", "degrees_of_freedom"}:
+        # In a very wide table the prior's mean, being the samples' own, fits one direction exactly
+        # for every response, and learned scales would run to zero.
+        is_given = settings.values.keys() & {"covariance_scale", "degrees_of_freedom"}
+        if size <= _MOST_RESPONSES_PER_SAMPLE * len(counts) and not is_given:
             extras["median_variances"] = variances
     elif given := settings.values.keys() & set(AbsencePrior._fields):
         raise settings.error(min(given), "needs zero_inflation")
