@@ -49,6 +49,10 @@ ZERO_INFLATION = Option(
     "Let a taxon be truly absent from a sample. Without it, every zero is a missed taxon.",
     can_be_negated=True,
 )
+MAX_TAXA = Option("max_taxa", int, "Keep the most abundant taxa, and merge the rest.", "N")
+TRANSFORM = Option(
+    "transform", str, "'log' for raw intensities, or 'none' if already transformed.", "NAME"
+)
 LOAD_OPTIONS = (
     Option("load", str, "The column of measured total loads, such as cells per gram.", "COL"),
     Option("spike_in", str, "A taxon added to every sample in the same amount.", "TAXON"),
