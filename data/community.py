@@ -1,17 +1,20 @@
 """The input that the count models share: counts joined to their covariates and names."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Unpack
+from dataclasses import dataclass, replace
+from typing import Unpack, cast
 
+import numpy as np
 import pandas as pd
 
 from biomezoo.data.align import orient, rows_for
 from biomezoo.data.columns import factor_column
 from biomezoo.data.errors import InputError, listing
+from biomezoo.data.filtering import with_most_abundant
 from biomezoo.data.formula import Design, build_design
 from biomezoo.data.formula_syntax import formula_columns
 from biomezoo.data.loads import measured_load
+from biomezoo.data.measurements import MeasurementOptions, prepare_measurements
 from biomezoo.data.samples import CountOptions, Samples, load_samples
 from biomezoo.data.tables import TableLike, as_measurements, has_ids, source_of
 
@@ -22,6 +25,7 @@ class Community:
 
     counts: pd.DataFrame
     gaussian: pd.DataFrame
+    """NaN is a missing value, and −∞ one below the detection limit."""
     design: Design
     labels: dict[str, str]
     """Readable names by taxon id; empty without a taxonomy."""
@@ -32,6 +36,9 @@ class Community:
     """Each sample's measured total load."""
     spike_in: str | None = None
     """A taxon that was added to every sample in the same amount."""
+    transform: str | None = None
+    """What was applied to the Gaussian table."""
+    unused_features: tuple[str, ...] = ()
 
 
 class CommunityOptions(CountOptions, total=False):
@@ -42,10 +49,15 @@ class CommunityOptions(CountOptions, total=False):
     reference_level: Mapping[str, object] | None
     load: str | None
     spike_in: str | None
+    max_taxa: int | None
+
+
+class PairedOptions(CommunityOptions, MeasurementOptions, total=False):
+    """With those for a Gaussian table."""
 
 
 def assemble(
-    counts: TableLike, gaussian: TableLike | None = None, **options: Unpack[CommunityOptions]
+    counts: TableLike, gaussian: TableLike | None = None, **options: Unpack[PairedOptions]
 ) -> Community:
     """Check, orient, filter and join the tables."""
     measured = None if gaussian is None else as_measurements(gaussian, "gaussian", gaps=True)
@@ -64,7 +76,12 @@ def community_of(
     samples: Samples, measured: pd.DataFrame | None, options: CommunityOptions
 ) -> Community:
     samples = samples.with_rare_merged(options.get("min_prevalence"))
-    table, covariates, notes = samples.counts.dense(), samples.metadata, list(samples.notes)
+    kept, merged = with_most_abundant(
+        samples.counts, options.get("max_taxa"), options.get("spike_in")
+    )
+    samples = replace(samples, counts=kept)
+    table, covariates, notes = kept.dense(), samples.metadata, [*samples.notes, *merged]
+    transform, unused_features = cast(PairedOptions, options).get("transform"), pd.Index([])
     if measured is None:
         measured = pd.DataFrame(index=table.index)
     else:
@@ -72,17 +89,23 @@ def community_of(
         if not (has_ids(measured) and has_ids(samples.given)):
             measured = rows_for(samples.given, measured)
         unused = measured.index.difference(samples.given.index)
-        measured = _varying(
+        joined = (
             measured.loc[table.index]
             if measured.index.equals(samples.given.index)
             else rows_for(table, measured)
         )
+        measured, prepared = prepare_measurements(joined, cast(PairedOptions, options))
+        notes, unused_features = notes + prepared, joined.columns.difference(measured.columns)
         if len(unused):
             notes.append(f"Rows of {source_of(measured)} with no counts: {listing(unused)}.")
 
     if gaps := measured.isna().to_numpy().sum():
         notes.append(
             f"{gaps:,} missing values of {source_of(measured)} are sampled as missing at random."
+        )
+    if zeros := np.isneginf(measured.to_numpy(float)).sum():
+        notes.append(
+            f"{zeros:,} zeros of {source_of(measured)} are sampled as below the detection limit."
         )
 
     notes += _check_composition(table)
@@ -94,7 +117,10 @@ def community_of(
         None if (group := options.get("group")) is None else _subjects(covariates, group, design)
     )
     load = measured_load(table, covariates, options.get("load"), options.get("spike_in"))
-    return Community(table, measured, design, samples.labels, tuple(notes), subjects, *load)
+    return Community(
+        table, measured, design, samples.labels, tuple(notes), subjects, *load, transform,
+        tuple(unused_features),
+    )  # fmt: skip
 
 
 def _subjects(covariates: pd.DataFrame | None, group: str, design: Design) -> pd.Series:
@@ -110,16 +136,6 @@ def _subjects(covariates: pd.DataFrame | None, group: str, design: Design) -> pd
             "group needs several subjects, and some with more than one sample."
         )
     return subjects
-
-
-def _varying(joined: pd.DataFrame) -> pd.DataFrame:
-    constant = joined.columns[joined.nunique() < 2]
-    if len(constant):
-        raise InputError(
-            f"{source_of(joined)}: {listing(constant)} has the same value in every sample, or "
-            "none, so it has no variance to model. Remove it."
-        )
-    return joined
 
 
 def _check_composition(counts: pd.DataFrame) -> list[str]:

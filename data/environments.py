@@ -11,9 +11,14 @@ from biomezoo.data.columns import factor_column, numeric_column
 from biomezoo.data.counts import Counted
 from biomezoo.data.edge_covariates import table_covariates, taxonomy_covariates, without_redundant
 from biomezoo.data.errors import InputError, listing
-from biomezoo.data.filtering import merge_rare_taxa, merging_note
+from biomezoo.data.filtering import merge_rare_taxa, merging_note, with_most_abundant
 from biomezoo.data.formula import Design, build_design
 from biomezoo.data.formula_syntax import formula_columns
+from biomezoo.data.measurements import (
+    MeasurementOptions,
+    prepare_measurements,
+    with_undetected_filled,
+)
 from biomezoo.data.samples import CountOptions, join_samples, load_samples
 from biomezoo.data.size_factors import FEWEST_SHARED_TAXA, gmpr
 from biomezoo.data.sparse_counts import SparseCounts
@@ -40,7 +45,7 @@ class EnvironmentStudy:
     notes: tuple[str, ...]
 
 
-class EnvironmentOptions(CountOptions, total=False):
+class EnvironmentOptions(CountOptions, MeasurementOptions, total=False):
     """The keywords of `assemble_environments`."""
 
     gaussian: TableLike | None
@@ -50,6 +55,7 @@ class EnvironmentOptions(CountOptions, total=False):
     reference_level: Mapping[str, object] | None
     size_factors: str | None
     replicates: str | None
+    max_taxa: int | None
     taxonomy_ranks: str | Sequence[str] | None
 
 
@@ -61,9 +67,12 @@ def assemble_environments(
     min_prevalence, wanted_ranks = options.get("min_prevalence"), options.get("taxonomy_ranks")
     if (counts is None) == (options.get("gaussian") is None):
         raise InputError("Give either counts or gaussian, and not both.")
-    for_counts = "size_factors", "min_prevalence", "min_depth", "aggregate"
+    for_counts = "size_factors", "min_prevalence", "max_taxa", "min_depth", "aggregate"
     if counts is None and (given := [x for x in for_counts if options.get(x) is not None]):
         raise InputError(f"{listing(given)} can apply to counts only.")
+    for_measured = MeasurementOptions.__annotations__
+    if counts is not None and (given := [x for x in for_measured if options.get(x) is not None]):
+        raise InputError(f"{listing(given)} can apply to a Gaussian table only.")
 
     def used(metadata: pd.DataFrame) -> list[str | None]:
         return [environment, *formula_columns(formula, metadata), size_factors, replicates]
@@ -84,6 +93,8 @@ def assemble_environments(
     known = samples.table.columns
     if counts is not None:
         samples = samples.with_reads(size_factors)
+    else:
+        samples = samples.on_gaussian_scale(options)
     if replicates:
         assert samples.covariates is not None
         shared = used(samples.covariates)[:-2]
@@ -98,6 +109,9 @@ def assemble_environments(
     if min_prevalence is not None:
         table = merge_rare_taxa(table, min_prevalence)
         notes.append(merging_note(known, table.columns, min_prevalence))
+    if (most := options.get("max_taxa")) is not None:
+        kept, merged = with_most_abundant(SparseCounts.of(table), most)
+        table, notes = kept.dense(), notes + merged
     nodes = table.columns
     if len(nodes) < 2:
         raise InputError(
@@ -133,6 +147,13 @@ class _Samples:
         note = f"Samples with no reads, which are left out: {listing(kept.index[~kept])}."
         covariates = None if self.covariates is None else self.covariates[kept]
         return _Samples(self.table[kept], covariates, (*self.notes, note))
+
+    def on_gaussian_scale(self, options: MeasurementOptions) -> "_Samples":
+        table, notes = prepare_measurements(self.table, options)
+        if zeros := np.isneginf(table.to_numpy()).sum():
+            notes.append(f"{zeros:,} zeros are given their mean below the detection limit.")
+        table = with_undetected_filled(table, table)
+        return replace(self, table=table, notes=(*self.notes, *notes))
 
     def pooled(
         self, column: str, used: list[str | None], summed: str | None, *, average: bool

@@ -1,5 +1,7 @@
 """Merging rare taxa."""
 
+from numbers import Integral
+
 import numpy as np
 import pandas as pd
 
@@ -27,11 +29,32 @@ def with_rare_merged(counts: SparseCounts, min_prevalence: float) -> SparseCount
             f"min_prevalence is a share of the samples, from 0 to 1, not {min_prevalence}. "
             "For 10%, write 0.1."
         )
-    other = next((name for name in counts.columns if is_other(name)), OTHER)
     seen = np.bincount(counts.values.indices[counts.values.data > 0], minlength=len(counts.columns))
-    is_rare = (seen / (np.count_nonzero(counts.depths) or 1) < min_prevalence) & (
-        counts.columns != other
-    )
+    return _merged(counts, seen / (np.count_nonzero(counts.depths) or 1) < min_prevalence)
+
+
+def with_most_abundant(
+    counts: SparseCounts, most: int | None, always: str | None = None
+) -> tuple[SparseCounts, list[str]]:
+    """Merge all but the `most` taxa of highest mean proportion, and `always`. With a note."""
+    if most is None:
+        return counts, []
+    check_most("max_taxa", most)
+    shares = pd.Series((1 / np.maximum(counts.depths, 1)) @ counts.values, counts.columns)
+    shares = shares[[not is_other(name) and name != always for name in shares.index]]
+    rest = shares.index.difference(shares.sort_index().nlargest(most).index)
+    note = f"{len(rest):,} taxa besides the {most:,} most abundant were merged into {OTHER!r}."
+    return _merged(counts, counts.columns.isin(rest)), [note] if len(rest) else []
+
+
+def check_most(option: str, most: int) -> None:
+    if not isinstance(most, Integral) or most < 1:
+        raise InputError(f"{option} must be a whole number of at least 1, not {most!r}.")
+
+
+def _merged(counts: SparseCounts, is_rare: np.ndarray) -> SparseCounts:
+    other = next((name for name in counts.columns if is_other(name)), OTHER)
+    is_rare = is_rare & (counts.columns != other)
     if not is_rare.any():
         return counts
     kept = counts.columns[~is_rare].append(pd.Index([other])).unique()

@@ -7,6 +7,7 @@ from biomezoo.data.community import Community
 from biomezoo.data.counts import as_counts
 from biomezoo.data.errors import InputError, listing, require_known
 from biomezoo.data.filtering import OTHER
+from biomezoo.data.measurements import transformed, with_undetected_filled
 from biomezoo.data.tables import TableLike, as_measurements, has_ids, source_of
 
 
@@ -29,12 +30,13 @@ def new_counts(community: Community, counts: TableLike) -> pd.DataFrame:
 
 
 def new_measurements(community: Community, gaussian: TableLike) -> pd.DataFrame:
-    """Measurements of new samples. A fitted feature that they lack counts as missing."""
+    """Measurements of new samples, on the fitted scale. A feature that they lack is missing."""
     features = community.gaussian.columns
     table = _with_columns(as_measurements(gaussian, "gaussian", gaps=True), features)
-    for name in table.columns.difference(features):
+    for name in table.columns.difference([*features, *community.unused_features]):
         require_known(name, features, f"a feature of the fit (in {source_of(table)})")
-    return table.reindex(columns=features)
+    values = transformed(table.reindex(columns=features), community.transform)
+    return with_undetected_filled(values, community.gaussian)
 
 
 def _with_columns(table: pd.DataFrame, names: pd.Index) -> pd.DataFrame:

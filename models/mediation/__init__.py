@@ -24,6 +24,7 @@ MEDIATION = entry.Entry(
         *STUDY_OPTIONS,
         *entry.LOAD_OPTIONS,
         entry.ZERO_INFLATION,
+        entry.MAX_TAXA,
         Option("factors", int, "The number of latent factors that taxa share.", "K"),
         Option("reference", str, "Fix this taxon's log abundance at zero.", "TAXON"),
         entry.PRIOR,

@@ -15,6 +15,7 @@ MICORE = entry.Entry(
         entry.ZERO_INFLATION,
         entry.Option("rank", int, "The number of directions in which the covariance may change."),
         *entry.TAXON_OPTIONS,
+        entry.MAX_TAXA,
         *entry.SAMPLE_OPTIONS,
         entry.PRIOR,
     ),

@@ -11,6 +11,7 @@ from biomezoo.inference.summary import Quantities
 from biomezoo.models.shared.covariance import StoredCovariance
 from biomezoo.models.shared.prediction import Profile, profile_row
 from biomezoo.models.shared.responses import Responses
+from biomezoo.models.shared.sample_scales import mean_square_scale
 
 PERCENTILES = 0.1, 0.9
 
@@ -46,6 +47,7 @@ def changes_of(design: Design) -> list[Change]:
 
 def covariance_at(draws: Draws, row: np.ndarray, responses: Responses) -> StoredCovariance:
     baseline = responses.of(responses.of(draws["covariance"]), axis=-2)
+    baseline = baseline * mean_square_scale(draws, row)[..., None, None].astype(baseline.dtype)
     loadings = responses.of(row @ draws["loadings"]).astype(baseline.dtype)
     return StoredCovariance(baseline + loadings.mT @ loadings)
 

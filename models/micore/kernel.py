@@ -8,14 +8,8 @@ from jax.scipy.linalg import solve_triangular
 
 from biomezoo.inference.exact import inverse_wishart_root
 from biomezoo.models.counts.log_ratios import to_alr, to_clr
-from biomezoo.models.shared.joint import (
-    Data,
-    Joint,
-    OwnTerms,
-    Values,
-    covariance_prior,
-    joint_kernel,
-)
+from biomezoo.models.shared.joint import Data, Joint, OwnTerms, Values
+from biomezoo.models.shared.joint_draws import joint_kernel, taxon_prior
 
 
 def start(key: Array, joint: Joint) -> tuple[Values, Values]:
@@ -47,7 +41,7 @@ def expand(values: Values, joint: Joint) -> tuple[Array, Array, Array]:
 def draw_baseline(key: Array, draw: Values, data: Data) -> Values:
     """Replace what a draw of Ψ needs by such a draw, since every result adds the loadings to it."""
     taxa, noise = len(data.prior_root), draw.pop("coefficient_noise")
-    prior_root, freedom = covariance_prior(draw, data.joint, data.prior_root)
+    prior_root, freedom = taxon_prior(draw, data)
     scatter = to_alr(jnp.hstack([prior_root, draw.pop("scatter_root"), noise.T]), taxa)
     root = to_clr(inverse_wishart_root(key, freedom + len(noise), scatter @ scatter.T), taxa)
     return draw | {"covariance": (root @ root.T).astype(jnp.float32)}

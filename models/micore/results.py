@@ -145,7 +145,7 @@ class MiCoReFit(RegressionFit):
             else np.linspace(values.min(), values.max(), _CURVE_POINTS)
         )
         both = [taxa.index(taxon_a), taxa.index(taxon_b)]
-        part = {
+        part = self.draws | {
             "covariance": self.draws["covariance"][..., both][..., both, :],
             "loadings": self.draws["loadings"][..., both],
         }

@@ -9,6 +9,7 @@ _OPTIONS = (
     *entry.LOAD_OPTIONS,
     entry.ZERO_INFLATION,
     *entry.TAXON_OPTIONS,
+    entry.MAX_TAXA,
     *entry.SAMPLE_OPTIONS,
     entry.PRIOR,
 )
@@ -23,5 +24,11 @@ ORTHUS = entry.Entry(
     "orthus",
     "Which taxa vary with which metabolites or other measurements?",
     "biomezoo.models.orthus.model:Orthus",
-    (entry.COUNTS.needed(), entry.GAUSSIAN.needed(), *_OPTIONS),
+    (
+        entry.COUNTS.needed(),
+        entry.GAUSSIAN.needed(),
+        entry.TRANSFORM,
+        entry.Option("max_features", int, "Keep the best measured features.", "N"),
+        *_OPTIONS,
+    ),
 )

@@ -35,7 +35,8 @@ def taxa_given_features(
     draw: Parameters, rows: Rows, gaussian: np.ndarray, generator: np.random.Generator
 ) -> np.ndarray:
     """One draw of each row's CLR values, given those of its measurements that are not missing."""
-    taxa, free = len(draw.root) - gaussian.shape[1], _simulated(draw, rows, generator)
+    taxa = len(draw.root) - gaussian.shape[1]
+    free = _simulated(draw, rows, draw.spreads(rows, generator), generator)
     patterns, pattern_of = np.unique(~np.isnan(gaussian), axis=0, return_inverse=True)
     for number, seen in enumerate(patterns):
         own = pattern_of == number
@@ -50,15 +51,14 @@ def features_given_counts(
     """Draws × rows × features. The new log-ratios are sampled, and teach the fit nothing."""
     taxa, parts, log_odds = counts.shape[1], [], []
     for draw in draws:
-        ratio_root, free = to_alr(draw.root[:taxa], taxa), _simulated(draw, rows, generator)
+        ratio_root, spreads = to_alr(draw.root[:taxa], taxa), draw.spreads(rows, generator)
+        free = _simulated(draw, rows, spreads, generator)
         slopes = _regression(ratio_root, draw.root[taxa:])
         whitening = np.linalg.solve(
             np.linalg.cholesky(ratio_root @ ratio_root.T), to_alr(np.eye(taxa), taxa)
         )
         leftover = free[:, taxa:] - to_alr(free[:, :taxa].T, taxa).T @ slopes
-        parts.append(
-            (draw.means(rows)[:, :taxa].T, whitening, draw.spreads(rows), slopes, leftover)
-        )
+        parts.append((draw.means(rows)[:, :taxa].T, whitening, spreads, slopes, leftover))
         log_odds.append(draw.log_odds and draw.log_odds(rows.design).T)
     means, whitenings, spreads, slopes, leftovers = map(np.array, zip(*parts, strict=True))
     cells = prepare_cells(counts, np.ones((len(counts), 1)))
@@ -71,10 +71,10 @@ def features_given_counts(
     return leftovers + (clr[:, :-1] - clr[:, -1:]).mT @ slopes
 
 
-def _simulated(draw: Parameters, rows: Rows, generator: np.random.Generator) -> np.ndarray:
+def _simulated(draw: Parameters, rows: Rows, spreads: np.ndarray, generator: np.random.Generator) -> np.ndarray:
     """Each row alone. Moving such a draw by the regression on what is seen conditions it."""
     normal = generator.normal(size=(len(rows.design), draw.root.shape[1]))
-    return draw.means(rows) + draw.spreads(rows)[:, None] * normal @ draw.root.T
+    return draw.means(rows) + spreads[:, None] * normal @ draw.root.T
 
 
 def _regression(given_root: np.ndarray, wanted_root: np.ndarray) -> np.ndarray:

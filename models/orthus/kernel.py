@@ -1,6 +1,6 @@
 """The collapsed sampler: HMC on the log abundances alone, then exact draws of the rest.
 
-It serves when the design and the Gaussian table are fixed; `shared.joint` serves otherwise.
+It serves the published model, with a fixed prior and a whole table; `shared.joint` serves otherwise.
 Recorded responses are the taxa in CLR, followed by the Gaussian features.
 """
 
@@ -21,11 +21,11 @@ from biomezoo.models.counts.latent_counts import (
     with_principal_patterns,
 )
 from biomezoo.models.counts.log_ratios import to_clr
-from biomezoo.models.shared import joint
 from biomezoo.models.shared.collapsed import CollapsedPrior, collapse, collapsed_log_density
 from biomezoo.models.shared.conjugate import Regression, compressed, draw_coefficient_noise
+from biomezoo.models.shared.joint import OwnTerms
+from biomezoo.models.shared.joint_draws import joint_kernel
 from biomezoo.models.shared.problem import Prior
-from biomezoo.models.shared.shrinkage import recorded_shrinkage
 
 
 class Data(NamedTuple):
@@ -104,48 +104,7 @@ def record_at(key: Array, clr: Array, data: Data) -> dict[str, Array]:
 
 
 KERNEL = Kernel(init, step, record, tune_latents, thinned=("clr",))
-
-
-class WithAbsences(NamedTuple):
-    """The joint sampler moves the chain, and this one's record keeps each draw small."""
-
-    moving: joint.Data
-    fixed: Data
-
-    @property
-    def prior_root(self) -> Array:
-        return self.moving.prior_root
-
-    @property
-    def gaussian_root(self) -> Array:
-        return self.fixed.gaussian_root
-
-
-JOINT_KERNEL = joint.joint_kernel(joint.OwnTerms())
-
-
-def _init_with_absences(key: Array, data: WithAbsences) -> LatentState:
-    return JOINT_KERNEL.init(key, data.moving)
-
-
-def _step_with_absences(
-    key: Array, state: LatentState, data: WithAbsences
-) -> tuple[LatentState, HMCInfo]:
-    return JOINT_KERNEL.step(key, state, data.moving)
-
-
-def _record_with_absences(key: Array, state: LatentState, data: WithAbsences) -> dict[str, Array]:
-    moving, fixed = data
-    kept = recorded_shrinkage(state.position.others[0], moving.joint.shrinkage)
-    root, exponent = joint.covariance_prior(kept, moving.joint, moving.prior_root)
-    fixed = fixed._replace(prior_root=root, collapsed=fixed.collapsed._replace(exponent=exponent))
-    kept |= state.recorded_presence(moving.cells)
-    return kept | record_at(key, state.clr(moving.cells), fixed)
-
-
-ABSENCE_KERNEL = Kernel(
-    _init_with_absences, _step_with_absences, _record_with_absences, tune_latents, thinned=("clr",)
-)
+JOINT_KERNEL = joint_kernel(OwnTerms())
 
 
 def _rotate_scatter(scatter_root: Any, taxa: int) -> tuple[Any, Any]:

@@ -1,20 +1,14 @@
 """The classes that users construct."""
 
 from dataclasses import replace
-from typing import Any, Self, Unpack
+from typing import Any, ClassVar, Self, Unpack
 
-from biomezoo.data.community import CommunityOptions
+from biomezoo.data.community import CommunityOptions, PairedOptions
 from biomezoo.data.errors import InputError
 from biomezoo.data.prior_file import PriorLike, PriorSettings, read_prior
 from biomezoo.data.tables import TableLike
 from biomezoo.inference.kernel import Kernel
-from biomezoo.models.orthus.kernel import (
-    ABSENCE_KERNEL,
-    JOINT_KERNEL,
-    KERNEL,
-    WithAbsences,
-    prepare,
-)
+from biomezoo.models.orthus.kernel import JOINT_KERNEL, KERNEL, prepare
 from biomezoo.models.orthus.results import OrthusFit
 from biomezoo.models.shared import joint
 from biomezoo.models.shared.regression_fit import RegressionFit
@@ -26,7 +20,8 @@ _LARGE_SCATTER = 50_000  # Numbers per draw.
 
 class _LogisticNormal[F: RegressionFit](RegressionModel[F]):
     program_name = "biomezoo.models.orthus.program:orthus"
-    _settings_if_default: PriorSettings | None = None
+    _has_absences_by_default: ClassVar[bool]
+    _given: tuple[PriorSettings, bool | None] | None = None
 
     def _build(
         self,
@@ -38,28 +33,26 @@ class _LogisticNormal[F: RegressionFit](RegressionModel[F]):
     ) -> None:
         community = self._assemble(counts, gaussian, options)
         settings = read_prior(prior, SETTINGS)
-        self._set(community, *resolve_prior(community, settings, zero_inflation in (None, True)))
-        if zero_inflation is None:
-            self._settings_if_default = settings
+        has_absences = self._has_absences_by_default if zero_inflation is None else zero_inflation
+        self._set(community, *resolve_prior(community, settings, has_absences))
+        self._given = settings, zero_inflation
 
     def for_method(self, method: str) -> Self:
-        """Laplace's method has no absences, so it drops them unless they were asked for."""
-        if method == "exact" or (settings := self._settings_if_default) is None:
+        """Laplace's method has only the published model. It drops absences that were not asked for."""
+        if method == "exact" or self.kernel is KERNEL or self._given is None:
             return self
-        note = "Laplace's method fits the model without true absences."
+        settings, zero_inflation = self._given
+        note = "Laplace's method fits the published model: no absences, and a fixed prior."
         community = replace(self.community, notes=(*self.notes, note))
-        return self.of(community, *resolve_prior(community, settings, False))
+        prior, extras = resolve_prior(community, settings, bool(zero_inflation), may_learn=False)
+        return self.of(community, prior, extras)
 
     def _prepare(self) -> None:
         problem = self.problem
-        if problem.membership is None and problem.missing is None:
+        terms = problem.membership, problem.missing, problem.presence, problem.shrinkage
+        if all(term is None for term in terms):
             self.kernel = KERNEL
             self.data = prepare(problem.counts, problem.gaussian, problem.design, problem.prior)
-            if problem.presence is not None:
-                self.kernel, self.data = (
-                    ABSENCE_KERNEL,
-                    WithAbsences(joint.prepare(problem), self.data),
-                )
             return
         self.kernel, self.data = JOINT_KERNEL, joint.prepare(problem)
         responses, samples = self.data.responses.shape
@@ -91,16 +84,18 @@ class Pibble(_LogisticNormal[RegressionFit]):
         load: The column of measured total loads, such as cells per gram. Without it or a
             spike-in, changes in load are inferred.
         spike_in: A taxon that was added to every sample in the same amount.
-        zero_inflation: Let a taxon be truly absent from a sample, as is the default. False gives
-            the published model, in which every zero is a taxon too rare to be read.
+        zero_inflation: Let a taxon be truly absent from a sample, as is the default. With False,
+            as in the published model, every zero is a taxon too rare to be read.
         taxonomy: Names for the taxa, shown beside their ids.
         taxa_are_rows: Needed only if no other table's ids settle the orientation.
         min_prevalence: Merge taxa seen in a smaller share of the samples into "other".
+        max_taxa: Merge all but this many of the most abundant taxa into "other".
         prior: Settings that replace the defaults, as a mapping or a JSON or TOML file.
     """
 
     name = "pibble"
     fit_class = RegressionFit
+    _has_absences_by_default = True
 
     def __init__(
         self,
@@ -116,13 +111,20 @@ class Pibble(_LogisticNormal[RegressionFit]):
 class Orthus(_LogisticNormal[OrthusFit]):
     """Pibble with a second, Gaussian table: which taxa vary with which measurements?
 
-    `gaussian` holds measurements on a roughly Gaussian scale, such as log metabolite intensities.
-    Missing values are sampled. The other arguments are those of `Pibble`; in a prior, the features
-    follow the taxa.
+    Args:
+        gaussian: Measurements of the same samples, such as metabolites. Missing values are sampled.
+        transform: "log" for raw intensities or concentrations, whose zeros are then below the
+            detection limit; "none" for values that are roughly Gaussian already.
+        max_features: Keep this many of the best measured features.
+        zero_inflation: Off by default here, so that a taxon's absence counts as low abundance
+            and can be related to the features.
+
+    The other arguments are those of `Pibble`. In a prior, the features follow the taxa.
     """
 
     name = "orthus"
     fit_class = OrthusFit
+    _has_absences_by_default = False
 
     def __init__(
         self,
@@ -131,7 +133,7 @@ class Orthus(_LogisticNormal[OrthusFit]):
         *,
         zero_inflation: bool | None = None,
         prior: PriorLike = None,
-        **options: Unpack[CommunityOptions],
+        **options: Unpack[PairedOptions],
     ) -> None:
         if gaussian is None:
             raise InputError("Orthus needs a Gaussian table. Without one, use Pibble.")

@@ -18,6 +18,6 @@ def orthus(problem: Problem, taxa: int | None = None, *, sum_out: bool = False) 
     `coefficient_mean`, `coefficient_root`, `covariance_scale` and `degrees_of_freedom`.
 
     With `problem.presence`, Y_i is over the taxa that are present in that sample, and with
-    `problem.shrinkage`, Ξ and υ are learned.
+    `problem.shrinkage`, Σ has the prior in `shared.shrinkage` and each sample has its own scale.
     """
     regression(problem, taxa, problem.design, problem.prior.coefficient_root, sum_out)

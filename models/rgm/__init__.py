@@ -12,6 +12,8 @@ RGM = entry.Entry(
     (
         entry.COUNTS,
         entry.GAUSSIAN,
+        entry.TRANSFORM,
+        Option("max_features", int, "Keep the best measured features.", "N"),
         entry.METADATA,
         Option("environment", str, "The column that names each sample's environment.", "COL"),
         Option("edge_covariates", Path, "A table of node_a, node_b and covariates.", "FILE"),
@@ -20,6 +22,7 @@ RGM = entry.Entry(
         Option("size_factors", str, "A column of library sizes. By default, GMPR.", "COL"),
         Option("replicates", str, "Pool the rows that agree in this column.", "COL"),
         *entry.TAXON_OPTIONS,
+        entry.MAX_TAXA,
         *entry.SAMPLE_OPTIONS,
         Option("taxonomy_ranks", str, "The ranks that serve as edge covariates, or 'none'.", "A,B"),
         entry.PRIOR,

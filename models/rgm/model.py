@@ -40,6 +40,8 @@ class RGM(Model[RGMFit]):
 
     Args:
         counts: Read counts. Give these or `gaussian`, a table of continuous measurements.
+        transform: For `gaussian`: "log" for raw intensities, or "none".
+        max_taxa, max_features: Keep the most abundant taxa, or the best measured features.
         environment: The column of `metadata` that groups the samples. Without it, one graph.
         edge_covariates: A table of `node_a`, `node_b` and covariates, or a square matrix.
         taxonomy: Names the taxa, and makes "same genus" and the like edge covariates.

@@ -35,20 +35,28 @@ class Regression(NamedTuple):
         return cls(Whitener.of(factor), (left * sizes / xp.sqrt(1 + sizes**2)) @ root.T, root)
 
 
+def orthonormal_terms(design: Any) -> tuple[Any, Any]:
+    """Orthogonal rows of mean square 1, and the triangle that turns coefficients into theirs."""
+    orthonormal, triangle = design.__array_namespace__().linalg.qr(design / len(design) ** 0.5)
+    return orthonormal.T * len(design) ** 0.5, triangle
+
+
 def draw_coefficient_noise(
     key: Array, terms: int, prior_root: Array, scatter_root: Array, degrees_of_freedom: Array
 ) -> Array:
     """T such that Λ = its posterior mean + `Regression.coefficient_root` T, with Σ integrated out.
 
     This is a matrix t. Its column scale Ξ + E A⁻¹ E′ enters through the roots of its two parts
-    (each responses in CLR × anything), so that nothing as large as Σ is factorised.
+    (each responses in CLR × anything), so that nothing as large as Σ is factorised. The prior's
+    root may be given as its diagonal.
     """
     mixing_key, normal_key = jax.random.split(key)
-    size = prior_root.shape[1]
+    size = prior_root.shape[-1]
     normal = jax.random.normal(normal_key, (terms, size + scatter_root.shape[1]))
     # Or else XLA, given one term, generates the numbers again for every response.
     normal = jax.lax.optimization_barrier(normal)
-    correlated = normal[:, :size] @ prior_root.T + normal[:, size:] @ scatter_root.T
+    of_prior = (jnp.multiply if prior_root.ndim == 1 else jnp.matmul)(normal[:, :size], prior_root.T)
+    correlated = of_prior + normal[:, size:] @ scatter_root.T
     mixing = wishart_root(mixing_key, degrees_of_freedom - (len(prior_root) - 1) + terms, terms)
     return solve_triangular(mixing.T, correlated, lower=False)
 

@@ -5,9 +5,10 @@ one entry at a time, so it never needs the whole matrix, which can be gigabytes.
 have each entry's exact posterior but not their joint one; `joint_draws` has both.
 """
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -30,6 +31,30 @@ class CovariancePosterior(Protocol):
 
     def root(self, draw: tuple[int, ...]) -> np.ndarray:
         """A root of one of those, features × anything."""
+
+
+def inverse_wishart_draw(
+    generator: np.random.Generator, freedom: float, scale_root: np.ndarray
+) -> np.ndarray:
+    """A root of the draw, by Bartlett's decomposition."""
+    rank = scale_root.shape[1]
+    mixing = np.diag(np.sqrt(generator.chisquare(freedom - np.arange(rank))))
+    mixing[np.tri(rank, k=-1, dtype=bool)] = generator.standard_normal(rank * (rank - 1) // 2)
+    return solve_triangular(mixing, scale_root.T, lower=True, check_finite=False).T
+
+
+def whole_matrices(
+    root: Callable[[tuple[int, ...]], np.ndarray], draws: tuple[int, ...], features: int
+) -> np.ndarray:
+    require_memory(
+        8.0 * np.prod(draws) * features**2,
+        "Every draw of the covariance matrix",
+        "The covariance tables give each entry's posterior without it.",
+    )
+    matrices = np.empty((*draws, features, features))
+    for draw in np.ndindex(draws):
+        matrices[draw] = (drawn := root(draw)) @ drawn.T
+    return matrices
 
 
 @dataclass(frozen=True)
@@ -94,17 +119,20 @@ class InverseWishartCovariance:
         return _Entries(self, first, second, correlation)
 
     def joint_draws(self) -> np.ndarray:
-        features = len(self.prior_root)
-        require_memory(
-            8.0 * np.prod(self._draw_shape) * features**2,
-            "Every draw of the covariance matrix",
-            "The covariance tables give each entry's posterior without it.",
+        return whole_matrices(self.root, self._draw_shape, len(self.prior_root))
+
+    def given(self, scatter_root: np.ndarray, draw: tuple[int, ...], seed: int) -> Self:
+        """One draw's posterior, had the residuals been these."""
+        one = *draw, None, None
+        return replace(
+            self,
+            varying_root=scatter_root[None, None],
+            fixed_root=scatter_root[:0],
+            coefficient_noise=np.zeros((1, 1, 0, len(scatter_root))),
+            degrees_of_freedom=self.degrees_of_freedom[one],
+            prior_scales=None if self.prior_scales is None else self.prior_scales[one],
+            seed=seed,
         )
-        matrices = np.empty((*self._draw_shape, features, features))
-        for draw in np.ndindex(self._draw_shape):
-            root = self.root(draw)
-            matrices[draw] = root @ root.T
-        return matrices
 
     def root(self, draw: tuple[int, ...]) -> np.ndarray:
         lengths, basis, sizes = self._span
@@ -115,12 +143,9 @@ class InverseWishartCovariance:
         if self.prior_scales is not None:
             prior = (self._spanned_prior * self.prior_scales[draw]) @ self._spanned_prior.T
         scale_root = np.linalg.cholesky(prior + added @ added.T)
-        # Bartlett's decomposition, from numbers that belong to this draw alone.
         generator = np.random.default_rng([self.seed, len(lengths), *draw])
         freedom = self.degrees_of_freedom[draw] + terms - (self.dimension - rank)
-        mixing = generator.normal(size=(rank, rank))
-        np.fill_diagonal(mixing, np.sqrt(generator.chisquare(freedom - np.arange(rank))))
-        return solve_triangular(mixing, (lengths * basis @ scale_root).T, lower=True).T
+        return inverse_wishart_draw(generator, freedom, lengths * basis @ scale_root)
 
     @cached_property
     def _span(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -219,9 +244,6 @@ class InverseWishartCovariance:
             products[:, :split] = among.T[:, columns[:split] - columns[0]] / sd[columns[:split]]
         right = fixed[columns[split:] - leading].astype(np.float32)
         np.matmul(right, left.transpose(1, 2, 0), out=products[:, split:])
-        if self.prior_scales is not None:  # The fixed rows were scaled by the first draw's sds.
-            products[taxa:] *= (sd[rows[taxa:], :1] / sd[rows[taxa:]])[:, None]
-            products[:, split:] *= sd[columns[split:], :1] / sd[columns[split:]]
         return products
 
 

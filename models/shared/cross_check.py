@@ -14,7 +14,10 @@ from biomezoo.models.counts.absence_program import recorded_sites, starting_site
 from biomezoo.models.counts.absences import ABSENT
 from biomezoo.models.counts.latent_counts import prepare_cells, start_latents
 from biomezoo.models.counts.log_ratios import to_clr
+from biomezoo.models.shared.conjugate import orthonormal_terms
 from biomezoo.models.shared.problem import Problem
+from biomezoo.models.shared.sample_scales import recorded_scales
+from biomezoo.models.shared.shrinkage import learned_at, recorded_shrinkage, value_sds
 
 
 @cache
@@ -81,9 +84,18 @@ def _start(key: Array, problem: Problem) -> dict[str, Array]:
         sites["group_scale"] = jnp.ones(())
         sites["whitened_subject_effects"] = jnp.zeros((len(problem.membership), len(scale)))
     if problem.missing is not None:
-        sites["imputed"] = jnp.nanmean(problem.gaussian, axis=0)[problem.missing[1]]
+        means = jnp.mean(problem.gaussian, axis=0, where=jnp.isfinite(problem.gaussian))
+        if problem.limits is None:
+            sites["imputed"] = means[problem.missing[1]]
+        else:
+            sites["gaps"] = jnp.where(jnp.isfinite(problem.limits), 0, means[problem.missing[1]])
     if problem.shrinkage is not None:
-        sites |= {"log_variances": jnp.zeros(len(scale) + 1), "log_worth": jnp.zeros(())}
+        sites |= {name: 0 * x for name, x in value_sds(problem.shrinkage, len(clr)).items()}
+        ratios, scale = len(clr) - 1, sites.pop("covariance")
+        sites |= {"taxon_covariance": scale[:ratios, :ratios], "log_sample_scales": jnp.zeros(samples)}
+        if len(scale) > ratios:
+            sites["error_covariance"] = scale[ratios:, ratios:]
+            sites["whitened_slopes"] = jnp.zeros((len(clr), len(scale) - ratios))
     return sites | starting_sites(problem.presence, problem.counts)
 
 
@@ -102,6 +114,10 @@ def _record(sites: dict[str, Array], problem: Problem) -> dict[str, Array]:
     if "subject_effects" in sites:
         kept["subject_effects"] = in_clr(sites["subject_effects"])
     kept |= recorded_sites(sites, problem.presence)
+    if problem.shrinkage is not None:
+        rows, triangle = orthonormal_terms(jnp.asarray(problem.design))
+        kept |= recorded_shrinkage(learned_at(sites, problem.shrinkage, taxa))
+        kept |= recorded_scales(sites["log_sample_scales"], rows, jnp.linalg.inv(triangle))
     return kept | {
         "coefficients": coefficients[:terms],
         "covariance": in_clr(to_clr(sites["covariance"], taxa)),

@@ -12,6 +12,7 @@ from biomezoo.data.errors import InputError, require_known
 from biomezoo.data.formula import Design
 from biomezoo.data.tables import TableLike, as_metadata
 from biomezoo.models.counts.absences import ABSENT
+from biomezoo.models.shared.sample_scales import NewScales
 
 type Profile = Mapping[str, Any]
 """Values for some of the formula's columns."""
@@ -53,6 +54,7 @@ class Parameters(NamedTuple):
     """Rank × terms × responses: how covariates add to that covariance."""
     subject_effects: np.ndarray
     group_scale: float
+    scales: NewScales
     log_odds: Callable[..., np.ndarray] | None = None
     """With absences: `presence_log_odds` for this draw, given rows of the design."""
     presence_subject_sd: float = 0
@@ -62,13 +64,15 @@ class Parameters(NamedTuple):
         means[is_known] += self.subject_effects[rows.subjects[is_known]]
         return means
 
-    def spreads(self, rows: Rows) -> np.ndarray:
+    def spreads(self, rows: Rows, generator: np.random.Generator) -> np.ndarray:
         """Each row's sd about its mean, in residual sds: a new subject's own effect is unknown."""
-        return np.where(rows.subjects < len(self.subject_effects), 1, np.hypot(1, self.group_scale))
+        is_new = rows.subjects >= len(self.subject_effects)
+        return np.hypot(self.scales.draw(rows.design, generator), is_new * self.group_scale)
 
     def simulate(self, rows: Rows, generator: np.random.Generator) -> np.ndarray:
         samples, size = len(rows.design), self.root.shape[1]
         normal = generator.normal(size=(samples, size))
+        normal *= self.scales.draw(rows.design, generator)[:, None]
         if self.group_scale:
             effects = self.group_scale * generator.normal(size=(rows.subjects.max() + 1, size))
             effects[: len(self.subject_effects)] = 0

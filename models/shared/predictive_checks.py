@@ -7,6 +7,7 @@ import pandas as pd
 
 from biomezoo.data.community import Community
 from biomezoo.data.coordinates import proportions, rough_clr
+from biomezoo.data.measurements import detection_limits
 from biomezoo.data.taxonomy import labelled_keys
 from biomezoo.inference.summary import INTERVAL
 
@@ -19,10 +20,12 @@ def check_table(
     """From made-up responses for the fitted samples, sequenced at those samples' depths."""
     counts, gaussian = community.counts.to_numpy(), community.gaussian.to_numpy()
     taxa, depths = counts.shape[1], counts.sum(axis=1)
+    floors = np.where(np.isneginf(gaussian).any(axis=0), detection_limits(gaussian), -np.inf)
+    gaussian = np.maximum(gaussian, floors)
 
     def replicate(values: np.ndarray) -> np.ndarray:
         made_up = generator.multinomial(depths, proportions(values[:, :taxa].astype(float)))
-        measured = np.where(np.isnan(gaussian), np.nan, values[:, taxa:])
+        measured = np.where(np.isnan(gaussian), np.nan, np.maximum(values[:, taxa:], floors))
         return np.concatenate(list(_statistics(made_up, measured).values()))
 
     statistics = _statistics(counts, gaussian)

@@ -27,6 +27,8 @@ class Problem(NamedTuple):
     """The half-normal scale of those effects' sd, in residual sds."""
     missing: Any = None
     """The rows and the columns of any gaps in `gaussian`."""
+    limits: Any = None
+    """For each gap, the detection limit that it lies below, or ∞. None if no gap has one."""
     term_freedom: Any = None
     """If Γ is learned, its inverse Wishart's degrees of freedom."""
     presence: Any = None

@@ -29,6 +29,7 @@ from biomezoo.models.shared.regression_figures import (
     check_results,
     regression_results,
 )
+from biomezoo.models.shared.sample_scales import NewScales
 
 JOINT_DRAWS = 800
 
@@ -139,7 +140,8 @@ class RegressionFit(CoefficientTables):
             presence = self.model.problem.presence
             parts: Any = (values.get(name, x) for name, x in absent.items())
             log_odds = presence and partial(presence_log_odds, values, presence=presence)
-            yield Parameters(values["coefficients"], root, *parts)._replace(
+            scales = NewScales.of(values, self.model.problem.design)
+            yield Parameters(values["coefficients"], root, *parts, scales)._replace(
                 log_odds=log_odds, presence_subject_sd=values.get("presence_subject_sd", 0)
             )
 

@@ -1,6 +1,7 @@
 """What pibble, orthus and MiCoRe have in common before they are fitted."""
 
 from abc import abstractmethod
+from dataclasses import replace
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -9,6 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from biomezoo.data.community import Community, CommunityOptions, assemble
+from biomezoo.data.measurements import detection_limits
 from biomezoo.data.tables import TableLike
 from biomezoo.inference.convergence import Monitored, spread
 from biomezoo.inference.fit import Fit
@@ -26,19 +28,19 @@ from biomezoo.models.shared.covariance import (
     InverseWishartCovariance,
     StoredCovariance,
 )
+from biomezoo.models.shared.joint_draws import WATCHED_FEATURES, WATCHED_TAXA
 from biomezoo.models.shared.prediction import Rows
 from biomezoo.models.shared.predictive_checks import check_table
 from biomezoo.models.shared.problem import Prior, Problem
 from biomezoo.models.shared.responses import Responses
 from biomezoo.models.shared.shrinkage import Shrinkage
 from biomezoo.models.shared.stored_community import community_from, community_inputs
+from biomezoo.models.shared.two_tables import TwoTableCovariance
 from biomezoo.plots.predictions import check_plot
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_MONITORED_TAXA = 50
-_MONITORED_FEATURES = 10
 _WARMUP_WITH_ABSENCES = 100  # Those chains start nearer, and take longer trajectories.
 _BYTES_PER_RESPONSE_PAIR = 120  # Dense priors and their roots, and a table row for half the pairs.
 _PRIOR_DIMS = Prior(("term", "response"), ("term", "root"), ("response", "response_b"), ())
@@ -54,6 +56,7 @@ class RegressionModel[F: Fit](Model[F]):
         "group_scale": (),
         "subject_effects": ("subject", "feature"),
         "imputed": ("gap",),
+        "sample_scales": ("sample_id",),
         **absences.DIMS,
     }
 
@@ -70,7 +73,7 @@ class RegressionModel[F: Fit](Model[F]):
         require_memory(
             _BYTES_PER_RESPONSE_PAIR * (taxa + features) ** 2,
             f"A fit of {taxa:,} taxa and {features:,} Gaussian features",
-            "Merge rare taxa with min_prevalence (--min-prevalence), or keep fewer features.",
+            "Keep fewer with min_prevalence (--min-prevalence), max_taxa or max_features.",
         )
         return community
 
@@ -85,14 +88,15 @@ class RegressionModel[F: Fit](Model[F]):
         tables = (community.counts, community.gaussian, community.design.matrix)
         subjects = community.subjects
         counts, gaussian, design = (np.ascontiguousarray(table, float) for table in tables)
-        gaps = np.nonzero(np.isnan(gaussian))
+        gaps = np.nonzero(~np.isfinite(gaussian))
+        limits = np.where(np.isnan(gaussian[gaps]), np.inf, detection_limits(gaussian)[gaps[1]])
         codes = None if subjects is None else subjects.cat.codes.to_numpy()
         given: dict[str, Any] = {name: np.float64(value) for name, value in extras.items()}
         if "absence" in given:
             of_absences = absences.AbsencePrior(*map(given.pop, absences.AbsencePrior._fields))
             given["presence"] = absences.Presence.of(design, of_absences, codes)
         if "median_variances" in given:
-            given["shrinkage"] = Shrinkage(given.pop("median_variances"))
+            given["shrinkage"] = Shrinkage(*map(given.pop, ("median_variances", "spent_samples")))
         self.problem = Problem(
             design,
             counts.sum(axis=1).astype(np.int64),
@@ -101,6 +105,7 @@ class RegressionModel[F: Fit](Model[F]):
             gaussian,
             membership=None if subjects is None else pd.get_dummies(subjects).to_numpy(float).T,
             missing=gaps if len(gaps[0]) else None,
+            limits=limits if np.isfinite(limits).any() else None,
             **given,
         )
         samples, taxa, features = map(
@@ -155,9 +160,12 @@ class RegressionModel[F: Fit](Model[F]):
         """The posterior of Σ in the coordinates of `responses`."""
         if "covariance" in draws:
             return StoredCovariance(responses.of(responses.of(draws["covariance"]), axis=-2))
+        if "slope_sds" in draws:
+            return TwoTableCovariance.of(draws, self.problem, seed, responses)
         scatter_root, size = draws["scatter_root"], len(self.prior.covariance_scale)
-        is_learned = "prior_worth" in draws
-        freedom = draws["prior_worth"] + size + 1 if is_learned else self.prior.degrees_of_freedom
+        freedom = self.prior.degrees_of_freedom
+        if (learned := self.problem.shrinkage) is not None:
+            freedom = draws["prior_worth"] + size + 1 - learned.spent_samples
         return InverseWishartCovariance(
             prior_root=responses.of(np.asarray(self.data.prior_root), axis=0),
             varying_root=responses.of(scatter_root, axis=-2),
@@ -176,10 +184,16 @@ class RegressionModel[F: Fit](Model[F]):
 
     def monitor(self, draws: Draws, seed: int) -> list[Monitored]:
         terms, names = self.coords["term"], self.coords["feature"]
+        taxa, features = self.coords["taxon"], list(self.community.gaussian)
         groups = {
             "coefficients": [f"coefficient[{term}, {name}]" for term in terms for name in names],
             "group_scale": ["group_scale"],
-            "imputed": [f"imputed[{gap}]" for gap in self.coords["gap"]],
+            "unexplained_variances": [f"variance[{name}] given the taxa" for name in features],
+            "watched_slopes": [
+                f"slope[{taxa[a]}, {features[b]}]"
+                for a in spread(len(taxa), WATCHED_TAXA)
+                for b in spread(len(features), WATCHED_FEATURES)
+            ],
         }
         recorded = [
             Monitored(labels, by_quantity(draws[x])) for x, labels in groups.items() if x in draws
@@ -189,9 +203,11 @@ class RegressionModel[F: Fit](Model[F]):
 
     def _monitor_covariances(self, draws: Draws, seed: int) -> list[Monitored]:
         responses = Responses.in_clr(self.community)
-        return monitored_covariances(
-            self.covariance(draws, seed, responses), responses, _MONITORED_TAXA
-        )
+        covariance = self.covariance(draws, seed, responses)
+        if isinstance(covariance, TwoTableCovariance):  # The sampler draws what it needs of the rest.
+            covariance = covariance.taxa
+            responses = replace(responses, names=responses.names[: responses.taxa])
+        return monitored_covariances(covariance, responses, WATCHED_TAXA)
 
     def inputs(self) -> Inputs:
         prior = dict(
@@ -215,7 +231,7 @@ def monitored_covariances(
     """Every variance, and the covariances among an even spread of responses."""
     names, taxa = responses.names, responses.taxa
     chosen = np.concatenate(
-        [spread(taxa, most_taxa), taxa + spread(len(names) - taxa, _MONITORED_FEATURES)]
+        [spread(taxa, most_taxa), taxa + spread(len(names) - taxa, WATCHED_FEATURES)]
     )
     first, second = (chosen[side] for side in np.triu_indices(len(chosen), 1))
     return [

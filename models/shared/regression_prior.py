@@ -1,7 +1,7 @@
 """The regression's prior in the user's units: their settings, and defaults for the rest.
 
-The defaults are fido's, applied to centred and scaled responses and a whitened design, so that
-no result depends on units, origins or the order of the taxa.
+The defaults apply to centred and scaled responses and a whitened design, so that no result depends
+on units, origins or the order of the taxa. The covariance prior is learned unless a setting fixes it.
 """
 
 from typing import Any
@@ -11,6 +11,7 @@ from scipy.linalg import block_diag
 
 from biomezoo.data.community import Community
 from biomezoo.data.coordinates import rough_clr
+from biomezoo.data.measurements import normal_moments, variance_above
 from biomezoo.data.prior_file import PriorSettings
 from biomezoo.models.counts.absences import AbsencePrior, resolve_absences
 from biomezoo.models.counts.detected import detected_variances
@@ -22,13 +23,15 @@ SETTINGS = (
     "coefficient_covariance",
     "covariance_scale",
     "degrees_of_freedom",
+    "prior_samples",
     "group_scale",
     *AbsencePrior._fields,
 )
 _GROUP_SCALE = 3.0
 _LOADING_SD = 0.5  # In residual sds, over all terms and ranks together.
-_PRIOR_SAMPLES = 3  # How many samples the default covariance prior is worth.
-_MOST_RESPONSES_PER_SAMPLE = 2
+_FIXING = {"covariance_scale", "degrees_of_freedom", "prior_samples"}
+PRIOR_SAMPLES = 3  # How many samples a covariance prior that is not learned is worth.
+_MOST_ZEROS = 0.9
 _INTERCEPT_SD = 10  # In residual sds.
 _SMALLEST_VARIANCE = 1e-4
 
@@ -39,6 +42,8 @@ def resolve_prior(
     zero_inflation: bool,
     rank: int = 0,
     root_name: str = "coefficient_covariance",
+    *,
+    may_learn: bool = True,
 ) -> tuple[Prior, dict[str, Any]]:
     """Also returns the settings that only some fits have.
 
@@ -50,23 +55,23 @@ def resolve_prior(
     clr = rough_clr(counts)
 
     root, constant = _unit_information(community.design.matrix.to_numpy(), rank)
-    centres = np.concatenate([clr.mean(axis=0), np.nanmean(gaussian, axis=0)])
-    freedom = _degrees_of_freedom(settings, size)
+    means, of_features, _ = normal_moments(gaussian)
+    centres, freedom = np.concatenate([clr.mean(axis=0), means]), _degrees_of_freedom(settings, size)
     worth = freedom - size
-    of_features = np.nanvar(gaussian, axis=0, ddof=1)
     scales = np.concatenate([_taxon_scales(counts, clr, worth), worth * of_features])
     extras: dict[str, Any] = _group_scale(settings, community)
+    of_taxa = detected_variances(counts.T.astype(float))
     if absences := resolve_absences(settings, zero_inflation):
         extras |= absences._asdict()
-        variances = np.concatenate([detected_variances(counts.T.astype(float)), of_features])
-        scales[:taxa] = (worth + 2) * variances[:taxa]
-        # In a very wide table the prior's mean, being the samples' own, fits one direction exactly
-        # for every response, and learned scales would run to zero.
-        is_given = settings.values.keys() & {"covariance_scale", "degrees_of_freedom"}
-        if size <= _MOST_RESPONSES_PER_SAMPLE * len(counts) and not is_given:
-            extras["median_variances"] = variances
+        scales[:taxa] = (worth + 2) * of_taxa
     elif given := settings.values.keys() & set(AbsencePrior._fields):
         raise settings.error(min(given), "needs zero_inflation")
+    else:
+        of_taxa /= variance_above(np.minimum((counts == 0).mean(axis=0), _MOST_ZEROS))
+    if may_learn and not settings.values.keys() & _FIXING:
+        extras["median_variances"] = np.concatenate([of_taxa, of_features])
+        is_default = not settings.values.keys() & {"coefficient_mean", "coefficient_covariance"}
+        extras["spent_samples"] = is_default * (1 if rank else min(len(root), len(counts) - 1))
     prior = Prior(
         coefficient_mean=_coefficient_mean(settings, np.outer(constant, to_alr(centres, taxa))),
         coefficient_root=_coefficient_root(settings, root_name, root),
@@ -110,7 +115,9 @@ def _unit_information(design: np.ndarray, rank: int) -> tuple[np.ndarray, np.nda
 def _degrees_of_freedom(settings: PriorSettings, taxa_and_features: int) -> float:
     given = settings.array("degrees_of_freedom", {(): "a number"})
     if given is None:
-        return taxa_and_features + _PRIOR_SAMPLES
+        return taxa_and_features + settings.positive("prior_samples", PRIOR_SAMPLES)
+    if "prior_samples" in settings.values:
+        raise settings.error("prior_samples", "sets degrees_of_freedom, so give only one of them")
     # The default scale is set through the prior's mean, which needs two more to exist.
     least = taxa_and_features - 2 * ("covariance_scale" in settings.values)
     if given <= least:

@@ -8,7 +8,11 @@ from jax.scipy.linalg import solve_triangular
 
 from biomezoo.models.counts.absence_program import observe
 from biomezoo.models.counts.log_ratios import to_alr
+from biomezoo.models.shared.conjugate import orthonormal_terms
+from biomezoo.models.shared.gaps import Gaps
 from biomezoo.models.shared.problem import Problem
+from biomezoo.models.shared.sample_scales import normalised
+from biomezoo.models.shared.shrinkage import learned_at, taxon_whitener, value_sds
 
 
 def regression(
@@ -16,7 +20,7 @@ def regression(
 ) -> None:
     """`taxa` is needed only when there are no counts. `sum_out` sums out any absences."""
     prior, ratios = problem.prior, (taxa or problem.counts.shape[1]) - 1
-    covariance = numpyro.sample("covariance", _covariance_prior(problem, ratios + 1))
+    covariance = _covariance(problem, ratios + 1)
     root = jnp.linalg.cholesky(covariance)
 
     def whitened(name: str, rows: int) -> Array:
@@ -33,33 +37,73 @@ def regression(
 
     gaussian = problem.gaussian
     if problem.missing is not None:
-        # Flat, because the Gaussian table's own density below is their prior.
-        flat = dist.ImproperUniform(dist.constraints.real, (), (len(problem.missing[0]),))
-        gaussian = jnp.asarray(gaussian).at[*problem.missing].set(numpyro.sample("imputed", flat))
+        gaussian = jnp.asarray(gaussian).at[*problem.missing].set(_imputed(problem))
 
+    scales = _sample_scales(problem)[:, None, None]
     with numpyro.plate("sample_id", len(design)):
         ratio_root = root[:ratios, :ratios]
         log_ratios = numpyro.sample(
-            "log_ratios", dist.MultivariateNormal(mean[:, :ratios], scale_tril=ratio_root)
+            "log_ratios", dist.MultivariateNormal(mean[:, :ratios], scale_tril=scales * ratio_root)
         )
         if len(root) > ratios:
             standardised = solve_triangular(
                 ratio_root, (log_ratios - mean[:, :ratios]).T, lower=True
             )
             expected = mean[:, ratios:] + (root[ratios:, :ratios] @ standardised).T
-            given_ratios = dist.MultivariateNormal(expected, scale_tril=root[ratios:, ratios:])
+            given_ratios = dist.MultivariateNormal(expected, scale_tril=scales * root[ratios:, ratios:])
             numpyro.sample("gaussian", given_ratios, obs=gaussian)
     logits = jnp.pad(log_ratios, ((0, 0), (0, 1)))
     observe(logits, problem.depths, problem.counts, problem.presence, sum_out=sum_out)
 
 
-def _covariance_prior(problem: Problem, taxa: int) -> dist.Distribution:
-    if (learned := problem.shrinkage) is None:
-        return dist.InverseWishart(problem.prior.degrees_of_freedom, problem.prior.covariance_scale)
-    spread = jnp.full(len(learned.variances), learned.variance_spread)
-    factors = jnp.exp(numpyro.sample("log_variances", dist.Normal(0, spread).to_event()))
-    worth = learned.worth * jnp.exp(
-        numpyro.sample("log_worth", dist.Normal(0, learned.worth_spread))
+def _imputed(problem: Problem) -> Array:
+    # Flat, because the Gaussian table's own density is their prior.
+    flat = dist.ImproperUniform(dist.constraints.real, (), (len(problem.missing[0]),))
+    if (limits := problem.limits) is None:
+        return numpyro.sample("imputed", flat)
+    free, is_undetected = numpyro.sample("gaps", flat), jnp.isfinite(limits)
+    gaps = Gaps(*problem.missing, is_undetected)
+    numpyro.factor("gap_jacobian", gaps.log_jacobian(free))
+    origins = jnp.where(is_undetected, limits, 0)
+    return numpyro.deterministic("imputed", origins + gaps.changes(free))
+
+
+def _covariance(problem: Problem, taxa: int) -> Array:
+    if (prior := problem.shrinkage) is None:
+        given = dist.InverseWishart(problem.prior.degrees_of_freedom, problem.prior.covariance_scale)
+        return numpyro.sample("covariance", given)
+    values = {
+        name: numpyro.sample(name, dist.Normal(0, sd).to_event())
+        for name, sd in value_sds(prior, taxa).items()
+    }
+    worths, scales, slope_sds = learned_at(values, prior, taxa)
+    of_taxa, of_features = jnp.split(scales * prior.variances, [taxa])
+    scale = to_alr(to_alr(jnp.diag(of_taxa), taxa).T, taxa)
+    covariance = numpyro.sample("taxon_covariance", dist.InverseWishart(taxa + worths[0], scale))
+    if slope_sds is not None:
+        features = len(of_features)
+        errors = numpyro.sample(
+            "error_covariance", dist.InverseWishart(features + 1 + worths[1], jnp.diag(of_features))
+        )
+        standard = dist.MatrixNormal(
+            jnp.zeros((taxa, features)), jnp.eye(taxa), jnp.linalg.cholesky(errors)
+        )
+        contrasts = slope_sds[:, None] * taxon_whitener(of_taxa)(jnp.eye(taxa, taxa - 1))
+        slopes = contrasts.T @ numpyro.sample("whitened_slopes", standard)
+        across = covariance @ slopes
+        covariance = jnp.block([[covariance, across], [across.T, errors + slopes.T @ across]])
+    # The default Θ is the data's own mean, so it must not count as evidence of a small Σ.
+    numpyro.factor("spent_samples", prior.spent_samples * jnp.linalg.slogdet(covariance)[1] / 2)
+    return numpyro.deterministic("covariance", covariance)
+
+
+def _sample_scales(problem: Problem) -> Array:
+    samples = len(problem.design)
+    if problem.shrinkage is None:
+        return jnp.ones(samples)
+    terms = orthonormal_terms(jnp.asarray(problem.design))[0]
+    spread = problem.shrinkage.sample_spread**2
+    prior = dist.LowRankMultivariateNormal(
+        jnp.zeros(samples), terms.T * spread**0.5, jnp.full(samples, spread)
     )
-    scale = to_alr(to_alr(jnp.diag(worth * factors * learned.variances), taxa).T, taxa)
-    return dist.InverseWishart(len(factors) + worth, scale)
+    return jnp.exp(normalised(numpyro.sample("log_sample_scales", prior)))

@@ -42,7 +42,8 @@ class RegressionValidation(Validation):
     def log_predictive(self, fit: Any, units: HeldOut, draws: int) -> np.ndarray:
         parameters, problem = list(fit.joint_draws(draws)), self.model.problem
         subjects, taxa = Rows.of(self.model.community, None).subjects, problem.counts.shape[1]
-        responses = taxa + problem.gaussian.shape[1]
+        responses, generator = taxa + problem.gaussian.shape[1], np.random.default_rng(0)
+        measured = np.where(np.isfinite(problem.gaussian), problem.gaussian, np.nan)
 
         def evaluate(rows: np.ndarray) -> Iterator[np.ndarray]:
             has_reads = problem.depths[rows] > 0
@@ -52,11 +53,9 @@ class RegressionValidation(Validation):
                 evidence = CountEvidence(
                     problem.counts[rows[has_reads]].reshape(len(rows), -1, taxa)
                 )
-            values = np.pad(
-                problem.gaussian[rows], [(0, 0), (0, 0), (taxa, 0)], constant_values=np.nan
-            )
+            values = np.pad(measured[rows], [(0, 0), (0, 0), (taxa, 0)], constant_values=np.nan)
             for draw in parameters:
-                mean, covariance = _moments(draw, problem.design[rows], same(subjects[rows]))
+                mean, covariance = _moments(draw, problem.design[rows], same(subjects[rows]), generator)
                 density: Any = 0
                 if responses > taxa:
                     parts = map(_given_measured, mean, covariance, values, is_cell)
@@ -96,10 +95,15 @@ class RegressionValidation(Validation):
             problem.depths, proportions(truth["clr"] + ABSENT * (1.0 - truth.pop("present", 1)))
         )
         gaussian, is_gap = truth.get("gaussian", problem.gaussian), np.isnan(problem.gaussian)
-        truth |= {"imputed": gaussian[is_gap]} if is_gap.any() else {}
-        return self._with(counts, np.where(is_gap, np.nan, gaussian)), truth
+        shares = np.isneginf(problem.gaussian).mean(axis=0)
+        is_low = gaussian.argsort(axis=0).argsort(axis=0) < np.round(shares * len(gaussian))
+        truth |= {"imputed": gaussian[is_gap | is_low]} if np.any(is_gap | is_low) else {}
+        # Here Θ was fixed before the data were drawn, so it has cost them no degrees of freedom.
+        unspent = {} if problem.shrinkage is None else {"spent_samples": 0}
+        observed = np.where(is_gap, np.nan, np.where(is_low, -np.inf, gaussian))
+        return self._with(counts, observed, **unspent), truth
 
-    def _with(self, counts: Any, gaussian: np.ndarray) -> Any:
+    def _with(self, counts: Any, gaussian: np.ndarray, **extras: Any) -> Any:
         model, community = self.model, self.model.community
         tables = {
             name: pd.DataFrame(values, old.index, old.columns)
@@ -108,15 +112,16 @@ class RegressionValidation(Validation):
                 ("gaussian", gaussian, community.gaussian),
             )
         }
-        return model.of(replace(community, **tables), model.prior, model.extras)
+        return model.of(replace(community, **tables), model.prior, model.extras | extras)
 
 
 def _moments(
-    draw: Parameters, design: np.ndarray, same_subject: np.ndarray
+    draw: Parameters, design: np.ndarray, same_subject: np.ndarray, generator: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """Of new subjects' rows, from a design shaped (unit, row, term)."""
     own, root = np.eye(design.shape[1]), draw.root.astype(float)
-    covariance = row_covariance(own + float(draw.group_scale) ** 2 * same_subject, root @ root.T)
+    scaled = own * draw.scales.draw(design, generator)[..., None] ** 2
+    covariance = row_covariance(scaled + float(draw.group_scale) ** 2 * same_subject, root @ root.T)
     for loadings in draw.loadings:
         added = (design @ loadings).reshape(len(design), -1)
         covariance += np.kron(own, np.ones((len(root),) * 2)) * added[:, :, None] * added[:, None]

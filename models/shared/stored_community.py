@@ -27,6 +27,10 @@ def community_inputs(community: Community) -> Inputs:
         grouping["load"] = {"column": community.load.name, "values": community.load.tolist()}
     if community.spike_in is not None:
         grouping["spike_in"] = community.spike_in
+    if community.transform is not None:
+        grouping["transform"] = community.transform
+    if community.unused_features:
+        grouping["unused_features"] = community.unused_features
     return design_inputs(community.design).including(
         {"observed_data": xr.Dataset(observed)},
         labels=community.labels,
@@ -54,4 +58,6 @@ def community_from(inputs: Inputs) -> Community:
         subjects,
         load and pd.Series(load["values"], counts.index, name=load["column"]),
         settings.get("spike_in"),
+        settings.get("transform"),
+        tuple(settings.get("unused_features", ())),
     )
