@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import abundance_peers as peers
+import covariance_checks
 import known_effects
 import numpy as np
 import pandas as pd
@@ -21,6 +22,8 @@ from processes import print_table
 import biomezoo as bz
 
 type Tool = Callable[[Case], pd.DataFrame]
+
+SECTIONS = checks.SECTIONS | covariance_checks.SECTIONS
 
 
 def fitted(keep: Path | None, name: str, model: Any) -> Any:
@@ -120,7 +123,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument(
-        "sections", nargs="*", help=f"implanted fresh vaginosis {' '.join(checks.SECTIONS)}"
+        "sections", nargs="*", help=f"implanted fresh vaginosis {' '.join(SECTIONS)}"
     )
     parser.add_argument("--maaslin", type=Path, help="The folder of MaAsLin 3's source.")
     parser.add_argument(
@@ -141,12 +144,12 @@ def main() -> None:
         "vaginosis": partial(known_effects.vaginosis, data),
     }
     run = checks.Run(data, partial(fitted, arguments.keep), arguments.shuffles)
-    for section in arguments.sections or [*cases, *checks.SECTIONS]:
+    for section in arguments.sections or [*cases, *SECTIONS]:
         if section in cases:
             chosen = (case for case in cases[section]() if arguments.matching in case.name)
             compare(section, chosen, tools_of(arguments))
         else:
-            print_table(checks.SECTIONS[section].__doc__, list(checks.SECTIONS[section](run)))
+            print_table(SECTIONS[section].__doc__, list(SECTIONS[section](run)))
 
 
 if __name__ == "__main__":

@@ -9,8 +9,6 @@ import pandas as pd
 from abundance_peers import FDR
 from known_effects import read
 from scipy import stats
-from sklearn.ensemble import RandomForestRegressor
-from sklearn.linear_model import RidgeCV
 
 import biomezoo as bz
 
@@ -157,20 +155,9 @@ def shuffled(run: Run) -> Rows:
 
 
 def shuffled_others(run: Run) -> Rows:
-    """The other models' tables, on random labels or with one table's rows shuffled"""
-    paired = run.data / "paired" / "prediction"
-    counts, metabolites = (
-        read(paired, "counts").iloc[:80, :20],
-        read(paired, "gaussian").iloc[:80, :20],
-    )
+    """The other models' tables, on random labels or a shuffled response"""
     crohns, status = run.tables("crohns_load")
     crohns, soil = crohns.iloc[:, :15], read(run.data / "soil", "response")
-
-    def orthus(seed: int) -> tuple[Any, Callable[[Any], dict[str, pd.DataFrame]]]:
-        model = bz.Orthus(
-            counts, metabolites.sample(frac=1, random_state=seed).set_axis(counts.index)
-        )
-        return model, lambda fit: {"cross_correlations": fit.cross_correlations(fdr=FDR)}
 
     def micore(seed: int) -> tuple[Any, Callable[[Any], dict[str, pd.DataFrame]]]:
         model = bz.MiCoRe(crohns, metadata=_with_labels(status, seed), formula="~ label + status")
@@ -194,7 +181,7 @@ def shuffled_others(run: Run) -> Rows:
         model = bz.BNR(run.data / "soil" / "edges.csv", response)
         return model, lambda fit: {"nodes": fit.nodes(fdr=FDR), "edges": fit.edges(fdr=FDR)}
 
-    for make in (orthus, micore, mediation, bnr):
+    for make in (micore, mediation, bnr):
         runs = []
         for seed in range(max(run.shuffles // _OTHER_SHUFFLES, 1)):
             model, tables_of = make(seed)
@@ -248,44 +235,4 @@ def zinq(run: Run) -> Rows:
     yield from wanted.reset_index().to_dict("records")
 
 
-def prediction(run: Run) -> Rows:
-    """Orthus: 40 metabolites of held-out samples from 60 genera, in three folds"""
-    counts, measured = (read(run.data / "paired/prediction", x) for x in ("counts", "gaussian"))
-    logs, folds = np.log(counts + 0.5), np.arange(len(counts)) % 3
-    clr = logs.sub(logs.mean(axis=1), axis=0)
-    others = {
-        "ridge regression": RidgeCV(np.geomspace(1, 1e5, 30)),
-        "random forest": RandomForestRegressor(
-            200, max_features=0.33, min_samples_leaf=3, random_state=0
-        ),
-    }
-    for name in ("orthus", "orthus:published", *others):
-        predicted, baseline, covered = 0 * measured, 0 * measured, []
-        for fold, is_held in enumerate(folds == np.arange(3)[:, None]):
-            training, baseline.loc[is_held] = (
-                measured[~is_held],
-                measured[~is_held].mean().to_numpy(),
-            )
-            if name in others:
-                predicted.loc[is_held] = (
-                    others[name].fit(clr[~is_held], training).predict(clr[is_held])
-                )
-                continue
-            model = bz.Orthus(counts[~is_held], training, zero_inflation=name == "orthus")
-            table = run.fitted(f"prediction-{name}-{fold}", model).predict_gaussian(
-                counts[is_held], draws=200
-            )
-            predicted.loc[is_held] = table["mean"].to_numpy().reshape(is_held.sum(), -1)
-            covered.append(
-                pd.Series(measured[is_held].to_numpy().ravel())
-                .between(table["lower"], table["upper"])
-                .mean()
-            )
-        errors = (np.sum((measured - x).to_numpy() ** 2) for x in (predicted, baseline))
-        coverage = {"95% intervals cover": np.mean(covered)} if covered else {}
-        yield {"method": name, "R²": 1 - next(errors) / next(errors), **coverage}
-
-
-SECTIONS = {
-    x.__name__: x for x in (load, infants, absent, zinq, prediction, shuffled, shuffled_others)
-}
+SECTIONS = {x.__name__: x for x in (load, infants, absent, zinq, shuffled, shuffled_others)}

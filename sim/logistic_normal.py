@@ -91,6 +91,7 @@ def orthus(
     if features:
         inputs["gaussian"] = pd.DataFrame(responses[:, taxa:], ids, feature_ids)
         truth["cross_covariances"] = tidy_truth(covariance.iloc[:taxa, taxa:], "taxon", "feature")
+        truth["cross_correlations"] = tidy_truth(correlation.iloc[:taxa, taxa:], "taxon", "feature")
     return Simulation(inputs, options, truth)
 
 

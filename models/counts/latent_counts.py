@@ -29,11 +29,11 @@ from biomezoo.models.counts.absences import (
     start_presence,
     update_spreads,
 )
+from biomezoo.models.counts.bend import DETECTION_OFFSET, bent, straightened
 from biomezoo.models.counts.detected import expected_log_counts
 from biomezoo.models.counts.log_ratios import centred
 
 _PSEUDOCOUNT = 0.5  # Only places the origin of `offset`; the likelihood is exact.
-_DETECTION_OFFSET = 0.693  # The offset at which an undetected cell expects one read.
 _WORKING_PRIOR_WIDTH = 3  # In steps of the metric.
 _WIDEST_LOG_STRETCH = 0.4
 _PRINCIPAL_PATTERNS = 8
@@ -70,6 +70,8 @@ class LatentState(NamedTuple):
     tuning: warm_up.Tuning
     transitions: Array
     presence_spreads: Any = None
+    moved: Any = None
+    """The offset in the coordinates that HMC moves, which warm-up measures."""
 
     def clr(self, cells: Cells) -> Array:
         return cells.anchor + centred(self.position.offset)
@@ -181,6 +183,7 @@ def start_latents(
         tuning=warm_up.start_tuning(scales, step_size=0.7 * cells.counts.size**-0.2),
         transitions=jnp.int64(0),
         presence_spreads=spreads,
+        moved=jnp.zeros(cells.counts.shape, jnp.float32),
     )
 
 
@@ -202,11 +205,15 @@ def update_latents(
     stretch_sd = jnp.minimum(_WORKING_PRIOR_WIDTH * scales.log_stretch, _WIDEST_LOG_STRETCH)
     working_sd = jnp.hstack([stretch_sd, _WORKING_PRIOR_WIDTH * scales.shift])
     drawn = working_sd * jax.random.normal(working_key, working_sd.shape)
-    start = _unfolded(state.position._replace(log_stretch=drawn[:, :1], shift=drawn[:, 1:]), cells)
+    start = state.position._replace(
+        offset=_to_coordinates(state.position.offset, cells),
+        log_stretch=drawn[:, :1],
+        shift=drawn[:, 1:],
+    )
 
     def log_density(position: Position, data: Any) -> Array:
         cells, prior, working_sd, undetected_per_taxon, spreads = data
-        offset = _folded(position, cells)
+        offset, log_slopes = _to_offset(_folded(position, cells), cells)
         working = jnp.hstack([position.log_stretch, position.shift]) / working_sd
         odds = None
         if cells.absences is not None:
@@ -215,27 +222,31 @@ def update_latents(
         return (
             log_likelihood(offset, cells, axis, odds)
             + log_prior(offset, prior, *position.others)
+            + jnp.sum(log_slopes, axis)
             + jnp.sum(_log_jacobian(position.log_stretch, undetected_per_taxon), axis)
             - jnp.sum(working**2, axis) / 2
         )
 
     data = cells, prior, working_sd, cells.undetected.sum(axis=1, keepdims=True), spreads
     end, gradient, info = hmc_step(
-        hmc_key, start, log_density, data, state.tuning, state.transitions
+        hmc_key, _unfolded(start, cells), log_density, data, state.tuning, state.transitions
     )
-    position = end._replace(offset=_folded(end, cells))
+    moved = _folded(end, cells)
+    position = end._replace(offset=_to_offset(moved, cells)[0])
     if cells.absences is not None:
         scores, spreads = update_spreads(
             jax.random.fold_in(key, 2), end.presence, spreads, position.offset, cells.absences
         )
         position = position._replace(presence=scores)
-    return LatentState(position, gradient, state.tuning, state.transitions + 1, spreads), info
+    transitions, moved = state.transitions + 1, moved.astype(jnp.float32)
+    return LatentState(position, gradient, state.tuning, transitions, spreads, moved), info
 
 
 def tune_latents(state: LatentState, info: HMCInfo, iteration: Array, warmup: Array) -> LatentState:
     # The working prior's spread follows the metric, so it must not be mistaken for the target's.
     position = state.position
     seen = position._replace(
+        offset=state.moved,
         log_stretch=position.log_stretch / _WORKING_PRIOR_WIDTH,
         shift=position.shift / _WORKING_PRIOR_WIDTH,
     )
@@ -248,18 +259,33 @@ def tune_latents(state: LatentState, info: HMCInfo, iteration: Array, warmup: Ar
     return state._replace(tuning=tuning)
 
 
+def _to_coordinates(offset: Array, cells: Cells) -> Array:
+    """Where a zero may be an absence there is no wall, and nothing to bend."""
+    if cells.absences is not None:
+        return offset
+    return jnp.where(cells.undetected > 0, straightened(offset), offset)
+
+
+def _to_offset(coordinates: Array, cells: Cells) -> tuple[Array, Array]:
+    """With the logs of the slopes."""
+    if cells.absences is not None:
+        return coordinates, jnp.zeros_like(coordinates[:, :1])
+    offset, log_slopes = bent(coordinates)
+    return jnp.where(cells.undetected > 0, offset, coordinates), cells.undetected * log_slopes
+
+
 def _folded(position: Position, cells: Cells) -> Array:
     """The offset after stretching undetected cells about the detection limit and shifting them."""
     offset, log_stretch, shift = position[:3]
-    change = jnp.expm1(log_stretch) * (offset - _DETECTION_OFFSET) + shift @ cells.shift_patterns
+    change = jnp.expm1(log_stretch) * (offset - DETECTION_OFFSET) + shift @ cells.shift_patterns
     return offset + cells.undetected * change
 
 
 def _unfolded(position: Position, cells: Cells) -> Position:
     """The position with this stretch and shift that folds to this offset."""
     offset, log_stretch, shift = position[:3]
-    unshifted = offset - shift @ cells.shift_patterns - _DETECTION_OFFSET
-    restored = _DETECTION_OFFSET + unshifted * jnp.exp(-log_stretch)
+    unshifted = offset - shift @ cells.shift_patterns - DETECTION_OFFSET
+    restored = DETECTION_OFFSET + unshifted * jnp.exp(-log_stretch)
     return position._replace(offset=jnp.where(cells.undetected > 0, restored, offset))
 
 

@@ -21,11 +21,17 @@ from biomezoo.models.micore.covariances import correlation_change, covariance_at
 from biomezoo.models.micore.figures import MiCoRePlots, micore_results
 from biomezoo.models.shared.covariance import StoredCovariance
 from biomezoo.models.shared.log_ratio_tables import correlations_of, pair_keys
+from biomezoo.models.shared.pair_evidence import (
+    change_evidence,
+    with_evidence_errors,
+    with_exceptions,
+)
 from biomezoo.models.shared.prediction import Profile, profile_row
 from biomezoo.models.shared.regression_fit import RegressionFit
 from biomezoo.models.shared.responses import Responses
 
 _CURVE_POINTS = 25
+_SUPPORT = 1  # The z score that a change needs by its ranks, before the loadings may sharpen it.
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -61,17 +67,19 @@ class MiCoReFit(RegressionFit):
                     [profile_row(design, x) for x in between]
                 )
             }
-        pairs = np.triu_indices(responses.taxa, 1)
-        tables = [
-            labelled(
-                {"term": term, **pair_keys(responses, *pairs)},
-                correlation_change(self.draws, rows, responses, pairs),
-                delta,
-            )
-            for term, rows in spans.items()
-        ]
-        if fdr is not None and delta is None:
-            tables = list(map(with_z_errors, tables))
+        pairs, scores = np.triu_indices(responses.taxa, 1), self._rank_scores(responses)
+        tables, is_judged = [], fdr is not None and delta is None
+        for term, rows in spans.items():
+            keys = {"term": term, **pair_keys(responses, *pairs)}
+            table = labelled(keys, correlation_change(self.draws, rows, responses, pairs), delta)
+            if scores is None:
+                tables.append(with_z_errors(table) if is_judged else table)
+                continue
+            # The loadings see what many pairs share, and the ranks see a pair that changes alone.
+            of_loadings = (table["mean"] / table["sd"]).to_numpy()
+            evidence = change_evidence(scores, pairs, rows).sharpened(of_loadings, _SUPPORT)
+            table = with_exceptions(table, evidence, None, delta, self._generator())
+            tables.append(with_evidence_errors(table, evidence) if is_judged else table)
         return self.finished_table(pd.concat(tables, ignore_index=True), fdr, ["term"])
 
     def variances(
@@ -124,7 +132,7 @@ class MiCoReFit(RegressionFit):
         )
         pairs = np.triu_indices(responses.taxa, 1)
         unrelated = -correlations_of(np.linalg.pinv(self._independent_taxa(responses), 1e-9))[pairs]
-        return self._pairs(pair_keys(responses, *pairs), signed, pairs, True, fdr, delta, unrelated)
+        return self._pairs(pair_keys(responses, *pairs), signed, pairs, True, fdr, delta, None, unrelated)
 
     def correlation_curve(
         self, taxon_a: str, taxon_b: str, covariate: str | None = None
@@ -181,6 +189,8 @@ class MiCoReFit(RegressionFit):
     def _at(self, profile: Profile | None) -> Self:
         return replace(self, _profile=profile)
 
+    def _row_of_pairs(self) -> np.ndarray:
+        return profile_row(self.model.community.design, self._profile)
+
     def _covariance(self, responses: Responses) -> StoredCovariance:
-        row = profile_row(self.model.community.design, self._profile)
-        return covariance_at(self.draws, row, responses)
+        return covariance_at(self.draws, self._row_of_pairs(), responses)

@@ -52,15 +52,15 @@ def features_given_counts(
     taxa, parts, log_odds = counts.shape[1], [], []
     for draw in draws:
         ratio_root, spreads = to_alr(draw.root[:taxa], taxa), draw.spreads(rows, generator)
-        free = _simulated(draw, rows, spreads, generator)
-        slopes = _regression(ratio_root, draw.root[taxa:])
+        slopes, mean = _regression(ratio_root, draw.root[taxa:]), draw.means(rows)
         whitening = np.linalg.solve(
             np.linalg.cholesky(ratio_root @ ratio_root.T), to_alr(np.eye(taxa), taxa)
         )
-        leftover = free[:, taxa:] - to_alr(free[:, :taxa].T, taxa).T @ slopes
-        parts.append((draw.means(rows)[:, :taxa].T, whitening, spreads, slopes, leftover))
+        both = np.array([mean, _simulated(draw, rows, spreads, generator) - mean])
+        leftover = both[..., taxa:] - (both[..., : taxa - 1] - both[..., [taxa - 1]]) @ slopes
+        parts.append((mean[:, :taxa].T, whitening, spreads, slopes, *leftover))
         log_odds.append(draw.log_odds and draw.log_odds(rows.design).T)
-    means, whitenings, spreads, slopes, leftovers = map(np.array, zip(*parts, strict=True))
+    means, whitenings, spreads, slopes, origins, errors = map(np.array, zip(*parts, strict=True))
     cells = prepare_cells(counts, np.ones((len(counts), 1)))
     if log_odds[0] is not None:
         cells = with_absences(cells, Presence.of(np.ones((len(counts), 1)), AbsencePrior()))
@@ -68,7 +68,8 @@ def features_given_counts(
     with full_precision():
         key = jax.random.key(generator.integers(2**62))
         clr = np.asarray(_log_ratios(key, cells, (means - cells.anchor, whitenings, spreads, odds)))
-    return leftovers + (clr[:, :-1] - clr[:, -1:]).mT @ slopes
+    errors -= errors.mean(axis=0)  # Or their Monte Carlo error would blur the predicted means.
+    return origins + errors + (clr[:, :-1] - clr[:, -1:]).mT @ slopes
 
 
 def _simulated(draw: Parameters, rows: Rows, spreads: np.ndarray, generator: np.random.Generator) -> np.ndarray:

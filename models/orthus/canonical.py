@@ -1,38 +1,101 @@
 """Canonical correlations between the taxa and the Gaussian features."""
 
-from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.linalg import cho_factor, cho_solve
 
+from biomezoo.inference.kernel import Draws
 from biomezoo.models.counts.log_ratios import to_alr
-from biomezoo.models.shared.covariance import InverseWishartCovariance
+from biomezoo.models.shared.problem import Problem
+
+_FOLDS = 10
 
 
-def canonical(root: np.ndarray, taxa: int, components: int) -> tuple[np.ndarray, np.ndarray]:
-    """For one covariance: the correlations, and each response's with its own table's variates."""
-    unit = root / np.linalg.norm(root, axis=1, keepdims=True)
-    of_taxa = np.linalg.qr(to_alr(root[:taxa], taxa).T)[0]
-    of_features = np.linalg.qr(unit[taxa:].T)[0]
+class Components(NamedTuple):
+    correlations: np.ndarray
+    loadings: np.ndarray
+    """Components × responses: each response's correlation with its own table's variate."""
+    weights: np.ndarray
+    """Components × responses: they turn each table's residuals into its variate."""
+
+
+def canonical(root: np.ndarray, taxa: int, components: int) -> Components:
+    """For one covariance, given as a root."""
+    sds = np.linalg.norm(root, axis=1, keepdims=True)
+    unit = root / sds
+    of_taxa, taxon_triangle = np.linalg.qr(to_alr(root[:taxa], taxa).T)
+    of_features, feature_triangle = np.linalg.qr(unit[taxa:].T)
     left, correlations, right = np.linalg.svd(of_taxa.T @ of_features, full_matrices=False)
-    loadings = np.hstack([(unit[:taxa] @ of_taxa @ left).T, right @ (unit[taxa:] @ of_features).T])
-    return correlations[:components], loadings[:components]
+    left, right = left[:, :components], right[:components].T
+    loadings = np.vstack([unit[:taxa] @ (of_taxa @ left), unit[taxa:] @ (of_features @ right)])
+    of_ratios = np.linalg.solve(taxon_triangle, left)
+    weights = of_ratios, -of_ratios.sum(axis=0), np.linalg.solve(feature_triangle, right) / sds[taxa:]
+    return Components(correlations[:components], loadings.T, np.vstack(weights).T)
+
+
+def aligned(found: list[Components]) -> Components:
+    """Stacked, with each draw's arbitrary signs turned towards the common direction."""
+    correlations, loadings, weights = map(np.array, zip(*found, strict=True))
+    common = np.linalg.svd(loadings.swapaxes(0, 1), full_matrices=False)[2][:, 0]
+    common *= np.sign(np.take_along_axis(common, np.abs(common).argmax(axis=1)[:, None], 1))
+    signs = np.sign(np.vecdot(loadings, common))[..., None]
+    return Components(correlations, signs * loadings, signs * weights)
 
 
 def by_chance(
-    posterior: InverseWishartCovariance,
-    root: np.ndarray,
+    posterior: Any,
+    draw: tuple[int, ...],
     taxa: int,
     samples: int,
     generator: np.random.Generator,
 ) -> np.ndarray:
     """A posterior draw of the root, had the two tables been independent in a study of this size."""
-    blocks = root[:taxa], root[taxa:]
-    scatter = np.vstack([x @ generator.normal(size=(root.shape[1], samples)) for x in blocks])
-    unrelated = replace(
-        posterior,
-        varying_root=scatter[None, None],
-        fixed_root=scatter[:0],
-        coefficient_noise=np.zeros((1, 1, 0, len(root))),
-        seed=int(generator.integers(2**62)),
-    )
-    return unrelated.root((0, 0))
+    blocks = np.split(posterior.root(draw), [taxa])
+    scatter = np.vstack([x @ generator.normal(size=(x.shape[1], samples)) for x in blocks])
+    return posterior.given(scatter, draw, int(generator.integers(2**62))).root((0, 0))
+
+
+class Penalties(NamedTuple):
+    """What the covariance prior adds to the diagonal of standardised responses' sums of squares."""
+
+    taxa: float
+    features: float
+    slopes: float
+
+    @classmethod
+    def of(cls, problem: Problem, draws: Draws) -> "Penalties":
+        if "slope_sds" not in draws:
+            worth = max(problem.prior.degrees_of_freedom - len(problem.prior.covariance_scale), 1)
+            return cls(worth, worth, worth)
+        worth = draws["prior_worth"].mean()
+        slopes = worth / np.mean(draws["slope_sds"] ** 2)
+        return cls(worth, draws["feature_prior_worth"].mean(), slopes)
+
+
+def held_out_correlations(
+    scores: np.ndarray, taxa: int, subjects: np.ndarray, penalties: Penalties, components: int
+) -> np.ndarray:
+    """Of the variates in subjects that had no part in finding them. Columns have unit variance."""
+    folds, moments = subjects % _FOLDS, np.zeros((3, components))
+    for fold in np.unique(folds):
+        weights = _mean_weights(*np.hsplit(scores[folds != fold], [taxa]), penalties, components)
+        first, second = map(np.matmul, np.hsplit(scores[folds == fold], [taxa]), weights)
+        moments += [np.sum(x, axis=0) for x in (first * second, first**2, second**2)]
+    return moments[0] / np.sqrt(moments[1] * moments[2])
+
+
+def _mean_weights(
+    taxa: np.ndarray, features: np.ndarray, penalties: Penalties, components: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each table's canonical weights, under the posterior mean of the covariance."""
+    scatter, across, samples = taxa.T @ taxa, taxa.T @ features, len(taxa)
+    identity = np.eye(len(scatter))
+    slopes = np.linalg.solve(scatter + penalties.slopes * identity, across)
+    errors = features.T @ features - across.T @ slopes + penalties.features * np.eye(across.shape[1])
+    root = np.linalg.cholesky((scatter + penalties.taxa * identity) / (samples + penalties.taxa))
+    explained = root.T @ slopes
+    total = errors / (samples + penalties.features) + explained.T @ explained
+    pulled = cho_solve(cho_factor(total), explained.T)
+    squares, directions = (x[..., ::-1][..., :components] for x in np.linalg.eigh(explained @ pulled))
+    return np.linalg.solve(root.T, directions), pulled @ directions / np.sqrt(squares.clip(1e-30))

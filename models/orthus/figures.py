@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
+from biomezoo.data.errors import require_known
 from biomezoo.inference.results import Result
 from biomezoo.inference.selection import DEFAULT_FDR
 from biomezoo.models.shared.regression_figures import (
@@ -14,6 +16,7 @@ from biomezoo.models.shared.regression_figures import (
     regression_results,
     system_of,
 )
+from biomezoo.plots.biplot import biplot
 from biomezoo.plots.figure import readable
 from biomezoo.plots.heatmap import heatmap
 from biomezoo.plots.network import edge_network
@@ -22,6 +25,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from biomezoo.models.orthus.results import OrthusFit
+
+_REPORT_DRAWS = 100
 
 
 class OrthusPlots(RegressionPlots):
@@ -44,6 +49,45 @@ class OrthusPlots(RegressionPlots):
             self.fit.cross_correlations(**table), "correlation", top, system_of(table)
         )
 
+    def biplot(
+        self,
+        components: tuple[int, int] = (1, 2),
+        *,
+        top: int = 8,
+        colour: str | None = None,
+        draws: int = 200,
+    ) -> "Figure":
+        """The samples on two canonical components, with the `top` taxa and features of each table.
+
+        `colour` names a column of the formula.
+        """
+        count, community = max(*components, 3), self.fit.model.community
+        found = self.fit.canonical_correlations(count, draws=draws).set_index("component")
+        for number in components:
+            require_known(number, found.index, "a component of these tables")
+        axes = dict(zip(components, "xy", strict=True))
+        scores = self.fit.canonical_scores(count, draws=draws).eval("place = (taxa + features) / 2")
+        samples = scores.pivot(index="sample_id", columns="component", values="place")
+        samples = samples.rename(columns=axes)
+        if colour is not None:
+            require_known(colour, community.design.covariates, "a column that the formula uses")
+            samples["group"], samples.attrs = community.design.covariates[colour], {"colour": colour}
+        loadings = self.fit.canonical_loadings(count, draws=draws)
+        arrows = loadings.pivot(index="feature", columns="component", values="mean")
+        arrows = arrows.rename(columns=axes).assign(
+            name=[community.labels.get(x, x) for x in arrows.index],
+            kind=np.where(arrows.index.isin(community.counts.columns), "taxon", "feature"),
+        )
+        longest = arrows.iloc[np.argsort(-np.hypot(arrows["x"], arrows["y"]).to_numpy())]
+        first, second = (
+            "component {}, held-out correlation {held_out:.2f} ({held_out_lower:.2f} to "
+            "{held_out_upper:.2f})".format(number, **found.loc[number])
+            + ("" if found.loc[number, "selected"] else ": no finding")
+            for number in components
+        )
+        shown = longest.groupby("kind").head(top)
+        return biplot(samples, shown, (first.capitalize(), second), warning=self.fit.warning)
+
     def network(self, *, fdr: float = DEFAULT_FDR, top: int = 60, **table: Any) -> "Figure":
         """Up to `top` selected correlations between taxa and features, which are in italics."""
         edges = self.fit.cross_correlations(fdr=fdr, **table)
@@ -52,16 +96,29 @@ class OrthusPlots(RegressionPlots):
 
 
 def orthus_results(fit: "OrthusFit", fdr: float) -> list[Result]:
-    table = fit.cross_covariances(fdr=fdr)
+    table = fit.cross_correlations(fdr=fdr)
     across = Result(
-        "cross_covariances",
-        "Covariances between taxa and features",
+        "cross_correlations",
+        "Correlations between taxa and features",
         "How each taxon's centred log-ratio varies with each feature, after the covariates.",
         table,
         (readable(table, "taxon"), "feature"),
-        (partial(_cross_heatmap, quantity="covariance", top=40, system="CLR"),),
+        (partial(_cross_heatmap, quantity="correlation", top=40, system="CLR"),),
     )
     return [across, *regression_results(fit, fdr)]
+
+
+def canonical_result(fit: "OrthusFit") -> Result:
+    table = fit.canonical_correlations(draws=_REPORT_DRAWS)
+    return Result(
+        "canonical_correlations",
+        "What the two tables share",
+        "A component pairs a combination of taxa with one of features. It is a finding only if the "
+        "two are also correlated in held-out samples, which had no part in finding it.",
+        table,
+        ("component",),
+        (lambda _: fit.plot.biplot(draws=_REPORT_DRAWS),) * (len(table) > 1),
+    )
 
 
 def _cross_heatmap(table: pd.DataFrame, quantity: str, top: int | None, system: str) -> "Figure":

@@ -1,10 +1,12 @@
 """What an orthus fit answers about its Gaussian table, beyond `RegressionFit`."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
 from biomezoo.data.align import rows_for
 from biomezoo.data.coordinates import Coordinates
@@ -13,13 +15,21 @@ from biomezoo.data.new_samples import new_counts, new_measurements
 from biomezoo.data.tables import TableLike, as_metadata
 from biomezoo.inference.results import Result
 from biomezoo.inference.selection import DEFAULT_FDR
-from biomezoo.inference.summary import by_quantity, labelled
+from biomezoo.inference.summary import INTERVAL, by_quantity, labelled
 from biomezoo.models.orthus.between_tables import features_given_counts, taxa_given_features
-from biomezoo.models.orthus.canonical import by_chance, canonical
-from biomezoo.models.orthus.figures import OrthusPlots, orthus_results
-from biomezoo.models.shared.covariance import InverseWishartCovariance
+from biomezoo.models.orthus.canonical import (
+    Components,
+    Penalties,
+    aligned,
+    by_chance,
+    canonical,
+    held_out_correlations,
+)
+from biomezoo.models.orthus.figures import OrthusPlots, canonical_result, orthus_results
 from biomezoo.models.shared.log_ratio_tables import sample_table
+from biomezoo.models.shared.pair_evidence import correlation_evidence, cross_evidence
 from biomezoo.models.shared.prediction import Rows
+from biomezoo.models.shared.rank_scores import RankScores
 from biomezoo.models.shared.regression_fit import JOINT_DRAWS, RegressionFit
 from biomezoo.models.shared.responses import Responses
 
@@ -31,7 +41,7 @@ _CHANCE_DRAWS = 20
 
 @dataclass(frozen=True, repr=False, eq=False)
 class OrthusFit(RegressionFit):
-    table_names = "cross_covariances", *RegressionFit.table_names
+    table_names = "cross_correlations", *RegressionFit.table_names
 
     @property
     def plot(self) -> OrthusPlots:
@@ -113,38 +123,69 @@ class OrthusFit(RegressionFit):
     def canonical_correlations(self, components: int = 3, *, draws: int = 200) -> pd.DataFrame:
         """The strongest correlations between combinations of taxa and combinations of features.
 
-        They are high whenever the tables are wide. `chance` is the mean that unrelated tables of
-        this size would give, and only what clearly exceeds it is a finding.
+        The best of many combinations is always somewhat correlated, and `chance` is the mean that
+        unrelated tables would give. `held_out` is the correlation in samples that had no part in
+        finding the component. A component is `selected`, and a finding, if the interval of that is
+        above zero, as are those of the components before it.
         """
-        correlations, _ = self._canonical(components, draws)
+        correlations = self._canonical(components, draws).correlations
+        components, taxa = correlations.shape[1], self._taxa
         table = labelled(
-            {"component": 1 + np.arange(correlations.shape[1])},
+            {"component": 1 + np.arange(components)},
             by_quantity(correlations[None]),
             diagnosed=False,
         )
-        if isinstance(posterior := self._clr_covariance, InverseWishartCovariance):
-            taxa, generator = len(self.model.coords["taxon"]), self._generator()
-            freedom = len(self.model.problem.design) - len(self.model.coords["term"])
+        scores = RankScores.of(
+            self.model.problem, self.draws | self.thinned, self._responses("clr", None)
+        )
+        if "covariance" not in self.draws:
+            generator, length = self._generator(), self.draws["coefficients"].shape[1]
             roots = (
-                by_chance(posterior, x.root, taxa, freedom, generator)
-                for x in self.joint_draws(_CHANCE_DRAWS)
+                by_chance(self._clr_covariance, divmod(x, length), taxa, scores.freedom, generator)
+                for x in self._spread_draws(_CHANCE_DRAWS).tolist()
             )
-            table["chance"] = np.mean(
-                [canonical(root, taxa, components)[0] for root in roots], axis=0
-            )
-        return self.finished_table(table.drop(columns="p_positive"))
+            found = [canonical(root, taxa, components).correlations for root in roots]
+            table["chance"] = np.mean(found, axis=0)
+        held_out = held_out_correlations(
+            scores.values * len(scores.rows) ** 0.5,
+            taxa,
+            self.model.independent_units()[0][scores.rows],
+            Penalties.of(self.model.problem, self.draws),
+            components,
+        )
+        # Each fold's samples help to find the other folds' components, which doubles the variance.
+        reach = ndtri(INTERVAL[1]) * np.sqrt(2 / max(scores.freedom - 2, 1))
+        lower, upper = (np.tanh(np.arctanh(held_out) + x) for x in (-reach, reach))
+        table = table.drop(columns="p_positive").assign(
+            held_out=held_out,
+            held_out_lower=lower,
+            held_out_upper=upper,
+            selected=np.logical_and.accumulate(lower > 0),
+        )
+        return self.finished_table(table)
 
     def canonical_loadings(self, components: int = 3, *, draws: int = 200) -> pd.DataFrame:
         """Each taxon's and feature's correlation with its own table's side of each component."""
-        _, loadings = self._canonical(components, draws)
-        # A component's sign is arbitrary, so each draw is turned towards the common direction.
-        common = np.linalg.svd(loadings.swapaxes(0, 1), full_matrices=False)[2][:, 0]
-        common *= np.sign(np.take_along_axis(common, np.abs(common).argmax(axis=1)[:, None], 1))
-        loadings *= np.sign(np.vecdot(loadings, common))[..., None]
-        table = sample_table(
-            loadings[None], 1 + np.arange(len(common)), self._responses("clr", None), "feature"
-        )
+        loadings = self._canonical(components, draws).loadings
+        numbers, responses = 1 + np.arange(loadings.shape[1]), self._responses("clr", None)
+        table = sample_table(loadings[None], numbers, responses, "feature")
         return self.finished_table(table.rename(columns={"sample_id": "component"}))
+
+    def canonical_scores(self, components: int = 3, *, draws: int = 200) -> pd.DataFrame:
+        """Each sample's place on each component, after the covariates: by its taxa and features."""
+        weights, problem = self._canonical(components, draws).weights.mean(axis=0), self.model.problem
+        features = problem.gaussian.copy()
+        if problem.missing is not None:
+            features[problem.missing] = self.draws["imputed"].mean(axis=(0, 1))
+        residuals = np.hstack([self.thinned["clr"].mean(axis=(0, 1)), features])
+        residuals -= problem.design @ self.draws["coefficients"].mean(axis=(0, 1))
+        keys = pd.MultiIndex.from_product(
+            [self.model.coords["sample_id"], 1 + np.arange(len(weights))],
+            names=["sample_id", "component"],
+        )
+        parts = {"taxa": slice(self._taxa), "features": slice(self._taxa, None)}
+        places = {name: (residuals[:, x] @ weights[:, x].T).ravel() for name, x in parts.items()}
+        return self.finished_table(pd.DataFrame(places, keys).reset_index())
 
     def to_networkx(self, *, fdr: float = DEFAULT_FDR, delta: float | None = None) -> "nx.Graph":
         """Taxa and features, joined by their selected correlations."""
@@ -163,12 +204,17 @@ class OrthusFit(RegressionFit):
         )
         return graph
 
-    def _canonical(self, components: int, draws: int) -> tuple[np.ndarray, np.ndarray]:
+    @cached_property
+    def _components(self) -> dict[tuple[int, int], Components]:
+        return {}
+
+    def _canonical(self, components: int, draws: int) -> Components:
         if components < 1:
             raise InputError(f"components must be at least 1, not {components}.")
-        taxa = len(self.model.coords["taxon"])
-        found = [canonical(x.root, taxa, components) for x in self.joint_draws(draws)]
-        return np.array([x[0] for x in found]), np.array([x[1] for x in found])
+        if (components, draws) not in self._components:
+            found = [canonical(x.root, self._taxa, components) for x in self.joint_draws(draws)]
+            self._components[components, draws] = aligned(found)
+        return self._components[components, draws]
 
     def _rows_of(self, table: pd.DataFrame, metadata: TableLike | None) -> Rows:
         covariates = (
@@ -181,6 +227,9 @@ class OrthusFit(RegressionFit):
     def results(self, fdr: float = DEFAULT_FDR) -> list[Result]:
         return orthus_results(self, fdr)
 
+    def checks(self) -> list[Result]:
+        return [canonical_result(self), *super().checks()]
+
     def _across(
         self, responses: Responses, correlation: bool, fdr: float | None, delta: float | None
     ) -> pd.DataFrame:
@@ -188,9 +237,9 @@ class OrthusFit(RegressionFit):
         taxa, features = np.indices(shape).reshape(2, -1)
         features += responses.taxa
         keys = responses.keys("taxon", taxa) | responses.keys("feature", features, named=False)
-        return self._pairs(
-            keys, self._covariance(responses), (taxa, features), correlation, fdr, delta
-        )
+        pairs, scores = (taxa, features), self._rank_scores(responses)
+        evidence = scores and cross_evidence(scores, pairs, responses.taxa)
+        return self._pairs(keys, self._covariance(responses), pairs, correlation, fdr, delta, evidence)
 
     def _among_features(
         self, correlation: bool, fdr: float | None, delta: float | None
@@ -201,6 +250,6 @@ class OrthusFit(RegressionFit):
         keys = responses.keys("feature_a", first, named=False) | responses.keys(
             "feature_b", second, named=False
         )
-        return self._pairs(
-            keys, self._covariance(responses), (first, second), correlation, fdr, delta
-        )
+        pairs, scores = (first, second), self._rank_scores(responses)
+        evidence = scores and correlation_evidence(scores, pairs) if len(first) else None
+        return self._pairs(keys, self._covariance(responses), pairs, correlation, fdr, delta, evidence)

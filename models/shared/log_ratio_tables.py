@@ -10,50 +10,30 @@ from biomezoo.inference.summary import by_quantity, labelled
 from biomezoo.inference.two_groups import without_prior
 from biomezoo.models.counts.log_ratios import centred
 from biomezoo.models.shared.covariance import CovariancePosterior
+from biomezoo.models.shared.pair_evidence import NEARLY_ONE
 from biomezoo.models.shared.responses import Responses
-
-_NEARLY_ONE = 1 - 1e-6
 
 
 def pair_keys(responses: Responses, first: np.ndarray, second: np.ndarray) -> dict[str, list[str]]:
     return responses.keys("taxon_a", first) | responses.keys("taxon_b", second)
 
 
-def pair_table(
-    keys: dict[str, Any],
-    covariance: CovariancePosterior,
-    pairs: tuple[np.ndarray, np.ndarray],
-    *,
-    correlation: bool,
-    least_correlation: float | None,
-) -> pd.DataFrame:
-    """Covariances or correlations. Selection is on the scale of correlations for both."""
-    first, second = pairs
-    entries = covariance.entries(first, second, correlation)
-    if least_correlation is None:
-        return labelled(keys, entries)
-    table = labelled(keys, entries, least_correlation * _units(covariance, pairs, correlation))
-    table.loc[first == second, ["delta", "error_probability"]] = np.nan
-    return table
-
-
 def with_pair_errors(
     table: pd.DataFrame,
-    covariance: CovariancePosterior,
-    pairs: tuple[np.ndarray, np.ndarray],
+    units: np.ndarray,
+    is_pair: np.ndarray,
     *,
     correlation: bool,
     if_unrelated: np.ndarray | float,
     prior_sd: float,
 ) -> pd.DataFrame:
-    """Judge pairs by Fisher's z. No correlation between zero and `if_unrelated` counts."""
-    units = _units(covariance, pairs, correlation)
-    means = np.clip(table["mean"] / units, -_NEARLY_ONE, _NEARLY_ONE)
+    """Judge pairs by their posterior. No correlation between zero and `if_unrelated` counts."""
+    means = np.clip(table["mean"] / units, -NEARLY_ONE, NEARLY_ONE)
     sds = table["sd"] / units / (1 - means**2 if correlation else np.hypot(1, means))
     estimates, sds = without_prior(np.arctanh(means), sds, prior_sd)
-    bound = np.arctanh(np.clip(if_unrelated, -_NEARLY_ONE, _NEARLY_ONE))
+    bound = np.arctanh(np.clip(if_unrelated, -NEARLY_ONE, NEARLY_ONE))
     estimates -= np.clip(estimates, np.minimum(bound, 0), np.maximum(bound, 0))
-    return with_errors(table, np.where(pairs[0] == pairs[1], np.nan, estimates), sds)
+    return with_errors(table, np.where(is_pair, estimates, np.nan), sds)
 
 
 def independent_taxa(clr_variances: np.ndarray, responses: Responses) -> np.ndarray:
@@ -69,7 +49,7 @@ def correlations_of(covariance: np.ndarray) -> np.ndarray:
     return covariance / np.outer(sds, sds)
 
 
-def _units(
+def pair_units(
     covariance: CovariancePosterior, pairs: tuple[np.ndarray, np.ndarray], correlation: bool
 ) -> np.ndarray:
     if correlation:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.scipy.linalg import cho_solve, solve_triangular
+from jax.scipy.linalg import solve_triangular
 
 from biomezoo.inference.exact import cholesky, wishart_root
 
@@ -58,7 +58,8 @@ def _inverse_gram(rows: Array) -> tuple[Array, Array]:
     """Half the log determinant and the inverse of I + the smaller of rows rows′ and rows′ rows."""
     is_wide, identity = len(rows) <= rows.shape[1], jnp.eye(min(rows.shape), dtype=rows.dtype)
     root = cholesky(identity + (rows @ rows.T if is_wide else rows.T @ rows))
-    return jnp.sum(jnp.log(jnp.diag(root))), cho_solve((root, True), identity)
+    inverse = solve_triangular(root, identity, lower=True)  # A product is quicker than two solves.
+    return jnp.sum(jnp.log(jnp.diag(root))), inverse.T @ inverse
 
 
 half_log_det.defvjp(_half_log_det_and_gradient, lambda gradient, weight: (weight * gradient,))

@@ -21,6 +21,13 @@ from biomezoo.inference.summary import labelled
 from biomezoo.models.effects.tables import EffectTables
 from biomezoo.models.shared import log_ratio_tables as tables
 from biomezoo.models.shared.covariance import CovariancePosterior
+from biomezoo.models.shared.pair_evidence import (
+    Evidence,
+    correlation_evidence,
+    with_evidence_errors,
+    with_exceptions,
+)
+from biomezoo.models.shared.rank_scores import RankScores
 from biomezoo.models.shared.responses import Responses
 
 
@@ -156,11 +163,25 @@ class ParameterTables(EffectTables):
     def _among_taxa(
         self, responses: Responses, correlation: bool, fdr: float | None, delta: float | None
     ) -> pd.DataFrame:
+        if responses.taxa < 1 + correlation:
+            raise InputError("These coordinates have no pairs to report.")
         first, second = np.triu_indices(responses.taxa, int(correlation))
         keys = tables.pair_keys(responses, first, second)
         unrelated = tables.correlations_of(self._independent_taxa(responses))[first, second]
+        pairs, scores = (first, second), self._rank_scores(responses)
+        evidence = scores and correlation_evidence(scores, pairs, unrelated, self._row_of_pairs())
         covariance = self._covariance(responses)
-        return self._pairs(keys, covariance, (first, second), correlation, fdr, delta, unrelated)
+        return self._pairs(keys, covariance, pairs, correlation, fdr, delta, evidence, unrelated)
+
+    def _row_of_pairs(self) -> np.ndarray | None:
+        """The row of the design at which covariances are reported, if they depend on it."""
+        return None
+
+    def _rank_scores(self, responses: Responses) -> RankScores | None:
+        """None under a prior that the user gave, whose posterior is reported as it is."""
+        if self.model.problem.shrinkage is None:
+            return None
+        return RankScores.of(self.model.problem, self.draws | self.thinned, responses)
 
     def _independent_taxa(self, responses: Responses) -> np.ndarray:
         variances = self._covariance(self._responses("clr", None)).variances()
@@ -176,20 +197,29 @@ class ParameterTables(EffectTables):
         correlation: bool,
         fdr: float | None,
         delta: float | None,
+        evidence: Evidence | None,
         if_unrelated: np.ndarray | float = 0,
     ) -> pd.DataFrame:
+        """Covariances or correlations. Selection is on the scale of correlations for both."""
         check_delta(delta, fdr)
         if not len(pairs[0]):
             raise InputError("These coordinates have no pairs to report.")
-        table = tables.pair_table(
-            keys, covariance, pairs, correlation=correlation, least_correlation=delta
-        )
-        if fdr is not None and delta is None:
+        units, is_pair = tables.pair_units(covariance, pairs, correlation), pairs[0] != pairs[1]
+        least = None if delta is None else delta * units
+        table = labelled(keys, covariance.entries(*pairs, correlation), least)
+        if evidence is not None:
+            evidence = evidence._replace(scores=np.where(is_pair, evidence.scores, np.nan))
+            table = with_exceptions(table, evidence, units, least, self._generator())
+        if delta is not None:
+            table.loc[~is_pair, ["delta", "error_probability"]] = np.nan
+        elif fdr is not None and evidence is not None:
+            table = with_evidence_errors(table, evidence)
+        elif fdr is not None:
             worth = self.draws.get("prior_worth")
             table = tables.with_pair_errors(
                 table,
-                covariance,
-                pairs,
+                units,
+                is_pair,
                 correlation=correlation,
                 if_unrelated=if_unrelated,
                 prior_sd=np.inf if worth is None else (worth.mean() + 2) ** -0.5,

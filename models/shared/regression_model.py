@@ -41,7 +41,7 @@ from biomezoo.plots.predictions import check_plot
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_WARMUP_WITH_ABSENCES = 100  # Those chains start nearer, and take longer trajectories.
+_SHORT_WARMUP = 100  # With absences or the learned prior, chains start nearer the posterior.
 _BYTES_PER_RESPONSE_PAIR = 120  # Dense priors and their roots, and a table row for half the pairs.
 _PRIOR_DIMS = Prior(("term", "response"), ("term", "root"), ("response", "response_b"), ())
 
@@ -120,8 +120,8 @@ class RegressionModel[F: Fit](Model[F]):
             "subject": [] if subjects is None else list(subjects.cat.categories),
             "gap": [f"{samples[i]}, {features[j]}" for i, j in zip(*gaps, strict=True)],
         }
-        if self.problem.presence is not None:
-            self.default_warmup = _WARMUP_WITH_ABSENCES
+        if self.problem.presence is not None or self.problem.shrinkage is not None:
+            self.default_warmup = _SHORT_WARMUP
         self._prepare()
 
     def describe(self) -> str:

@@ -1,0 +1,167 @@
+"""Judging pairs of responses under the learned prior, which shrinks all correlations alike.
+
+Such a prior hides a lone strong pair among many that are unrelated. So each pair is judged by the
+correlation of its rank scores, and a pair that is clearly stronger than the prior allows is
+estimated from them too.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from biomezoo.data.formula import least_squares
+from biomezoo.inference.selection import with_errors
+from biomezoo.inference.summary import Delta, summarise
+from biomezoo.inference.two_groups import sign_probabilities
+from biomezoo.models.shared.rank_scores import RankScores
+
+type Pairs = tuple[np.ndarray, np.ndarray]
+
+NEARLY_ONE = 1 - 1e-6
+_RIDGE = 0.2
+_SUPPORT = 2  # The z score that a pair needs by itself, before other features may sharpen it.
+_CHANCE_SDS = 3
+_LEAST_CHANCE = 0.02
+_LEAST_VARIANCE = 0.1
+_MEAN_CAPPED_SQUARE = 0.9205  # Of a standard normal, capped at 4.
+_DRAWS = 1000
+_TINY = 1e-9
+
+
+class Evidence(NamedTuple):
+    """On the scale of Fisher's z, with what zeros and gaps take from a correlation restored."""
+
+    estimates: np.ndarray
+    sds: np.ndarray
+    scores: np.ndarray
+    """Standard normal for a pair that is unrelated."""
+
+    def sharpened(self, scores: np.ndarray, support: float) -> "Evidence":
+        """With these scores where they are clearer, if a pair's own is `support` on their side."""
+        own = self.scores
+        is_used = (np.abs(own) > support) & (scores * np.sign(own) > np.abs(own))
+        return self._replace(scores=np.where(is_used, scores, own))
+
+
+def correlation_evidence(
+    scores: RankScores,
+    pairs: Pairs,
+    if_unrelated: np.ndarray | float = 0,
+    row: np.ndarray | None = None,
+) -> Evidence:
+    """In all samples, or at a `row` of the design. Nothing between 0 and `if_unrelated` counts."""
+    samples = len(scores.values)
+    weights = np.full(samples, 1 / samples) if row is None else row @ least_squares(scores.design)
+    reliability, sd = _reliability(scores, pairs), _sd(scores, weights)
+    estimates = _fisher(scores.values, weights, pairs) / reliability
+    bound = np.arctanh(np.clip(if_unrelated, -NEARLY_ONE, NEARLY_ONE))
+    beyond = estimates - np.clip(estimates, np.minimum(bound, 0), np.maximum(bound, 0))
+    skews = np.sum(scores.values**3, axis=0) * np.sqrt(samples)
+    z = _unskewed(beyond * reliability / sd, skews[pairs[0]] * skews[pairs[1]] * sd)
+    return Evidence(estimates, sd / reliability, z / _chance_spread(z, scores, pairs))
+
+
+def cross_evidence(scores: RankScores, pairs: Pairs, taxa: int) -> Evidence:
+    """For every taxon with every feature.
+
+    Features share much of their noise. So a taxon's clearest pair is also judged by what the other
+    features leave unexplained of its feature.
+    """
+    evidence, (left, right) = correlation_evidence(scores, pairs), np.hsplit(scores.values, [taxa])
+    if right.shape[1] <= len(right):
+        own = np.linalg.solve(right.T @ right + _RIDGE * np.eye(right.shape[1]), right.T).T
+    else:
+        own = np.linalg.solve(right @ right.T + _RIDGE * np.eye(len(right)), right)
+    own /= np.linalg.norm(own, axis=0) + _TINY
+    sd = _sd(scores, np.full(len(own), 1 / len(own)))
+    skews = np.outer(np.sum(left**3, axis=0), np.sum(own**3, axis=0)) * len(own) * sd
+    sharper = _unskewed(np.arctanh(np.clip(left.T @ own, -NEARLY_ONE, NEARLY_ONE)) / sd, skews)
+    is_clearest = np.abs(sharper) == np.abs(sharper).max(axis=1, keepdims=True)
+    return evidence.sharpened((sharper * is_clearest).ravel(), _SUPPORT)
+
+
+def change_evidence(scores: RankScores, pairs: Pairs, rows: np.ndarray) -> Evidence:
+    """From the first row of the design to the second. Estimates are changes in correlation."""
+    low, high = rows @ least_squares(scores.design)
+    ends = np.array([_fisher(scores.values, weights, pairs) for weights in (low, high)])
+    reliability, sd = _reliability(scores, pairs), _sd(scores, high - low)
+    # A few samples can make a sparse pair's correlation, so its sd is never less than they give.
+    squares = (scores.values * len(low) ** 0.5) ** 2
+    moments = (squares.T * (high - low) ** 2) @ squares
+    usual = 1 + 2 * np.tanh(ends.mean(axis=0)) ** 2
+    sds = np.maximum(sd, np.sqrt(moments[pairs] / usual))
+    z, correlations = (ends[1] - ends[0]) / sds, np.tanh(ends / reliability)
+    slopes = 1 - np.mean(correlations**2, axis=0)
+    z /= _chance_spread(z, scores, pairs)
+    return Evidence(correlations[1] - correlations[0], slopes * sds / reliability, z)
+
+
+def with_evidence_errors(table: pd.DataFrame, evidence: Evidence) -> pd.DataFrame:
+    return with_errors(table, evidence.scores * evidence.sds, evidence.sds)
+
+
+def with_exceptions(
+    table: pd.DataFrame,
+    evidence: Evidence,
+    units: np.ndarray | None,
+    delta: Delta | None,
+    generator: np.random.Generator,
+) -> pd.DataFrame:
+    """Mix each row's posterior with its rank estimate, by the chance that it was shrunk too far.
+
+    The table's values are `units` times correlations, or with None are on the evidence's own scale.
+    """
+    means, sds = table["mean"].to_numpy(), table["sd"].to_numpy()
+    if units is not None:
+        correlations = np.clip(means / units, -NEARLY_ONE, NEARLY_ONE)
+        means, sds = np.arctanh(correlations), sds / units / (1 - correlations**2)
+    lost = np.clip(1 - means / np.where(evidence.estimates, evidence.estimates, np.inf), 0, 1)
+    chances = np.add(*sign_probabilities(lost * evidence.scores * evidence.sds, evidence.sds))
+    rows = np.flatnonzero((chances > _LEAST_CHANCE) & (lost > 0))
+    normal = generator.standard_normal(_DRAWS, np.float32)
+    is_exception = generator.random(_DRAWS, np.float32) < chances[rows, None]
+    draws = np.where(
+        is_exception,
+        evidence.estimates[rows, None] + evidence.sds[rows, None] * normal,
+        means[rows, None] + sds[rows, None] * normal,
+    )
+    if units is not None:
+        draws = np.tanh(draws) * units[rows, None]
+    least = None if delta is None else np.broadcast_to(delta, len(table))[rows]
+    mixed, table = summarise(draws[:, None], least, diagnosed=False), table.copy()
+    table.loc[table.index[rows], mixed.columns] = mixed.to_numpy()
+    return table
+
+
+def _fisher(values: np.ndarray, weights: np.ndarray, pairs: Pairs) -> np.ndarray:
+    moments = (values.T * weights * len(values)) @ values
+    sds = np.sqrt(np.maximum(np.diag(moments), _LEAST_VARIANCE))
+    correlations = moments[pairs] / (sds[pairs[0]] * sds[pairs[1]])
+    return np.arctanh(np.clip(correlations, -NEARLY_ONE, NEARLY_ONE))
+
+
+def _reliability(scores: RankScores, pairs: Pairs) -> np.ndarray:
+    return np.sqrt(scores.information[pairs[0]] * scores.information[pairs[1]]) + _TINY
+
+
+def _sd(scores: RankScores, weights: np.ndarray) -> float:
+    """Of Fisher's z, which loses two more samples than the terms take."""
+    return float(np.linalg.norm(weights) * np.sqrt(len(weights) / max(scores.freedom - 2, _TINY)))
+
+
+def _unskewed(z: np.ndarray, skews: np.ndarray) -> np.ndarray:
+    """Two sparse responses meet by chance more often than a normal allows (Wilson-Hilferty)."""
+    towards = np.maximum(skews * np.sign(z), 1e-6)
+    sizes = 6 / towards * (np.cbrt(1 + towards * np.abs(z) / 2) - 1) + towards / 6
+    return np.sign(z) * np.minimum(sizes, np.abs(z))
+
+
+def _chance_spread(z: np.ndarray, scores: RankScores, pairs: Pairs) -> float:
+    """Correlated responses can widen all the z scores together. Discount what chance could give."""
+    first, second = (scores.values[:, np.unique(side)] for side in pairs)
+    overlap = np.mean((first.T @ first) ** 2) * np.mean((second.T @ second) ** 2)
+    widest = 1 + _CHANCE_SDS * np.sqrt(2 * max(overlap - 1 / first.shape[1] / second.shape[1], 0))
+    squares = np.minimum(z[pairs[0] != pairs[1]] ** 2, 4)
+    typical = squares.sum() / max(len(squares), 1) / _MEAN_CAPPED_SQUARE
+    return float(np.sqrt(np.clip(typical, 1, widest)))
