@@ -85,7 +85,9 @@ def shuffled_tables(run: Run) -> Rows:
     for name, counts, measured, _ in paired_tables(run):
         found = []
         for seed in range(max(run.shuffles // _SHUFFLES_PER_RUN, 1)):
-            fit = run.fitted(f"shuffled-{name}-{seed}", bz.Orthus(counts, _shuffled(measured, seed)))
+            fit = run.fitted(
+                f"shuffled-{name}-{seed}", bz.Orthus(counts, _shuffled(measured, seed))
+            )
             components = fit.canonical_correlations(draws=50)
             found.append(
                 {
@@ -123,7 +125,9 @@ def cross_pairs(run: Run) -> Rows:
         runs, taxa = [], counts.shape[1]
         for seed in range(100, 100 + max(run.shuffles // _IMPLANTS_PER_RUN, 1)):
             generator, values = np.random.default_rng(seed), _shuffled(measured, seed)
-            drivers, driven = (generator.choice(x.shape[1], _PAIRS, False) for x in (counts, values))
+            drivers, driven = (
+                generator.choice(x.shape[1], _PAIRS, False) for x in (counts, values)
+            )
             signal = standardised(clr_of(counts)).iloc[:, drivers].to_numpy()
             values.iloc[:, driven] = 0.3 * signal + 0.91**0.5 * values.iloc[:, driven]
             is_true, is_null = np.zeros((2, taxa, values.shape[1]), bool)
@@ -175,7 +179,10 @@ def taxon_pairs(run: Run) -> Rows:
             fit = run.fitted(f"changes-{name}-{seed}", model)
             found = {"ours": fit.correlation_changes(fdr=FDR)["selected"].to_numpy()}
             for tool, x in _spearman_inputs(counts).items():
-                arms = [np.arctanh(y.corr("spearman").to_numpy()[pairs]) for _, y in x.groupby(is_treated)]
+                arms = [
+                    np.arctanh(y.corr("spearman").to_numpy()[pairs])
+                    for _, y in x.groupby(is_treated)
+                ]
                 z = (arms[1] - arms[0]) / np.sqrt(2 * 1.06 / (len(table) / 2 - 3))
                 found[tool] = _by_benjamini_hochberg(2 * stats.norm.sf(np.abs(z)))
             changing.append((found, is_true, ~is_true))

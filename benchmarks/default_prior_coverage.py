@@ -43,7 +43,9 @@ def coverage() -> Rows:
     """Coverage in studies whose covariance has three factors"""
     for model, simulate in ((bz.Pibble, bz.sim.pibble), (bz.Orthus, bz.sim.orthus)):
         for samples, taxa, zeros in DESIGNS:
-            studies = (simulate(samples, taxa, zeros=zeros, seed=100 + x) for x in range(REPLICATES))
+            studies = (
+                simulate(samples, taxa, zeros=zeros, seed=100 + x) for x in range(REPLICATES)
+            )
             scores = _means([_covered(model, study) for study in studies])
             yield {"model": model.name, "samples": samples, "zeros": zeros, **scores}
 
@@ -53,7 +55,9 @@ def _independent(generator: np.random.Generator, scales: np.ndarray) -> tuple[pd
     values = scales[:, None] * generator.normal(size=(len(scales), 30))
     counts = sequence(generator, values[:, :20] + generator.normal(0, 1.5, 20), 0.1)
     ids = [f"s{x}" for x in range(len(scales))]
-    return pd.DataFrame(counts, ids).add_prefix("t"), pd.DataFrame(values[:, 20:], ids).add_prefix("m")
+    return pd.DataFrame(counts, ids).add_prefix("t"), pd.DataFrame(values[:, 20:], ids).add_prefix(
+        "m"
+    )
 
 
 def unequal() -> Rows:
@@ -61,11 +65,16 @@ def unequal() -> Rows:
     is_case, rows = np.arange(60) < 10, []
     for seed in range(REPLICATES):
         counts, features = _independent(np.random.default_rng(seed), np.where(is_case, 2.5, 1))
-        options = {"metadata": pd.DataFrame({"case": 1 * is_case}, counts.index), "formula": "~ case"}
+        options = {
+            "metadata": pd.DataFrame({"case": 1 * is_case}, counts.index),
+            "formula": "~ case",
+        }
         models = bz.Pibble(counts, **options), bz.Orthus(counts, features, **options)
         for model in (*models, bz.MiCoRe(counts, **options)):
             fit = model.fit(progress=False)
-            table, clr = (fit.coefficients(x, fdr=0.1).query("term == 'case'") for x in ("abundance", "clr"))
+            table, clr = (
+                fit.coefficients(x, fdr=0.1).query("term == 'case'") for x in ("abundance", "clr")
+            )
             rows.append(
                 {
                     "model": model.name,

@@ -30,12 +30,16 @@ def biplot(
     groups = samples.get("group", pd.Series("Samples", samples.index))
     if pd.api.types.is_numeric_dtype(groups):
         shown = axes.scatter(*points.T.to_numpy(), s=14, c=groups, cmap="cividis", alpha=0.7)
-        figure.colorbar(shown, location="top", shrink=0.4, label=style.plain(samples.attrs["colour"]))
+        figure.colorbar(
+            shown, location="top", shrink=0.4, label=style.plain(samples.attrs["colour"])
+        )
     else:
         palette = [style.GREY, style.GREEN, style.ORANGE, style.PURPLE, style.SKY]
         for number, (name, own) in enumerate(points.groupby(groups, observed=True)):
             colour, marker = palette[number % 5], "os^D"[number // 5 % 4]
-            axes.plot(*own.T.to_numpy(), marker, ms=3.5, c=colour, alpha=0.6, label=style.plain(name))
+            axes.plot(
+                *own.T.to_numpy(), marker, ms=3.5, c=colour, alpha=0.6, label=style.plain(name)
+            )
     for kind, colour in _COLOURS.items():
         axes.plot([], color=colour, label=f"{kind.capitalize()} loadings")
     for is_right, side in arrows.groupby(arrows["x"] > 0):

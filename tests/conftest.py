@@ -41,7 +41,7 @@ def study():
 
 @pytest.fixture(scope="session")
 def published_study(study):
-    return replace(study, options=study.options | {"zero_inflation": False})
+    return replace(study, options=study.options | {"prior": {"prior_samples": 3}})
 
 
 @pytest.fixture(scope="session")

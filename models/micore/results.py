@@ -132,7 +132,9 @@ class MiCoReFit(RegressionFit):
         )
         pairs = np.triu_indices(responses.taxa, 1)
         unrelated = -correlations_of(np.linalg.pinv(self._independent_taxa(responses), 1e-9))[pairs]
-        return self._pairs(pair_keys(responses, *pairs), signed, pairs, True, fdr, delta, None, unrelated)
+        return self._pairs(
+            pair_keys(responses, *pairs), signed, pairs, True, fdr, delta, None, unrelated
+        )
 
     def correlation_curve(
         self, taxon_a: str, taxon_b: str, covariate: str | None = None

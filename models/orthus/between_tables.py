@@ -72,7 +72,9 @@ def features_given_counts(
     return origins + errors + (clr[:, :-1] - clr[:, -1:]).mT @ slopes
 
 
-def _simulated(draw: Parameters, rows: Rows, spreads: np.ndarray, generator: np.random.Generator) -> np.ndarray:
+def _simulated(
+    draw: Parameters, rows: Rows, spreads: np.ndarray, generator: np.random.Generator
+) -> np.ndarray:
     """Each row alone. Moving such a draw by the regression on what is seen conditions it."""
     normal = generator.normal(size=(len(rows.design), draw.root.shape[1]))
     return draw.means(rows) + spreads[:, None] * normal @ draw.root.T

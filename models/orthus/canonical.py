@@ -30,7 +30,11 @@ def canonical(root: np.ndarray, taxa: int, components: int) -> Components:
     left, right = left[:, :components], right[:components].T
     loadings = np.vstack([unit[:taxa] @ (of_taxa @ left), unit[taxa:] @ (of_features @ right)])
     of_ratios = np.linalg.solve(taxon_triangle, left)
-    weights = of_ratios, -of_ratios.sum(axis=0), np.linalg.solve(feature_triangle, right) / sds[taxa:]
+    weights = (
+        of_ratios,
+        -of_ratios.sum(axis=0),
+        np.linalg.solve(feature_triangle, right) / sds[taxa:],
+    )
     return Components(correlations[:components], loadings.T, np.vstack(weights).T)
 
 
@@ -92,10 +96,14 @@ def _mean_weights(
     scatter, across, samples = taxa.T @ taxa, taxa.T @ features, len(taxa)
     identity = np.eye(len(scatter))
     slopes = np.linalg.solve(scatter + penalties.slopes * identity, across)
-    errors = features.T @ features - across.T @ slopes + penalties.features * np.eye(across.shape[1])
+    errors = (
+        features.T @ features - across.T @ slopes + penalties.features * np.eye(across.shape[1])
+    )
     root = np.linalg.cholesky((scatter + penalties.taxa * identity) / (samples + penalties.taxa))
     explained = root.T @ slopes
     total = errors / (samples + penalties.features) + explained.T @ explained
     pulled = cho_solve(cho_factor(total), explained.T)
-    squares, directions = (x[..., ::-1][..., :components] for x in np.linalg.eigh(explained @ pulled))
+    squares, directions = (
+        x[..., ::-1][..., :components] for x in np.linalg.eigh(explained @ pulled)
+    )
     return np.linalg.solve(root.T, directions), pulled @ directions / np.sqrt(squares.clip(1e-30))

@@ -71,7 +71,10 @@ class OrthusPlots(RegressionPlots):
         samples = samples.rename(columns=axes)
         if colour is not None:
             require_known(colour, community.design.covariates, "a column that the formula uses")
-            samples["group"], samples.attrs = community.design.covariates[colour], {"colour": colour}
+            samples["group"], samples.attrs = (
+                community.design.covariates[colour],
+                {"colour": colour},
+            )
         loadings = self.fit.canonical_loadings(count, draws=draws)
         arrows = loadings.pivot(index="feature", columns="component", values="mean")
         arrows = arrows.rename(columns=axes).assign(

@@ -1,6 +1,6 @@
 """The collapsed sampler: HMC on the log abundances alone, then exact draws of the rest.
 
-It serves the published model, with a fixed prior and a whole table; `shared.joint` serves otherwise.
+It serves the published model, with a fixed prior and no gaps; `shared.joint` serves otherwise.
 Recorded responses are the taxa in CLR, followed by the Gaussian features.
 """
 

@@ -38,7 +38,7 @@ class _LogisticNormal[F: RegressionFit](RegressionModel[F]):
         self._given = settings, zero_inflation
 
     def for_method(self, method: str) -> Self:
-        """Laplace's method has only the published model. It drops absences that were not asked for."""
+        """Laplace's method has only the published model, so it drops what was not asked for."""
         if method == "exact" or self.kernel is KERNEL or self._given is None:
             return self
         settings, zero_inflation = self._given

@@ -173,7 +173,10 @@ class OrthusFit(RegressionFit):
 
     def canonical_scores(self, components: int = 3, *, draws: int = 200) -> pd.DataFrame:
         """Each sample's place on each component, after the covariates: by its taxa and features."""
-        weights, problem = self._canonical(components, draws).weights.mean(axis=0), self.model.problem
+        weights, problem = (
+            self._canonical(components, draws).weights.mean(axis=0),
+            self.model.problem,
+        )
         features = problem.gaussian.copy()
         if problem.missing is not None:
             features[problem.missing] = self.draws["imputed"].mean(axis=(0, 1))
@@ -239,7 +242,9 @@ class OrthusFit(RegressionFit):
         keys = responses.keys("taxon", taxa) | responses.keys("feature", features, named=False)
         pairs, scores = (taxa, features), self._rank_scores(responses)
         evidence = scores and cross_evidence(scores, pairs, responses.taxa)
-        return self._pairs(keys, self._covariance(responses), pairs, correlation, fdr, delta, evidence)
+        return self._pairs(
+            keys, self._covariance(responses), pairs, correlation, fdr, delta, evidence
+        )
 
     def _among_features(
         self, correlation: bool, fdr: float | None, delta: float | None
@@ -252,4 +257,6 @@ class OrthusFit(RegressionFit):
         )
         pairs, scores = (first, second), self._rank_scores(responses)
         evidence = scores and correlation_evidence(scores, pairs) if len(first) else None
-        return self._pairs(keys, self._covariance(responses), pairs, correlation, fdr, delta, evidence)
+        return self._pairs(
+            keys, self._covariance(responses), pairs, correlation, fdr, delta, evidence
+        )

@@ -5,6 +5,7 @@
 Functions take NumPy or JAX arrays unless they draw.
 """
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import jax
@@ -14,6 +15,7 @@ from jax.scipy.linalg import solve_triangular
 
 from biomezoo.inference.exact import wishart_root
 from biomezoo.models.shared.collapsed import Whitener
+from biomezoo.models.shared.problem import Problem
 
 
 class Regression(NamedTuple):
@@ -41,6 +43,16 @@ def orthonormal_terms(design: Any) -> tuple[Any, Any]:
     return orthonormal.T * len(design) ** 0.5, triangle
 
 
+def scatter_of(values: Any, draw: Mapping[str, Any], problem: Problem) -> Any:
+    """A root of the scatter of the last responses, from their values and one draw's scales."""
+    xp, factor = values.__array_namespace__(), problem.design @ problem.prior.coefficient_root
+    if problem.membership is not None:
+        factor = xp.concat([factor, draw["group_scale"] * problem.membership.T], axis=1)
+    residuals = values - problem.design @ problem.prior.coefficient_mean[:, -values.shape[1] :]
+    scales = draw["sample_scales"][:, None]
+    return Whitener.of(factor / scales)((residuals / scales).T)
+
+
 def draw_coefficient_noise(
     key: Array, terms: int, prior_root: Array, scatter_root: Array, degrees_of_freedom: Array
 ) -> Array:
@@ -55,7 +67,9 @@ def draw_coefficient_noise(
     normal = jax.random.normal(normal_key, (terms, size + scatter_root.shape[1]))
     # Or else XLA, given one term, generates the numbers again for every response.
     normal = jax.lax.optimization_barrier(normal)
-    of_prior = (jnp.multiply if prior_root.ndim == 1 else jnp.matmul)(normal[:, :size], prior_root.T)
+    of_prior = (jnp.multiply if prior_root.ndim == 1 else jnp.matmul)(
+        normal[:, :size], prior_root.T
+    )
     correlated = of_prior + normal[:, size:] @ scatter_root.T
     mixing = wishart_root(mixing_key, degrees_of_freedom - (len(prior_root) - 1) + terms, terms)
     return solve_triangular(mixing.T, correlated, lower=False)

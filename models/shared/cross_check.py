@@ -14,7 +14,7 @@ from biomezoo.models.counts.absence_program import recorded_sites, starting_site
 from biomezoo.models.counts.absences import ABSENT
 from biomezoo.models.counts.latent_counts import prepare_cells, start_latents
 from biomezoo.models.counts.log_ratios import to_clr
-from biomezoo.models.shared.conjugate import orthonormal_terms
+from biomezoo.models.shared.conjugate import compressed, orthonormal_terms, scatter_of
 from biomezoo.models.shared.problem import Problem
 from biomezoo.models.shared.sample_scales import recorded_scales
 from biomezoo.models.shared.shrinkage import learned_at, recorded_shrinkage, value_sds
@@ -92,7 +92,11 @@ def _start(key: Array, problem: Problem) -> dict[str, Array]:
     if problem.shrinkage is not None:
         sites |= {name: 0 * x for name, x in value_sds(problem.shrinkage, len(clr)).items()}
         ratios, scale = len(clr) - 1, sites.pop("covariance")
-        sites |= {"taxon_covariance": scale[:ratios, :ratios], "log_sample_scales": jnp.zeros(samples)}
+        sites |= {
+            "taxon_covariance": scale[:ratios, :ratios],
+            "scale_scores": 0.1 * jax.random.normal(factor_key, (samples,)),
+            "log_spread": jnp.zeros(()),
+        }
         if len(scale) > ratios:
             sites["error_covariance"] = scale[ratios:, ratios:]
             sites["whitened_slopes"] = jnp.zeros((len(clr), len(scale) - ratios))
@@ -117,7 +121,10 @@ def _record(sites: dict[str, Array], problem: Problem) -> dict[str, Array]:
     if problem.shrinkage is not None:
         rows, triangle = orthonormal_terms(jnp.asarray(problem.design))
         kept |= recorded_shrinkage(learned_at(sites, problem.shrinkage, taxa))
-        kept |= recorded_scales(sites["log_sample_scales"], rows, jnp.linalg.inv(triangle))
+        kept |= recorded_scales(jnp.log(sites["sample_scales"]), rows, jnp.linalg.inv(triangle))
+        if "factors" not in sites:
+            scatter_root = to_clr(scatter_of(sites["responses"], sites, problem), taxa)
+            kept["scatter_root"] = compressed(scatter_root).astype(jnp.float32)
     return kept | {
         "coefficients": coefficients[:terms],
         "covariance": in_clr(to_clr(sites["covariance"], taxa)),

@@ -39,5 +39,8 @@ def opened(responses: Any, expected: Any, places: Any, limits: Any) -> tuple[Any
     if limits is not None:
         floors = np.full(responses.shape, np.inf)
         floors[places] = limits
-        is_undetected, origins = np.isfinite(limits), xp.where(np.isfinite(floors), floors, expected)
+        is_undetected, origins = (
+            np.isfinite(limits),
+            xp.where(np.isfinite(floors), floors, expected),
+        )
     return xp.where(is_gap, origins, responses), Gaps(*places, is_undetected)

@@ -30,7 +30,6 @@ from biomezoo.models.shared.conjugate import orthonormal_terms
 from biomezoo.models.shared.gaps import Gaps, opened
 from biomezoo.models.shared.matrix_t import MatrixT
 from biomezoo.models.shared.problem import Problem
-from biomezoo.models.shared.sample_scales import normalised, scale_log_prior
 from biomezoo.models.shared.shrinkage import (
     Shrinkage,
     learned_at,
@@ -143,9 +142,8 @@ def init(own: OwnTerms, key: Array, data: Data) -> LatentState:
         values["gaps"] = 0.5 * jax.random.normal(gap_key, scales["gaps"].shape)
     if joint.shrinkage is not None:
         learned = start_shrinkage(prior_key, joint.shrinkage, taxa, samples)
-        values, scales = values | learned[0], scales | learned[1]
-        scales["log_sample_scales"] = jnp.full(samples, (2 * responses + 10) ** -0.5)
-        values["log_sample_scales"] = 0.1 * jax.random.normal(scale_key, (samples,))
+        of_samples = joint.shrinkage.sample_scales.start(scale_key, responses)
+        values, scales = values | learned[0] | of_samples[0], scales | learned[1] | of_samples[1]
     return start_latents(latent_key, data.cells, (values,), (scales,))
 
 
@@ -210,10 +208,10 @@ def _collapsed(own: OwnTerms, offset: Array, joint: Joint, values: Values) -> _C
         block = MatrixT(known, rows, len(rows), joint.exponent)
         return _Collapsed((block,), density, partial(jnp.matmul, to_taxa[: taxa - 1]))
 
-    (worths, scales, slope_sds), logs = learned_at(values, prior, taxa), values["log_sample_scales"]
+    worths, scales, slope_sds = learned_at(values, prior, taxa)
+    logs = prior.sample_scales.log_scales(values, len(residuals))
     density += log_normaliser(values, prior, taxa, samples)
-    density += scale_log_prior(logs, joint.design, prior.sample_spread)
-    logs = normalised(logs)
+    density += prior.sample_scales.log_density(values, len(residuals))
     density -= (len(residuals) - 1) * logs.sum()
     weights, (taxon_exponent, feature_exponent) = jnp.exp(-logs), exponents(worths, joint, taxa)
     whiten = taxon_whitener((scales * prior.variances)[:taxa])

@@ -68,7 +68,8 @@ def _record(own: OwnTerms, key: Array, state: LatentState, data: Data) -> Values
     if joint.shrinkage is not None:
         learned = learned_at(values, joint.shrinkage, taxa)
         kept |= recorded_shrinkage(learned)
-        kept |= recorded_scales(values["log_sample_scales"], joint.design, data.basis)
+        logs = joint.shrinkage.sample_scales.log_scales(values, len(responses))
+        kept |= recorded_scales(logs, joint.design, data.basis)
         design, residuals = (x / kept["sample_scales"] for x in (design, residuals))
 
     # Empty samples change nothing, and give a design of more terms than samples its full rank.
@@ -113,10 +114,13 @@ def _given_taxa(
     """
     noise_key, variance_key, slope_key = jax.random.split(key, 3)
     (terms, taxa), prior = taxon_noise.shape, data.joint.shrinkage
-    assert prior is not None and learned.slope_sds is not None
+    assert prior is not None
+    assert learned.slope_sds is not None
     scales, exponent = learned.scales * prior.variances, exponents(learned.worths, data.joint, taxa)
     whiten, rows = taxon_whitener(scales[:taxa]), scatter_root[taxa:]
-    known, new = (learned.slope_sds[:, None] * whiten(x) for x in (scatter_root[:taxa], taxon_noise.T))
+    known, new = (
+        learned.slope_sds[:, None] * whiten(x) for x in (scatter_root[:taxa], taxon_noise.T)
+    )
     is_wide, chosen = taxa <= known.shape[1], spread(taxa, WATCHED_TAXA)
     gram = known @ known.T if is_wide else known.T @ known
     root = cholesky(jnp.eye(len(gram)) + gram), True

@@ -21,6 +21,7 @@ from biomezoo.inference.summary import labelled
 from biomezoo.models.effects.tables import EffectTables
 from biomezoo.models.shared import log_ratio_tables as tables
 from biomezoo.models.shared.covariance import CovariancePosterior
+from biomezoo.models.shared.own_variances import OwnVariances
 from biomezoo.models.shared.pair_evidence import (
     Evidence,
     correlation_evidence,
@@ -145,9 +146,24 @@ class ParameterTables(EffectTables):
         return self.model.covariance(self.draws, self.settings.seed, responses)
 
     def _covariance(self, responses: Responses) -> CovariancePosterior:
+        """As the tables report it."""
         if responses.weights is None:
-            return self._clr_covariance
-        return self.model.covariance(self.draws, self.settings.seed, responses)
+            return self._reported_in_clr
+        posterior = self.model.covariance(self.draws, self.settings.seed, responses)
+        return self._reported(posterior, responses)
+
+    @cached_property
+    def _reported_in_clr(self) -> CovariancePosterior:
+        return self._reported(self._clr_covariance, Responses.in_clr(self.model.community))
+
+    def _reported(
+        self, posterior: CovariancePosterior, responses: Responses
+    ) -> CovariancePosterior:
+        if self.model.problem.shrinkage is None:
+            return posterior
+        samples, terms = self.model.problem.design.shape
+        root = responses.of(self.draws["scatter_root"], axis=-2)
+        return OwnVariances(posterior, root, samples - terms, self.settings.seed)
 
     def _responses(self, coordinates: Coordinates, reference: str | None) -> Responses:
         community = self.model.community

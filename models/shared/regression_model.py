@@ -33,6 +33,7 @@ from biomezoo.models.shared.prediction import Rows
 from biomezoo.models.shared.predictive_checks import check_table
 from biomezoo.models.shared.problem import Prior, Problem
 from biomezoo.models.shared.responses import Responses
+from biomezoo.models.shared.sample_scales import ScalePrior
 from biomezoo.models.shared.shrinkage import Shrinkage
 from biomezoo.models.shared.stored_community import community_from, community_inputs
 from biomezoo.models.shared.two_tables import TwoTableCovariance
@@ -96,7 +97,11 @@ class RegressionModel[F: Fit](Model[F]):
             of_absences = absences.AbsencePrior(*map(given.pop, absences.AbsencePrior._fields))
             given["presence"] = absences.Presence.of(design, of_absences, codes)
         if "median_variances" in given:
-            given["shrinkage"] = Shrinkage(*map(given.pop, ("median_variances", "spent_samples")))
+            given["shrinkage"] = Shrinkage(
+                given.pop("median_variances"),
+                ScalePrior(absences.orthogonal_from_constant(design).T[1:]),
+                given.pop("spent_samples"),
+            )
         self.problem = Problem(
             design,
             counts.sum(axis=1).astype(np.int64),
@@ -204,7 +209,9 @@ class RegressionModel[F: Fit](Model[F]):
     def _monitor_covariances(self, draws: Draws, seed: int) -> list[Monitored]:
         responses = Responses.in_clr(self.community)
         covariance = self.covariance(draws, seed, responses)
-        if isinstance(covariance, TwoTableCovariance):  # The sampler draws what it needs of the rest.
+        if isinstance(
+            covariance, TwoTableCovariance
+        ):  # The sampler draws what it needs of the rest.
             covariance = covariance.taxa
             responses = replace(responses, names=responses.names[: responses.taxa])
         return monitored_covariances(covariance, responses, WATCHED_TAXA)

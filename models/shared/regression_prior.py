@@ -1,7 +1,7 @@
 """The regression's prior in the user's units: their settings, and defaults for the rest.
 
 The defaults apply to centred and scaled responses and a whitened design, so that no result depends
-on units, origins or the order of the taxa. The covariance prior is learned unless a setting fixes it.
+on units, origins or the order of the taxa. The covariance prior is learned, unless it is given.
 """
 
 from typing import Any
@@ -56,7 +56,10 @@ def resolve_prior(
 
     root, constant = _unit_information(community.design.matrix.to_numpy(), rank)
     means, of_features, _ = normal_moments(gaussian)
-    centres, freedom = np.concatenate([clr.mean(axis=0), means]), _degrees_of_freedom(settings, size)
+    centres, freedom = (
+        np.concatenate([clr.mean(axis=0), means]),
+        _degrees_of_freedom(settings, size),
+    )
     worth = freedom - size
     scales = np.concatenate([_taxon_scales(counts, clr, worth), worth * of_features])
     extras: dict[str, Any] = _group_scale(settings, community)
@@ -70,8 +73,7 @@ def resolve_prior(
         of_taxa /= variance_above(np.minimum((counts == 0).mean(axis=0), _MOST_ZEROS))
     if may_learn and not settings.values.keys() & _FIXING:
         extras["median_variances"] = np.concatenate([of_taxa, of_features])
-        is_default = not settings.values.keys() & {"coefficient_mean", "coefficient_covariance"}
-        extras["spent_samples"] = is_default * (1 if rank else min(len(root), len(counts) - 1))
+        extras["spent_samples"] = float("coefficient_mean" not in settings.values)
     prior = Prior(
         coefficient_mean=_coefficient_mean(settings, np.outer(constant, to_alr(centres, taxa))),
         coefficient_root=_coefficient_root(settings, root_name, root),

@@ -8,10 +8,8 @@ from jax.scipy.linalg import solve_triangular
 
 from biomezoo.models.counts.absence_program import observe
 from biomezoo.models.counts.log_ratios import to_alr
-from biomezoo.models.shared.conjugate import orthonormal_terms
 from biomezoo.models.shared.gaps import Gaps
 from biomezoo.models.shared.problem import Problem
-from biomezoo.models.shared.sample_scales import normalised
 from biomezoo.models.shared.shrinkage import learned_at, taxon_whitener, value_sds
 
 
@@ -45,13 +43,18 @@ def regression(
         log_ratios = numpyro.sample(
             "log_ratios", dist.MultivariateNormal(mean[:, :ratios], scale_tril=scales * ratio_root)
         )
+        responses = log_ratios
         if len(root) > ratios:
             standardised = solve_triangular(
                 ratio_root, (log_ratios - mean[:, :ratios]).T, lower=True
             )
             expected = mean[:, ratios:] + (root[ratios:, :ratios] @ standardised).T
-            given_ratios = dist.MultivariateNormal(expected, scale_tril=scales * root[ratios:, ratios:])
-            numpyro.sample("gaussian", given_ratios, obs=gaussian)
+            given_ratios = dist.MultivariateNormal(
+                expected, scale_tril=scales * root[ratios:, ratios:]
+            )
+            measured = numpyro.sample("gaussian", given_ratios, obs=gaussian)
+            responses = jnp.hstack([log_ratios, measured])
+    numpyro.deterministic("responses", responses)
     logits = jnp.pad(log_ratios, ((0, 0), (0, 1)))
     observe(logits, problem.depths, problem.counts, problem.presence, sum_out=sum_out)
 
@@ -70,7 +73,9 @@ def _imputed(problem: Problem) -> Array:
 
 def _covariance(problem: Problem, taxa: int) -> Array:
     if (prior := problem.shrinkage) is None:
-        given = dist.InverseWishart(problem.prior.degrees_of_freedom, problem.prior.covariance_scale)
+        given = dist.InverseWishart(
+            problem.prior.degrees_of_freedom, problem.prior.covariance_scale
+        )
         return numpyro.sample("covariance", given)
     values = {
         name: numpyro.sample(name, dist.Normal(0, sd).to_event())
@@ -101,9 +106,9 @@ def _sample_scales(problem: Problem) -> Array:
     samples = len(problem.design)
     if problem.shrinkage is None:
         return jnp.ones(samples)
-    terms = orthonormal_terms(jnp.asarray(problem.design))[0]
-    spread = problem.shrinkage.sample_spread**2
-    prior = dist.LowRankMultivariateNormal(
-        jnp.zeros(samples), terms.T * spread**0.5, jnp.full(samples, spread)
-    )
-    return jnp.exp(normalised(numpyro.sample("log_sample_scales", prior)))
+    prior, responses = problem.shrinkage.sample_scales, len(problem.shrinkage.variances)
+    log_spread = numpyro.sample("log_spread", dist.Normal(0, prior.spread_sd))
+    own = prior.score_sd(log_spread, responses) ** 2 * jnp.eye(samples)
+    scores = dist.MultivariateNormal(0, own + prior.term_sd**2 * prior.terms.T @ prior.terms)
+    values = {"log_spread": log_spread, "scale_scores": numpyro.sample("scale_scores", scores)}
+    return numpyro.deterministic("sample_scales", jnp.exp(prior.log_scales(values, responses)))

@@ -55,7 +55,9 @@ class RegressionValidation(Validation):
                 )
             values = np.pad(measured[rows], [(0, 0), (0, 0), (taxa, 0)], constant_values=np.nan)
             for draw in parameters:
-                mean, covariance = _moments(draw, problem.design[rows], same(subjects[rows]), generator)
+                mean, covariance = _moments(
+                    draw, problem.design[rows], same(subjects[rows]), generator
+                )
                 density: Any = 0
                 if responses > taxa:
                     parts = map(_given_measured, mean, covariance, values, is_cell)

@@ -20,14 +20,17 @@ import numpy as np
 from jax import Array
 from jax.scipy.special import gammaln
 
+from biomezoo.models.shared.sample_scales import ScalePrior
+
 type Values = dict[str, Array]
 
 
 class Shrinkage(NamedTuple):
     variances: Any
     """The medians of v, over the taxa and then the features."""
+    sample_scales: ScalePrior
     spent_samples: Any = np.float64(0)
-    """How many degrees of freedom the coefficients take, as in restricted maximum likelihood."""
+    """One if Θ is the data's own mean. Its exact fit would otherwise shrink a wide table's v to 0."""
     worth: Any = np.float64(30)
     """The median of w and w′."""
     variance_spread: Any = np.float64(0.7)
@@ -38,8 +41,6 @@ class Shrinkage(NamedTuple):
     explained_spread: Any = np.float64(1.5)
     relevance_spread: Any = np.float64(1)
     """The sd of each log t."""
-    sample_spread: Any = np.float64(0.3)
-    """The sd of the log of each sample's scale: see `sample_scales`."""
 
 
 class Learned(NamedTuple):

@@ -16,7 +16,7 @@ from scipy.linalg import solve_triangular
 from biomezoo.inference.kernel import Draws
 from biomezoo.inference.resources import map_on_cores, one_blas_thread, require_memory
 from biomezoo.inference.summary import Quantities, by_quantity
-from biomezoo.models.shared.collapsed import Whitener
+from biomezoo.models.shared.conjugate import scatter_of
 from biomezoo.models.shared.covariance import (
     InverseWishartCovariance,
     inverse_wishart_draw,
@@ -44,7 +44,9 @@ class _Regression(NamedTuple):
 
     def explained(self, noise: np.ndarray) -> np.ndarray:
         """The features' part of the root, for slopes that are off their mean by `noise`."""
-        mixing = solve_triangular(self.precision_root, self.loadings.T, lower=True, check_finite=False)
+        mixing = solve_triangular(
+            self.precision_root, self.loadings.T, lower=True, check_finite=False
+        )
         return mixing.T @ (self.whitened_fit + noise)
 
 
@@ -92,7 +94,9 @@ class TwoTableCovariance:
         )
 
     def variances(self) -> np.ndarray:
-        return np.concatenate([self.among_taxa.variances(), self._across[1][self.responses.taxa :] ** 2])
+        return np.concatenate(
+            [self.among_taxa.variances(), self._across[1][self.responses.taxa :] ** 2]
+        )
 
     def entries(self, first: np.ndarray, second: np.ndarray, correlation: bool) -> Quantities:
         taxa = self.responses.taxa
@@ -108,6 +112,14 @@ class TwoTableCovariance:
             return (root @ root.T)[first, second]
 
         return by_quantity(self._stacked(of_draw, len(first), float))
+
+    def feature_squares(self) -> np.ndarray:
+        """The diagonal of the features' scatter, shaped (chain, draw, feature)."""
+        return self._stacked(
+            lambda draw: np.sum(self.feature_scatter(draw) ** 2, axis=1),
+            self.feature_noise.shape[3],
+            float,
+        )
 
     def joint_draws(self) -> np.ndarray:
         return whole_matrices(self.root, self.feature_freedom.shape, len(self.responses.names))
@@ -220,7 +232,11 @@ class _CrossEntries:
         return len(self.first), *self.correlations.shape[:2]
 
     def __getitem__(self, rows: slice) -> np.ndarray:
-        (taxa, features), first, second = self.correlations.shape[2:], self.first[rows], self.second[rows]
+        (taxa, features), first, second = (
+            self.correlations.shape[2:],
+            self.first[rows],
+            self.second[rows],
+        )
         flat = self.correlations.reshape(*self.shape[1:], -1)
         draws = by_quantity(flat.take(first * features + second - taxa, axis=2))
         return draws if self.correlation else draws * self.sds[first] * self.sds[second]
@@ -228,13 +244,10 @@ class _CrossEntries:
 
 def _rebuilt(draws: Draws, draw: Draw, problem: Problem) -> np.ndarray:
     """The features' residuals, whitened across the samples as the sampler does the taxa's."""
-    values, factor = problem.gaussian, problem.design @ problem.prior.coefficient_root
+    values = problem.gaussian
     if problem.missing is not None:
         values = values.copy()
         values[problem.missing] = draws["imputed"][draw]
-    if problem.membership is not None:
-        factor = np.hstack([factor, draws["group_scale"][draw] * problem.membership.T])
-    residuals = values - problem.design @ problem.prior.coefficient_mean[:, -values.shape[1] :]
-    scales = draws["sample_scales"][draw][:, None]
-    padding = (0, 0), (0, max(factor.shape[1] - len(factor), 0))
-    return np.pad(Whitener.of(factor / scales)((residuals / scales).T), padding)
+    scales = {x: draws[x][draw] for x in ("sample_scales", "group_scale") if x in draws}
+    padding = (0, 0), (0, draws["scatter_root"].shape[3] - len(values))
+    return np.pad(scatter_of(values, scales, problem), padding)

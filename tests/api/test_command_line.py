@@ -228,8 +228,8 @@ def test_a_stopped_fit_resumes_to_the_same_draws(run, fit_orthus, tmp_path, stop
     resumed, whole = (bz.load(folder / "fit.nc") for folder in (out, tmp_path / "whole"))
     np.testing.assert_equal(resumed.draws, whole.draws)
     assert (
-        contents(out)["cross_covariances.csv"]
-        == contents(tmp_path / "whole")["cross_covariances.csv"]
+        contents(out)["cross_correlations.csv"]
+        == contents(tmp_path / "whole")["cross_correlations.csv"]
     )
 
 

@@ -4,7 +4,19 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from biomezoo.models.counts.absences import orthogonal_from_constant
 from biomezoo.models.shared.problem import Prior, Problem
+from biomezoo.models.shared.sample_scales import ScalePrior
+from biomezoo.models.shared.shrinkage import Shrinkage
+
+LEARNED = (
+    "log_variances",
+    "log_worths",
+    "log_explained",
+    "log_relevances",
+    "scale_scores",
+    "log_spread",
+)
 
 
 def make_problem(samples, taxa, features):
@@ -20,6 +32,13 @@ def make_problem(samples, taxa, features):
     )
     design = np.c_[np.ones(samples), generator.normal(size=samples)]
     return Problem(design, np.r_[0, generator.integers(3, 15, samples - 1)], prior)
+
+
+def learned_prior(problem):
+    """Weak enough, and with tables tied closely enough, for every part to matter."""
+    variances = np.linspace(0.6, 1.5, len(problem.prior.covariance_scale) + 1)
+    scales = ScalePrior(orthogonal_from_constant(problem.design).T[1:], *np.array([0.25, 0.4, 0.2]))
+    return Shrinkage(variances, scales, *np.array([0, 6, 0.5, 0.5, 1.5, 0.5, 0.7]))
 
 
 def with_loadings(problem, rank):

@@ -12,16 +12,15 @@ from scipy import special, stats
 from biomezoo.inference.forwards import draw_sites
 from biomezoo.models.counts import absence_jumps, absence_program, latent_counts
 from biomezoo.models.counts.absences import AbsencePrior, Presence, odds_of_presence
-from biomezoo.models.counts.log_ratios import to_alr, to_clr
+from biomezoo.models.counts.log_ratios import to_clr
 from biomezoo.models.micore import kernel as micore_kernel
 from biomezoo.models.micore.program import micore
 from biomezoo.models.orthus import kernel as orthus_kernel
 from biomezoo.models.orthus.program import orthus
 from biomezoo.models.shared import joint
-from biomezoo.models.shared.shrinkage import Shrinkage
 from helpers.conditionals import assert_same_up_to_a_constant, joint_log_density
 from helpers.invariance import invariance_test, repeat_steps
-from helpers.regression import conjugate_posterior, make_problem, offset_of, with_loadings
+from helpers.regression import LEARNED, learned_prior, make_problem, offset_of, with_loadings
 
 pytestmark = pytest.mark.usefixtures("float64")
 
@@ -30,10 +29,9 @@ ABSENCES = AbsencePrior(*np.array([0.2, 1, 1, 0.6, 0.6, 1, 0.4]))
 
 
 def with_presence(problem, subjects=None, *, is_learned=True):
-    variances = np.linspace(0.6, 1.5, len(problem.prior.covariance_scale) + 1)
     return problem._replace(
         presence=Presence.of(problem.design, ABSENCES, subjects),
-        shrinkage=Shrinkage(variances, *np.array([6, 0.5, 0.5])) if is_learned else None,
+        shrinkage=learned_prior(problem) if is_learned else None,
         membership=None if subjects is None else np.eye(subjects[-1] + 1)[:, subjects],
         group_scale=None if subjects is None else np.float64(0.8),
     )
@@ -59,7 +57,7 @@ def observed_in(problem, sites):
 
 
 def values_of(sites):
-    values = {x: sites[x] for x in ("log_variances", "log_worth", "factors") if x in sites}
+    values = {x: sites[x] for x in (*LEARNED, "factors") if x in sites}
     return (
         values | {"log_group_scale": jnp.log(sites["group_scale"])}
         if "group_scale" in sites
@@ -131,35 +129,6 @@ def test_the_likelihood_with_presence_summed_out_is_the_programs_by_enumeration(
     assert_same_up_to_a_constant(for_nuts, enumerated, candidates, 1e-6)
 
 
-def test_the_collapsed_density_under_the_learned_prior_is_the_programs_marginal():
-    problem, candidates = examples()
-    data, learned = joint.prepare(problem), problem.shrinkage
-    unread = problem._replace(presence=None, counts=0 * problem.counts, depths=0 * problem.depths)
-
-    def collapsed(sites):
-        offset = offset_of(sites["log_ratios"], 1.3, data)
-        return joint.log_prior(joint.OwnTerms(), offset, data.joint, values_of(sites))
-
-    def marginal(sites):
-        worth = learned.worth * np.exp(sites["log_worth"])
-        scale = np.diag(worth * learned.variances * np.exp(sites["log_variances"]))
-        mean, root = problem.prior[:2]
-        standard = 0 * mean, np.eye(2), to_alr(to_alr(scale, TAXA).T, TAXA), len(scale) + worth
-        residuals = np.c_[sites["log_ratios"], problem.gaussian] - problem.design @ mean
-        centre, spread, scale, freedom = conjugate_posterior(
-            problem.design @ root, standard, residuals
-        )
-        return (
-            joint_log_density(orthus, (unread, TAXA), sites)
-            - stats.invwishart(freedom, np.asarray(scale)).logpdf(sites["covariance"])
-            - stats.matrix_normal(centre, spread, sites["covariance"]).logpdf(
-                sites["whitened_coefficients"]
-            )
-        )
-
-    assert_same_up_to_a_constant(collapsed, marginal, candidates, 1e-6)
-
-
 def test_jumps_alone_reach_a_zeros_posterior_across_its_valley():
     cells = latent_counts.with_absences(
         latent_counts.prepare_cells(np.tile([[9, 0]], (20_000, 1)), np.ones((20_000, 1))),
@@ -213,27 +182,17 @@ def statistics(draw, position, problem):
 def kernel_test(case):
     program, problem = CASES[case]
     kernel = micore_kernel.KERNEL if program is micore else orthus_kernel.JOINT_KERNEL
-    kernel = orthus_kernel.ABSENCE_KERNEL if case == "orthus" else kernel
-
-    def prepared(problem):
-        if case != "orthus":
-            return joint.prepare(problem)
-        prior = jax.tree.map(jnp.asarray, problem.prior)
-        fixed = orthus_kernel.prepare(problem.counts, problem.gaussian, problem.design, prior)
-        return orthus_kernel.WithAbsences(joint.prepare(problem), fixed)
 
     def replicate(key, errors):
         site_key, level_key, step_key, record_key = jax.random.split(key, 4)
         sites = draw_sites(site_key, program, problem, TAXA)
         observed = observed_in(problem, sites)
-        data = prepared(observed)
+        data = joint.prepare(observed)
         depths = sites["counts"].sum(axis=1)
         log_total = jax.random.loggamma(level_key, jnp.maximum(depths, 1.0))
         state = kernel.init(key, data)
         start = state.position._replace(
-            offset=offset_of(
-                sites["log_ratios"], log_total, getattr(data, "moving", data), sites["present"]
-            ),
+            offset=offset_of(sites["log_ratios"], log_total, data, sites["present"]),
             others=(values_of(sites),),
             presence=absence_program.scores_of(sites, problem.presence),
         )
@@ -247,7 +206,7 @@ def kernel_test(case):
             wrong = wrong._replace(
                 shrinkage=learned._replace(worth_spread=learned.worth_spread * errors["worth"])
             )
-        state = repeat_steps(step_key, kernel.step, state, prepared(wrong), 4)
+        state = repeat_steps(step_key, kernel.step, state, joint.prepare(wrong), 4)
 
         coefficients = to_clr(sites["coefficients"].T, TAXA).T
         drawn = sites | {
@@ -279,7 +238,10 @@ def test_the_kernel_leaves_the_joint_invariant_but_not_with_a_planted_error(case
 @pytest.mark.slow
 def test_the_invariance_test_rejects_jumps_that_ignore_the_coefficients(monkeypatch):
     drawn_prior = joint._drawn_prior
-    monkeypatch.setattr(
-        joint, "_drawn_prior", lambda key, x: drawn_prior(key, x._replace(factor=0 * x.factor))
-    )
+
+    def without_terms(key, collapsed, taxa):
+        blocks = tuple(x._replace(known=0 * x.known) for x in collapsed.blocks)
+        return drawn_prior(key, collapsed._replace(blocks=blocks), taxa)
+
+    monkeypatch.setattr(joint, "_drawn_prior", without_terms)
     assert kernel_test.__wrapped__("orthus")(NO_ERRORS).rejected

@@ -16,6 +16,7 @@ from biomezoo.models.micore.program import micore
 from biomezoo.models.orthus.kernel import JOINT_KERNEL
 from biomezoo.models.orthus.program import orthus
 from biomezoo.models.shared import joint
+from biomezoo.models.shared.matrix_t import half_log_det
 from helpers.conditionals import assert_same_up_to_a_constant, joint_log_density
 from helpers.invariance import invariance_test, repeat_steps
 from helpers.regression import conjugate_posterior, make_problem, offset_of, with_loadings
@@ -57,12 +58,12 @@ def drawn(key, program, problem):
 
 
 def values_of(key, sites, data):
-    values, missing = {}, data.joint.missing
+    values, gaps = {}, data.joint.gaps
     if "group_scale" in sites:
         values["log_group_scale"] = jnp.log(sites["group_scale"])
-    if missing is not None:
-        origin = data.responses[missing.features[missing.rows], missing.samples]
-        values["missing"] = (sites["imputed"] - origin) / missing.units[missing.rows]
+    if gaps is not None:
+        origin = data.responses[gaps.responses, gaps.samples]
+        values["gaps"] = (sites["imputed"] - origin) / data.joint.sds[gaps.responses]
     if "factors" in sites:
         values["factors"] = sites["factors"]
     if "whitened_term_covariance" in sites:
@@ -131,7 +132,7 @@ def test_the_collapsed_density_is_the_programs_marginal(case):
 def test_the_written_gradient_of_the_determinant_is_right(shape):
     rows = np.random.default_rng(0).normal(size=shape)
     plain = jax.grad(lambda x: jnp.linalg.slogdet(jnp.eye(len(x)) + x @ x.T)[1] / 2)
-    np.testing.assert_allclose(jax.grad(joint._half_log_det)(rows), plain(rows), atol=1e-12)
+    np.testing.assert_allclose(jax.grad(half_log_det)(rows), plain(rows), atol=1e-12)
 
 
 def statistics(draw, problem):
@@ -203,7 +204,7 @@ def kernel_test(case):
     return invariance_test(replicate, replicates=4000)
 
 
-NO_ERRORS = dict.fromkeys(["exponent", "group_scale", "term_freedom", "whitened_mean"], 1.0)
+NO_ERRORS = dict.fromkeys(["exponent", "group_scale", "term_freedom", "added_mean"], 1.0)
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -217,7 +218,7 @@ def test_the_kernel_leaves_the_joint_distribution_invariant(case):
         ("subjects and gaps", {"group_scale": 2**0.5}),
         ("subjects and gaps", {"exponent": 1.2}),
         ("learned Γ", {"term_freedom": 0.7}),
-        ("more terms than samples", {"whitened_mean": 0.0}),
+        ("more terms than samples", {"added_mean": 0.0}),
     ],
 )
 def test_planted_errors_are_caught(case, error):

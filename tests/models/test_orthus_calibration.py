@@ -66,20 +66,22 @@ def test_truths_from_the_prior_are_covered_with_half_the_cells_zero():
         result.assert_calibrated()
 
 
-@pytest.mark.parametrize("model", [bz.Orthus, bz.MiCoRe])
-def test_the_default_with_absences_covers_truths_from_its_prior(model):
+@pytest.mark.parametrize(
+    ("model", "has_absences"), [(bz.Orthus, False), (bz.Orthus, True), (bz.MiCoRe, True)]
+)
+def test_the_learned_prior_covers_truths_drawn_from_it(model, has_absences):
     generator = np.random.default_rng(0)
     metadata = pd.DataFrame({"a": np.arange(SAMPLES) % 2, "subject": np.arange(SAMPLES) // 4})
     counts = generator.multinomial(100, proportions(generator.normal(size=(SAMPLES, 8))))
     options = {
-        "gaussian": generator.normal(size=(SAMPLES, 1)),
+        "gaussian": generator.normal(size=(SAMPLES, 3)),
         "prior": {"coefficient_covariance": 1},
     }
     if model is bz.MiCoRe:
         options = {"group": "subject", "prior": {"coefficient_scale": 0.5, "group_scale": 1}}
-    design = model(counts, metadata=metadata, formula="~ a", **options)
+    design = model(counts, metadata=metadata, formula="~ a", zero_inflation=has_absences, **options)
     result = bz.calibrate(design, 200, chains=2, draws=150)
     zeros = np.mean([design.validation().prior_draw(x)[0].community.counts == 0 for x in range(20)])
     print(f"\n{design}, zeros {zeros:.2f}\n{result.summary()}")
-    for kind in ("coefficient", "prevalence", "variance"):
+    for kind in ("coefficient", "variance", *["prevalence"] * has_absences):
         Calibration(result.kinds[kind].quantiles).assert_calibrated()

@@ -25,16 +25,20 @@ def refit(study, **changed):
 
 def test_posterior_matches_nuts(fitted):
     _, orthus_fit = fitted
-    nuts = orthus_fit.model.fit(
-        sampler="nuts", draws=None if orthus_fit.model.problem.presence else 1000
-    )
+    nuts = orthus_fit.model.fit(sampler="nuts", draws=1000)
     assert nuts.converged
     for name in (*TABLES, "covariances", "correlations", "feature_covariances"):
         assert_tables_agree(getattr(orthus_fit, name)(), getattr(nuts, name)())
     assert_tables_agree(orthus_fit.coefficients("clr"), nuts.coefficients("clr"))
-    if orthus_fit.model.problem.presence:
-        assert_tables_agree(orthus_fit.prevalence_effects(), nuts.prevalence_effects())
     assert_tables_agree(orthus_fit.covariances("ilr"), nuts.covariances("ilr"))
+
+
+def test_posterior_with_absences_matches_nuts(study):
+    fit = refit(study, zero_inflation=True)
+    nuts = fit.model.fit(sampler="nuts")
+    assert nuts.converged
+    for name in (*TABLES, "covariances", "feature_covariances", "prevalence_effects"):
+        assert_tables_agree(getattr(fit, name)(), getattr(nuts, name)())
 
 
 def test_agreement_check_notices_another_prior(fitted):
@@ -93,9 +97,9 @@ def test_a_sample_with_no_reads_changes_nothing(published_study):
     counts, metadata = study.inputs["counts"].copy(), study.inputs["metadata"]
     counts.iloc[0] = 0
     prior = {"coefficient_mean": 0, "coefficient_covariance": 1, "covariance_scale": 4}
+    options = study.options | {"metadata": metadata, "prior": prior, "zero_inflation": False}
     with_empty, without = (
-        bz.Pibble(table, metadata=metadata, **study.options, prior=prior).fit(draws=1000)
-        for table in (counts, counts.iloc[1:])
+        bz.Pibble(table, **options).fit(draws=1000) for table in (counts, counts.iloc[1:])
     )
     assert "sample_01" in repr(with_empty)
     assert_tables_agree(with_empty.coefficients("clr"), without.coefficients("clr"))
@@ -122,7 +126,9 @@ def test_a_given_prior_is_used_as_given(study, tmp_path):
         "coefficient_mean = 0.5\ncoefficient_covariance = [4, 1, 9]\n"
         "covariance_scale = 3\ndegrees_of_freedom = 12\n"
     )
-    prior = bz.Orthus(**study.inputs, **study.options, prior=path).prior
+    problem = bz.Orthus(**study.inputs, **study.options, prior=path).problem
+    prior = problem.prior
+    assert problem.shrinkage is None
     expected = 3 * np.eye(6)
     expected[:4, :4] += 3
     np.testing.assert_array_equal(prior.coefficient_mean, np.full((3, 6), 0.5))
@@ -141,6 +147,7 @@ def test_a_given_prior_is_used_as_given(study, tmp_path):
         ({"coefficient_covariance": 0}, "positive definite"),
         ({"coefficient_mean": "zero"}, "must be a number"),
         ({"degrees_of_freedom": 7}, "must exceed 7"),
+        ({"degrees_of_freedom": 12, "prior_samples": 3}, "only one of them"),
     ],
 )
 def test_a_bad_prior_is_refused(study, prior, message):

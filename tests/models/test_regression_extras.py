@@ -12,6 +12,7 @@ from biomezoo.data.coordinates import proportions
 from biomezoo.data.new_samples import new_counts
 from biomezoo.models.orthus.between_tables import features_given_counts
 from biomezoo.models.shared.prediction import Parameters, Rows
+from biomezoo.models.shared.sample_scales import NewScales
 from helpers.agreement import assert_tables_agree
 
 TREATED, CONTROL = {"group": "treated"}, {"group": "control"}
@@ -22,7 +23,8 @@ def repeated():
     study = bz.sim.orthus(24, 4, 2, zeros=0.05, visits=3, seed=2)
     gaussian = study.inputs["gaussian"].copy()
     gaussian.iloc[[1, 5, 9], 0] = gaussian.iloc[5, 1] = np.nan
-    return study.inputs | study.options | {"gaussian": gaussian, "zero_inflation": False}
+    raw = np.exp(gaussian).mask(gaussian.rank() <= [0, 4], 0)
+    return study.inputs | study.options | {"gaussian": raw, "transform": "log"}
 
 
 @pytest.fixture(scope="module")
@@ -37,6 +39,8 @@ def wide(table, column="feature", value="mean"):
 def test_subjects_and_gaps_match_nuts(repeated_fit):
     nuts = repeated_fit.model.fit(sampler="nuts", draws=700)
     assert repeated_fit.converged
+    limit = repeated_fit.model.problem.limits.min()
+    assert (repeated_fit.imputed().query("feature == 'metabolite_2'")["upper"] < limit).sum() == 4
     for name in ("coefficients", "variances", "cross_correlations", "imputed", "subject_variation"):
         assert_tables_agree(getattr(repeated_fit, name)(), getattr(nuts, name)())
 
@@ -44,10 +48,10 @@ def test_subjects_and_gaps_match_nuts(repeated_fit):
 def test_subjects_and_gaps_ignore_order_and_units(repeated, repeated_fit):
     changed = {
         "counts": repeated["counts"].iloc[::-1, ::-1],
-        "gaussian": repeated["gaussian"] * 1e6,
+        "gaussian": repeated["gaussian"] ** 7,
     }
     other = bz.Orthus(**repeated | changed).fit(seed=2, draws=1000)
-    assert_tables_agree(repeated_fit.imputed(), other.imputed(), scale=1e-6)
+    assert_tables_agree(repeated_fit.imputed(), other.imputed(), scale=1 / 7)
     for name in ("cross_correlations", "subject_variation"):
         assert_tables_agree(getattr(repeated_fit, name)(), getattr(other, name)())
 
@@ -141,9 +145,9 @@ def test_taxa_are_predicted_by_their_regression_on_the_seen_features(study, orth
 def test_features_given_counts_match_importance_sampling(log_odds):
     generator = np.random.default_rng(0)
     root = np.array([[1, 0, 0], [0, 1, 0], [-1, -1, 0], [1.5, -0.5, 0.4]])
-    draw = Parameters(
-        np.array([[0.5, 0, -0.5, 7]]), root, np.zeros((0, 1, 4)), np.zeros((0, 4)), 0.5
-    )
+    nothing = np.zeros((0, 1, 4)), np.zeros((0, 4))
+    scales = NewScales(np.zeros(1), np.zeros(1))
+    draw = Parameters(np.array([[0.5, 0, -0.5, 7]]), root, *nothing, 0.5, scales)
     if log_odds is not None:
         draw = draw._replace(log_odds=lambda design: design * log_odds)
     counts = np.array([[9, 0, 1], [0, 0, 0], [2, 30, 5]])
@@ -170,6 +174,8 @@ def test_canonical_correlations_tell_related_tables_from_shuffled_ones(study):
     )
     found, by_chance = (x.canonical_correlations().iloc[0] for x in (related, unrelated))
     assert found["lower"] > found["chance"]
+    assert found["selected"]
+    assert not by_chance["selected"]
     assert by_chance["lower"] < by_chance["chance"] < by_chance["upper"]
     loadings = related.canonical_loadings(1).set_index("feature")["mean"]
     assert abs(loadings["gaussian_0"]) > 2 * abs(loadings["gaussian_1"])
@@ -179,6 +185,9 @@ def test_canonical_correlations_tell_related_tables_from_shuffled_ones(study):
     assert set(graph.edges) <= set(related.to_networkx().edges)
     assert graph.number_of_edges() > 0
     assert all("gaussian_0" in edge for edge in graph.edges)
+    places = related.canonical_scores().query("component == 1")
+    assert places["taxa"].corr(places["features"]) > 0.8
+    related.plot.biplot(colour="group").savefig(io.BytesIO(), format="png")
     related.plot.network().savefig(io.BytesIO(), format="png")
     predicted = wide(related.predict_gaussian(counts.T, study.inputs["metadata"], draws=200))
     assert np.corrcoef(predicted["gaussian_0"], tied[:, 0])[0, 1] > 0.9
@@ -212,7 +221,7 @@ def test_bad_groups_and_gaps_are_refused(repeated):
         ({"group": "patient"}, "no column 'patient', which group uses"),
         ({"group": "group"}, "both the group and in the formula"),
         ({"metadata": metadata.assign(subject=range(24))}, "24 subjects for 24 samples"),
-        ({"gaussian": gaussian.assign(metabolite_1=np.nan)}, "or none"),
+        ({"gaussian": gaussian * np.nan}, "or none"),
         ({"gaussian": gaussian.astype(object).fillna("<LOD")}, "'<LOD' is not a number"),
     ):
         with pytest.raises(bz.InputError, match=message):
@@ -250,7 +259,7 @@ def test_new_samples_need_no_metadata_without_a_formula_and_may_have_unseen_taxa
     np.testing.assert_array_equal(
         new_counts(fit.model.community, counts.assign(novel=2))["other"], counts["taxon_5"] + 2
     )
-    assert "without true absences" in repr(fit)
+    assert "published model" in repr(fit)
     with pytest.raises(bz.InputError, match="or zero inflation"):
         bz.Orthus(counts, gaussian, zero_inflation=True).fit(method="laplace")
     assert len(fit.predict_taxa(gaussian[:3], draws=8)) == 3 * 5
