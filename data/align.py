@@ -5,7 +5,8 @@ import re
 import pandas as pd
 
 from biomezoo.data.errors import InputError, listing
-from biomezoo.data.tables import are_positions, has_ids, source_of
+from biomezoo.data.id_columns import are_positions
+from biomezoo.data.tables import has_ids, source_of
 
 _MOST_COLUMNS_SEARCHED = 200
 
@@ -18,6 +19,23 @@ def orient(table: pd.DataFrame, sample_ids: pd.Index) -> pd.DataFrame:
     # When both axes match, or numbered taxa match numbered samples, a guess could be wrong.
     coincidence = are_positions(table.columns) and not sample_ids.isin(table.columns).all()
     return table.T if in_columns.any() and not in_rows.any() and not coincidence else table
+
+
+def seems_turned(table: pd.DataFrame, other: pd.DataFrame) -> bool:
+    """When no id matches: do the columns, and not the rows, resemble the other table's samples?
+
+    The join fails either way, but its message should name samples and not taxa.
+    """
+    if not (has_ids(table) and has_ids(other)) or table.index.isin(other.index).any():
+        return False
+    theirs = [*other.index.map(_skeleton), *other.columns.map(_skeleton)]
+    rows, columns = (ids.map(_skeleton).isin(theirs).mean() for ids in table.axes)
+    return columns > rows or (not rows and len(table) != len(other) == table.shape[1])
+
+
+def _skeleton(name: str) -> str:
+    """What is left of an id after R or a spreadsheet has changed it."""
+    return re.sub(r"^x|[\W_0]", "", name.lower())
 
 
 def with_ids_of(table: pd.DataFrame, *others: pd.DataFrame | None) -> pd.DataFrame:
@@ -51,7 +69,9 @@ def rows_for(samples: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
 def likely_cause(samples: pd.DataFrame, table: pd.DataFrame, absent: pd.Index) -> str:
     for column in table.columns[:_MOST_COLUMNS_SEARCHED]:
         if samples.index.isin(table[column].astype(str)).all():
-            return f"Its column {column!r} holds these ids: make that the first column (the index)."
+            return f"Its column {column!r} holds these ids: say so with id_column (--id-column)."
+    if samples.index.isin(table.columns).all():
+        return "It is transposed, with these samples in its columns. Save it with a row for each."
     if len(samples.columns) and samples.columns.isin(table.index).all():
         return "Its columns match: if taxa are in rows, say so with --taxa-are-rows."
     ours = pd.Index([*absent, *samples.columns])

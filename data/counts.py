@@ -5,12 +5,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from biomezoo.data.errors import InputError
+from biomezoo.data.abundances import as_reads
+from biomezoo.data.errors import InputError, listing
 from biomezoo.data.formats.contents import Contents
 from biomezoo.data.formats.layouts import layout_of
+from biomezoo.data.formats.sheets import Sheet
+from biomezoo.data.id_columns import place_of_ids
+from biomezoo.data.nested_rows import without_sums
 from biomezoo.data.sparse_counts import SparseCounts, is_sparse
 from biomezoo.data.tables import TableLike, as_measurements, checked_ids, contents_of, refuse_cells
-from biomezoo.data.taxonomy import as_taxonomy, lineage_names
+from biomezoo.data.taxonomy import Ranks, as_taxonomy, lineage_names, taxonomy_of_ids
 
 _LARGEST_COUNT = 2**53
 
@@ -18,44 +22,71 @@ _LARGEST_COUNT = 2**53
 @dataclass(frozen=True)
 class Counted:
     stored: SparseCounts
-    """The way round that the source has them."""
+    """The way round that the source has them. They are integers only if all are whole."""
     taxa_are_rows: bool | None
     """None if neither the user nor the format has said."""
     contents: Contents | None = None
+    """None for a table of measurements, which is joined as counts are but left as it is."""
 
     @property
     def counts(self) -> SparseCounts:
         return self.stored.turned() if self.taxa_are_rows else self.stored
 
+    def taxonomy(
+        self, given: TableLike | None, taxa: pd.Index, ranks: Ranks = None
+    ) -> pd.DataFrame | None:
+        """The user's, or else the one in the counts' own file, or else in their ids."""
+        if given is None and self.contents is not None:
+            if self.contents.taxonomy is None:
+                return taxonomy_of_ids(taxa, self.contents.source, ranks)
+            given = replace(self.contents, sheet=None, table=None)
+        return None if given is None else as_taxonomy(given, ranks, expected=taxa)
 
-def read_counts(path: TableLike, *, taxa_are_rows: bool | None = None) -> pd.DataFrame:
+
+def read_counts(
+    path: TableLike, *, taxa_are_rows: bool | None = None, id_column: str | None = None
+) -> pd.DataFrame:
     """Read a table of counts, returning samples in rows and ids as strings.
 
-    `taxa_are_rows` describes the file, and is needed only where its format does not say. A table
-    too large to be dense comes with sparse columns.
+    `taxa_are_rows` describes the file, and is needed only where its format does not say. Relative
+    abundances and fractional counts keep their values. A table too large to be dense comes with
+    sparse columns.
     """
-    return load_counts(path, taxa_are_rows).counts.frame()
+    return load_counts(path, taxa_are_rows, id_column).counts.frame()
 
 
-def aggregate_taxa(counts: TableLike, taxonomy: TableLike, rank: str) -> pd.DataFrame:
-    """Sum counts, with samples in rows, to a rank of the taxonomy such as "genus"."""
-    table = load_counts(counts).counts
-    names, ranks = lineage_names(table.columns, as_taxonomy(taxonomy), rank)
-    return table.summed(names, ranks.index).frame()
+def aggregate_taxa(
+    counts: TableLike,
+    taxonomy: TableLike | None = None,
+    rank: str = "genus",
+    *,
+    ranks: Ranks = None,
+) -> pd.DataFrame:
+    """Sum counts, with samples in rows, to a rank of the taxonomy.
+
+    Without a `taxonomy`, the one in the counts' file or in their ids is used.
+    """
+    counted = load_counts(counts)
+    table = counted.counts
+    if (known := counted.taxonomy(taxonomy, table.columns, ranks)) is None:
+        raise InputError("aggregate_taxa needs a taxonomy, since the taxa's ids are not lineages.")
+    if counted.taxa_are_rows is None and not known.index.isin(table.columns).any():
+        table = table.turned() if known.index.isin(table.index).any() else table
+    names, upper = lineage_names(table.columns, known, rank)
+    return table.summed(names, upper.index).frame()
 
 
-def as_counts(table: TableLike) -> pd.DataFrame:
-    return load_counts(table).counts.dense()
+def as_counts(table: TableLike, taxa_are_rows: bool | None = None) -> pd.DataFrame:
+    """Whole numbers of reads, whatever the table holds."""
+    return as_reads(load_counts(table, taxa_are_rows).counts)[0].dense()
 
 
-def load_counts(table: TableLike, taxa_are_rows: bool | None = None) -> Counted:
+def load_counts(
+    table: TableLike, taxa_are_rows: bool | None = None, id_column: str | None = None
+) -> Counted:
     contents = contents_of(table, "counts")
     if contents.sheet is not None:
-        name, sheet, rows, taxonomy = layout_of(contents.sheet)
-        format = f"{name} in {contents.format}" if name else contents.format
-        contents = replace(
-            contents, format=format, sheet=sheet, taxa_are_rows=rows, taxonomy=taxonomy
-        )
+        contents = _laid_out(contents, contents.sheet, id_column)
     stored = contents.table if contents.reads is None else contents.reads
     if is_sparse(stored):
         stored = SparseCounts.of(stored)
@@ -66,21 +97,47 @@ def load_counts(table: TableLike, taxa_are_rows: bool | None = None) -> Counted:
         )
     else:
         stored = SparseCounts.of(as_measurements(replace(contents, taxa_are_rows=None), "counts"))
+    stored = _checked(stored)
+    for in_rows in (False, True):
+        if found := without_sums(stored.turned() if in_rows else stored):
+            stored = found[0].turned() if in_rows else found[0]
+            contents = replace(contents, taxa_are_rows=in_rows, notes=(*contents.notes, found[1]))
+    _refuse_totals(stored)
+    if (stored.values.data == np.round(stored.values.data)).all():
+        stored = replace(stored, values=stored.values.astype(np.int64))
     stated = contents.taxa_are_rows if taxa_are_rows is None else taxa_are_rows
-    return Counted(_checked(stored), stated, contents)
+    return Counted(stored, stated, contents)
+
+
+def _laid_out(contents: Contents, sheet: Sheet, id_column: str | None) -> Contents:
+    """Separate the counts from the columns that describe their samples or taxa."""
+    before = sheet.header[: place_of_ids(sheet, id_column)]
+    if before:
+        sheet = sheet.columns(range(len(before), len(sheet.header)))
+    layout = layout_of(sheet)
+    skipped = f"Columns of {sheet.source} before its ids, which are left out: {listing(before)}."
+    if len(layout.sheet.header) <= max(len(before), 1):
+        raise InputError(
+            f"{sheet.source}: has no columns of counts, or too few, after its ids in "
+            f"{sheet.header[0]!r}. Put the ids first, and then a column for each sample or taxon."
+        )
+    return replace(
+        contents,
+        format=f"{layout.name} in {contents.format}" if layout.name else contents.format,
+        sheet=replace(layout.sheet, holds_counts=True),
+        taxa_are_rows=layout.taxa_are_rows,
+        taxonomy=layout.taxonomy,
+        metadata=layout.metadata,
+        notes=(skipped,) * any(before) + layout.notes,
+    )
 
 
 def _checked(counts: SparseCounts) -> SparseCounts:
     values = counts.values.data
-    raw = "Supply raw read counts"
     for bad, fault, remedy in (
-        (np.isnan(values), "is missing", f"{raw}, with 0 for a taxon that was not seen."),
-        (values < 0, "is negative", f"{raw}."),
-        (
-            (values != np.round(values)) | (values > _LARGEST_COUNT),
-            "is not a count",
-            f"{raw}, not proportions, percentages or normalised values.",
-        ),
+        (np.isnan(values), "is missing", "Write 0 for a taxon that was not seen."),
+        (values < 0, "is negative", "Supply counts or relative abundances, and not their logs."),
+        (values > _LARGEST_COUNT, "is not a count", "Supply counts or relative abundances."),
     ):
         if bad.any():
             place = bad.argmax()
@@ -91,12 +148,14 @@ def _checked(counts: SparseCounts) -> SparseCounts:
             cell = pd.DataFrame(values[place], counts.index[[row]], counts.columns[[column]])
             cell.attrs, more = counts.attrs, f" (and {bad.sum() - 1} more)" * bool(bad.sum() > 1)
             refuse_cells(cell, np.ones((1, 1), bool), fault + more, remedy)
-    counts = replace(counts, values=counts.values.astype(np.int64))
+    return counts
+
+
+def _refuse_totals(counts: SparseCounts) -> None:
     for names, lines in ((counts.columns, counts.values), (counts.index, counts.values.T)):
         for place in np.flatnonzero(names.str.contains("total|sum", case=False)):
-            if (2 * lines[:, [place]].toarray()[:, 0] == lines.sum(axis=1)).all():
+            if np.allclose(2 * lines[:, [place]].toarray()[:, 0], lines.sum(axis=1), rtol=1e-3):
                 raise InputError(
                     f"{counts.attrs['source']}: {names[place]!r} is the sum of the others. "
                     "Remove it."
                 )
-    return counts

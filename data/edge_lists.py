@@ -11,7 +11,8 @@ import pandas as pd
 
 from biomezoo.data.errors import InputError, listing
 from biomezoo.data.formats import read_sheet
-from biomezoo.data.formats.delimited import Sheet, is_missing
+from biomezoo.data.formats.cells import is_missing
+from biomezoo.data.formats.sheets import Sheet
 from biomezoo.data.tables import is_path
 
 _COLUMN_SPELLINGS = {

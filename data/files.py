@@ -14,7 +14,7 @@ from biomezoo.data.limits import MOST_TEXT_BYTES, check_bytes
 
 type PathLike = str | os.PathLike[str]
 
-_SPREADSHEET_FORMULA = r"^([=+\-@\t\r])"
+_SPREADSHEET_FORMULA = r"^('*[=+\-@\t\r])"  # With any quotes, so that distinct names stay distinct.
 
 
 @contextmanager

@@ -7,18 +7,20 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
+from biomezoo.data.abundances import as_reads
 from biomezoo.data.align import likely_cause, orient
-from biomezoo.data.counts import load_counts
+from biomezoo.data.counts import Counted, load_counts
 from biomezoo.data.edge_lists import recognised
 from biomezoo.data.errors import InputError, listing
 from biomezoo.data.files import PathLike
 from biomezoo.data.formats import read_contents
 from biomezoo.data.formats.contents import Contents
-from biomezoo.data.formats.layouts import is_taxonomic, layout_of
+from biomezoo.data.formats.layouts import layout_of, samples_in_rows
+from biomezoo.data.formats.names import are_lineages
+from biomezoo.data.formats.sheets import Sheet
 from biomezoo.data.sparse_counts import SparseCounts
 from biomezoo.data.tables import as_metadata
-from biomezoo.data.taxonomy import as_taxonomy
-from biomezoo.data.trees import tip_names
+from biomezoo.data.taxonomy import as_taxonomy, taxonomy_of_ids, with_header
 
 _MOST_COLUMNS_LISTED = 40
 
@@ -78,19 +80,16 @@ def _read(contents: Contents) -> _File:
         if "sample_id" in columns:
             file.samples = pd.DataFrame(index=pd.unique(sheet.cells[:, columns["sample_id"]]))
         return file
-    if (
-        sheet is not None
-        and (lineages := layout_of(sheet).taxonomy) is not None
-        and _lacks_counts(contents)
-    ):
-        contents = Contents(contents.source, contents.format, taxonomy=lineages)
-    elif sheet is not None or contents.table is not None:
+    if sheet is not None and _is_taxonomy(sheet):
+        ranks = as_taxonomy(contents)
+        return replace(file, taxa=ranks.index, lines=[_named_shares(ranks)])
+    if sheet is not None or contents.table is not None:
         try:
-            counted = load_counts(contents)
+            counted = _counts_in(contents)
         except InputError as error:
-            if sheet is None or layout_of(sheet).name:
+            if sheet is None or (layout_of(sheet).name and len(layout_of(sheet).sheet.header) > 2):
                 raise
-            file.metadata = as_metadata(contents)
+            file.metadata = as_metadata(replace(contents, sheet=samples_in_rows(sheet)))
             if len(file.metadata.select_dtypes("number").columns) >= 0.8 * file.metadata.shape[1]:
                 file.lines.append(
                     f"Not counts: {str(error).removeprefix(contents.source).lstrip(',: ')}"
@@ -102,22 +101,41 @@ def _read(contents: Contents) -> _File:
     held = replace(contents, sheet=None, table=None)
     if contents.metadata is not None:
         file.metadata = as_metadata(held)
-    if contents.taxonomy is not None:
-        ranks = as_taxonomy(held)
-        named = ", ".join(f"{rank} {share:.0%}" for rank, share in ranks.notna().mean().items())
-        file.lines.append(f"Taxonomy of {len(ranks):,} taxa. Named at each rank: {named}.")
-        file.taxa = ranks.index
+    taxonomy = as_taxonomy(held) if contents.taxonomy is not None else None
+    if taxonomy is None and file.counts is not None:
+        taxonomy = taxonomy_of_ids(file.counts.columns, contents.source)
+    file.lines += contents.notes
+    if taxonomy is not None:
+        file.lines.append(_named_shares(taxonomy))
+        file.taxa = taxonomy.index
     if contents.tree is not None:
-        file.taxa = tip_names(contents.tree, contents.source)
+        file.taxa = contents.tree.tips
         file.lines.append(f"A tree with {len(file.taxa):,} tips.")
     file.samples = file.metadata
     return file
 
 
-def _lacks_counts(contents: Contents) -> bool:
-    assert contents.sheet is not None
-    others = [name.lower() for name in contents.sheet.header[1:] if not is_taxonomic(name)]
-    return set(others) <= {"size", "confidence", "consensus", "sequence"}
+def _counts_in(contents: Contents) -> Counted:
+    """Metadata and measurements can be positive numbers too."""
+    counted = load_counts(contents)
+    if contents.sheet is not None:
+        if counted.contents and counted.contents.notes and len(counted.stored.columns) < 2:
+            raise InputError(f"{contents.source}: has one column of numbers.")
+        as_reads(counted.counts)
+    return counted
+
+
+def _named_shares(ranks: pd.DataFrame) -> str:
+    named = ", ".join(f"{rank} {share:.0%}" for rank, share in ranks.notna().mean().items())
+    return f"Taxonomy of {len(ranks):,} taxa. Named at each rank: {named}."
+
+
+def _is_taxonomy(sheet: Sheet) -> bool:
+    """It has ranks or lineages, and hardly any columns that could be samples."""
+    if with_header(sheet) is not sheet and any(map(are_lineages, sheet.cells.T[1:])):
+        return True
+    layout = layout_of(sheet)
+    return layout.taxonomy is not None and len(layout.sheet.header) <= 2
 
 
 def _settle_orientation(file: _File, files: list[_File]) -> None:
@@ -135,6 +153,10 @@ def _settle_orientation(file: _File, files: list[_File]) -> None:
 
 def _describe(file: _File) -> Iterator[str]:
     if (counts := file.counts) is not None:
+        try:
+            counts, conversion = as_reads(counts)
+        except InputError as error:
+            conversion = [str(error)]
         (samples, taxa), depths = counts.values.shape, counts.depths
         seen = (counts.values > 0).sum(axis=0)
         reason = file.orientation or "as nothing says otherwise (see --taxa-are-rows)"
@@ -142,11 +164,12 @@ def _describe(file: _File) -> Iterator[str]:
         yield f"Counts of {samples:,} samples and {taxa:,} taxa. Samples are in {where}, {reason}."
         yield f"Samples: {listing(counts.index, most=3)}. Taxa: {listing(counts.columns, most=3)}."
         yield (
-            f"Depth: {depths.min():,} to {depths.max():,}, median {np.median(depths):,.0f}. "
+            f"Depth: {depths.min():,.0f} to {depths.max():,.0f}, median {np.median(depths):,.0f}. "
             f"Samples with no reads: {np.sum(depths == 0):,}."
         )
         zeros = 1 - seen.sum() / (samples * taxa)
         yield f"Zeros: {zeros:.0%}. Taxa in at least 10% of the samples: {common:,}."
+        yield from conversion
     if (metadata := file.metadata) is not None:
         yield f"A table of {len(metadata):,} rows and {metadata.shape[1]:,} columns."
         yield f"Ids: {listing(metadata.index, most=3)}."

@@ -11,6 +11,8 @@ MOST_TEXT_BYTES = 256 * _MIB
 MOST_BINARY_BYTES = 1024 * _MIB
 MOST_CELLS = 50_000_000
 """Of a dense table."""
+MOST_NETWORK_CELLS = 100_000_000
+"""Samples × edges, of networks made from counts. A fit of that many needs 6 to 16 GB."""
 _BYTES_PER_STRING = 100
 
 

@@ -1,5 +1,6 @@
 """The input of network regression: networks joined to a response and covariates."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Unpack
@@ -14,6 +15,7 @@ from biomezoo.data.files import PathLike
 from biomezoo.data.filtering import with_rare_merged
 from biomezoo.data.formula import Design, build_design
 from biomezoo.data.formula_syntax import formula_columns
+from biomezoo.data.limits import MOST_NETWORK_CELLS
 from biomezoo.data.networks import (
     Networks,
     NetworksLike,
@@ -23,10 +25,9 @@ from biomezoo.data.networks import (
     tree_network,
 )
 from biomezoo.data.sample_choice import chosen_rows
-from biomezoo.data.samples import CountOptions, load_samples
-from biomezoo.data.sparse_counts import SparseCounts
-from biomezoo.data.tables import TableLike, as_metadata, refuse_cells, source_of
-from biomezoo.data.taxonomy import as_taxonomy, taxon_labels
+from biomezoo.data.samples import CountOptions, Samples, load_samples
+from biomezoo.data.tables import TableLike, as_metadata, contents_of, refuse_cells, source_of
+from biomezoo.data.taxonomy import as_taxonomy, taxon_labels, taxonomy_of_ids
 
 
 @dataclass(frozen=True)
@@ -68,27 +69,30 @@ def assemble_networks(
         raise InputError(
             "Give a response, and either networks, or counts with one of meta_network and tree."
         )
-    responses = as_metadata(response, "response")
-    known = None if options.get("metadata") is None else as_metadata(options["metadata"])
+    responses, known = _sample_tables(response, options)
     notes: list[str]
     if counts is None:
-        for_counts = "min_prevalence", "min_depth", "aggregate", "taxa_are_rows"
+        for_counts = "min_prevalence", "min_depth", "aggregate", "taxa_are_rows", "depth"
         if given := [name for name in for_counts if options.get(name) is not None]:
             raise InputError(f"{listing(given)} can apply to counts, not to networks.")
         built, edges, notes = as_networks(networks), None, []
-        taxonomy = None if options.get("taxonomy") is None else as_taxonomy(options["taxonomy"])
+        taxonomy, ranks = options.get("taxonomy"), options.get("ranks")
+        if taxonomy is None:
+            taxonomy = taxonomy_of_ids(built.nodes, source_of(built.samples), ranks)
+        else:
+            taxonomy = as_taxonomy(taxonomy, ranks, expected=built.nodes)
         labels = {} if taxonomy is None else taxon_labels(built.nodes, taxonomy)
         listed = built.samples.index
     else:
+        has_depth = known is not None and options.get("depth") in list(known.columns)
         whole: CountOptions = options | {
-            "metadata": responses,
+            "metadata": known if has_depth else responses,
+            "id_column": None,
             "subset": None,
             "drop_missing": False,
         }
         loaded = load_samples(counts, whole, lambda _: [])
-        built, edges, notes = _from_counts(
-            loaded.counts, *sources[2:], options.get("min_prevalence")
-        )
+        built, edges, notes = _from_counts(loaded, *sources[2:], options.get("min_prevalence"))
         labels, notes, listed = (
             loaded.labels_for(built.nodes),
             [*loaded.notes, *notes],
@@ -117,12 +121,40 @@ def assemble_networks(
     return NetworkStudy(built.rows(kept), values, design, labels, (*notes, *dropped), edges)
 
 
+def _sample_tables(
+    response: TableLike, options: NetworkOptions
+) -> tuple[pd.DataFrame, pd.DataFrame | None]:
+    """`id_column` is the metadata's, and the response's too if that has it or stands alone."""
+    metadata, id_column = options.get("metadata"), options.get("id_column")
+    if metadata is None:
+        return as_metadata(response, "response", id_column=id_column), None
+    contents = contents_of(response, "response")
+    header = contents.sheet.header if contents.sheet else getattr(contents.table, "columns", [])
+    return (
+        as_metadata(contents, "response", id_column=id_column if id_column in header else None),
+        as_metadata(metadata, id_column=id_column),
+    )
+
+
+def _check_size(samples: int, taxa: int, pairs: int) -> None:
+    """Before the pairs are listed, which alone can take gigabytes."""
+    if samples * pairs > MOST_NETWORK_CELLS:
+        raise InputError(
+            f"{samples:,} networks of {taxa:,} taxa have {pairs:,} edges each, which is more than "
+            f"the limit of {MOST_NETWORK_CELLS:,} in all, and needs too much memory. Keep at most "
+            f"{math.isqrt(2 * MOST_NETWORK_CELLS // samples):,} taxa, and better far fewer, with "
+            "min_prevalence (--min-prevalence) or aggregate (--aggregate genus); or give a "
+            "sparse meta_network."
+        )
+
+
 def _from_counts(
-    counts: SparseCounts,
+    loaded: Samples,
     meta_network: TableLike | None,
     tree: PathLike | None,
     min_prevalence: float | None,
 ) -> tuple[Networks, pd.DataFrame, list[str]]:
+    counts = loaded.counts
     taxa, notes = counts.columns, []
     if min_prevalence is not None:
         # The sum of the rare taxa has no place in a network, so they are left out.
@@ -130,13 +162,16 @@ def _from_counts(
         rare = len(counts.columns) - len(taxa)
         notes.append(f"{rare} taxa in less than {100 * min_prevalence:g}% of samples are left out.")
     if tree is not None:
-        edges = tree_network(tree, list(taxa))
+        _check_size(len(counts.index), len(taxa), math.comb(len(taxa), 2))
+        edges = tree_network(tree, list(taxa), loaded.groups)
     else:
         edges = one_network(meta_network, "meta_network")
         linked = nodes_of(edges, counts.axes)
         if min_prevalence is None and len(linked) < len(taxa):
             notes.append(f"{len(taxa) - len(linked)} taxa not in the meta-network are left out.")
             taxa = linked
+        kept = edges["node_a"].isin(taxa) & edges["node_b"].isin(taxa)
+        _check_size(len(counts.index), len(taxa), kept.sum())
     return restricted_networks(counts.only(taxa).dense(), edges), edges, notes
 
 

@@ -69,9 +69,11 @@ def as_networks(networks: NetworksLike) -> Networks:
     )
 
 
-def tree_network(tree: PathLike, taxa: Sequence[str] | None = None) -> pd.DataFrame:
-    """The edges between all tips, weighted by inverse distance."""
-    distances = tip_distances(tree, taxa)
+def tree_network(
+    tree: PathLike, taxa: Sequence[str] | None = None, groups: pd.Series | None = None
+) -> pd.DataFrame:
+    """The edges between all tips, or `groups` of them, weighted by inverse distance."""
+    distances = tip_distances(tree, taxa, groups)
     first, second = np.triu_indices(len(distances), 1)
     lengths, names = distances.to_numpy()[first, second], distances.index
     if (touching := lengths <= 1e-12 * lengths.max(initial=0)).any():

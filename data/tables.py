@@ -4,10 +4,8 @@ Each table remembers where it came from in `attrs["source"]`, for error messages
 """
 
 import os
-import re
 import unicodedata
 from collections.abc import Iterable
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -17,26 +15,39 @@ import pandas as pd
 from biomezoo.data.errors import InputError, listing
 from biomezoo.data.files import PathLike
 from biomezoo.data.formats import read_contents
+from biomezoo.data.formats.cells import INSDC_MISSING, MISSING, is_missing, is_number
 from biomezoo.data.formats.containers import of_anndata, of_biom
 from biomezoo.data.formats.contents import Contents
-from biomezoo.data.formats.delimited import Sheet, is_missing
+from biomezoo.data.formats.layouts import samples_in_rows
+from biomezoo.data.formats.sheets import Sheet
 from biomezoo.data.formats.spreadsheets import sheet_of
+from biomezoo.data.id_columns import column_of_ids, ids_first
 from biomezoo.data.sparse_counts import SparseCounts
 
 type TableLike = Any
 """A path, DataFrame, array, AnnData or BIOM table."""
 
-_SAMPLE_ID = re.compile(r"#?sample[ _.-]?id", re.IGNORECASE)
+_OWN_IDS = "(ids)"
+_INFINITE = "inf", "-inf"
+_MISSING_BY_SCHEME: dict[str | None, str] = {
+    "blank": "",
+    "no-missing": "",
+    "insdc:missing": INSDC_MISSING,
+}
+"""QIIME 2's. Under each of them NA is a value."""
 
 
-def read_measurements(path: PathLike) -> pd.DataFrame:
+def read_measurements(path: PathLike, *, id_column: str | None = None) -> pd.DataFrame:
     """Read a table of continuous measurements, such as log metabolite intensities."""
-    return as_measurements(path, "measurements", gaps=True)
+    return as_measurements(path, "measurements", gaps=True, id_column=id_column)
 
 
-def read_metadata(path: PathLike) -> pd.DataFrame:
-    """Read sample metadata. The first column holds the ids; columns of numbers become numeric."""
-    return as_metadata(path)
+def read_metadata(path: PathLike, *, id_column: str | None = None) -> pd.DataFrame:
+    """Read sample metadata. Columns of numbers become numeric.
+
+    The ids are in `id_column`, or else in a column named like `sample_id`, or else in the first.
+    """
+    return as_metadata(path, id_column=id_column)
 
 
 def contents_of(table: TableLike, role: str) -> Contents:
@@ -53,10 +64,12 @@ def contents_of(table: TableLike, role: str) -> Contents:
     return Contents(source_of(frame), table=frame)
 
 
-def as_measurements(table: TableLike, role: str, *, gaps: bool = False) -> pd.DataFrame:
+def as_measurements(
+    table: TableLike, role: str, *, gaps: bool = False, id_column: str | None = None
+) -> pd.DataFrame:
     contents = contents_of(table, role)
     if contents.sheet is not None:
-        sheet = _ids_first(contents.sheet)
+        sheet = ids_first(samples_in_rows(contents.sheet), id_column)
         cells = sheet.cells[:, 1:]
         given = _labelled(sheet, pd.DataFrame(cells, dtype=object))
         values = sheet.numbers(cells)
@@ -79,25 +92,37 @@ def as_measurements(table: TableLike, role: str, *, gaps: bool = False) -> pd.Da
     return measurements
 
 
-def as_metadata(table: TableLike, role: str = "metadata") -> pd.DataFrame:
-    """Of a file or object that holds several tables, `role` picks the taxonomy or the metadata."""
+def as_metadata(
+    table: TableLike,
+    role: str = "metadata",
+    *,
+    id_column: str | None = None,
+    expected: pd.Index | None = None,
+) -> pd.DataFrame:
+    """Of a file or object that holds several tables, `role` picks the taxonomy or the metadata.
+
+    `expected` are the ids in another table, which may show the column that holds them here.
+    """
     contents = contents_of(table, role)
     if contents.sheet is not None:
-        sheet = _ids_first(contents.sheet)
+        sheet = ids_first(contents.sheet, id_column, expected, of_taxa=role == "taxonomy")
         columns = list(map(partial(_typed, sheet), sheet.header[1:], sheet.cells[:, 1:].T))
         return _labelled(
             sheet, pd.DataFrame(dict(enumerate(columns)), index=range(len(sheet.cells)))
         )
     if not contents.format and isinstance(contents.table, pd.DataFrame):
-        return contents.table
+        frame = contents.table
+        name = column_of_ids(frame, id_column, expected, of_taxa=role == "taxonomy")
+        if name is None:
+            return frame
+        return _with_ids(frame.drop(columns=name), frame[name], frame.columns.drop(name))
     part = "taxonomy" if role == "taxonomy" else "metadata"
     if (held := getattr(contents, part)) is None:
         raise InputError(f"{contents.source}: holds no {part}.")
     # By way of text, so that words for missing values and numbers count as they do in any file.
+    sheet = sheet_of(held.rename_axis(_OWN_IDS), contents.source, has_ids=True)
     return as_metadata(
-        Contents(
-            contents.source, sheet=sheet_of(held.rename_axis("id"), contents.source, has_ids=True)
-        )
+        Contents(contents.source, sheet=sheet), role, id_column=id_column or _OWN_IDS
     )
 
 
@@ -113,12 +138,6 @@ def has_ids(table: pd.DataFrame) -> bool:
     return not table.attrs.get("bare_array", False)
 
 
-def are_positions(names: Iterable[str]) -> bool:
-    """Do these names merely count up from 0 or 1?"""
-    names = list(names)
-    return any(names == list(map(str, range(start, start + len(names)))) for start in (0, 1))
-
-
 def checked_ids(names: Iterable[object], kind: str, source: str) -> pd.Index:
     ids = pd.Index([unicodedata.normalize("NFC", str(name)) for name in names])
     if ids.empty:
@@ -130,7 +149,10 @@ def checked_ids(names: Iterable[object], kind: str, source: str) -> pd.Index:
         )
     if ids.has_duplicates:
         repeated = listing(ids[ids.duplicated()].unique())
-        raise InputError(f"{source}: duplicate {kind} ids: {repeated}. Rename or merge them.")
+        other = ", or name the column of ids with id_column (--id-column)" * (kind == "row")
+        raise InputError(
+            f"{source}: duplicate {kind} ids: {repeated}. Rename or merge them{other}."
+        )
     return ids
 
 
@@ -166,17 +188,6 @@ def _as_frame(table: TableLike, role: str) -> pd.DataFrame:
     return _with_ids(frame, frame.index, frame.columns)
 
 
-def _ids_first(sheet: Sheet) -> Sheet:
-    """Use a column named like `sample_id` when the first one plainly holds no ids."""
-    named = [i for i, name in enumerate(sheet.header) if _SAMPLE_ID.fullmatch(name)]
-    first = list(sheet.cells[:, 0])
-    row_numbers = are_positions(first) and not sheet.header[0]
-    if len(named) != 1 or not (row_numbers or len(set(first)) < len(first)):
-        return sheet
-    order = named + [i for i in range(row_numbers, len(sheet.header)) if i not in named]
-    return replace(sheet, header=[sheet.header[i] for i in order], cells=sheet.cells[:, order])
-
-
 def _labelled(sheet: Sheet, body: pd.DataFrame) -> pd.DataFrame:
     body.attrs = {"source": sheet.source}
     return _with_ids(body, sheet.cells[:, 0], sheet.header[1:])
@@ -190,18 +201,25 @@ def _with_ids(frame: pd.DataFrame, rows: Any, columns: Any) -> pd.DataFrame:
 
 
 def _typed(sheet: Sheet, name: str, cells: np.ndarray) -> Any:
-    missing = is_missing(cells)
+    kind, scheme = (sheet.directives.get(x, {}).get(name) for x in ("types", "missing"))
+    missing = is_missing(cells, _MISSING_BY_SCHEME.get(scheme, MISSING))
+    text = np.where(missing, np.nan, cells)
     if levels := sheet.levels.get(name):
-        return (
-            pd.Series(cells)
-            .where(~missing)
-            .astype(pd.CategoricalDtype(list(dict.fromkeys(levels))))
+        return pd.Categorical(text, list(dict.fromkeys(levels)))
+    words = [
+        x for x in pd.unique(cells[~missing]) if not is_number(x) and x.lower() not in _INFINITE
+    ]
+    if kind == "numeric" and words:
+        raise InputError(
+            f"{sheet.source}, column {name!r}: #q2:types says numeric, but it holds "
+            f"{listing(words)}. Correct one or the other."
         )
+    if words:
+        return pd.Categorical(text) if kind == "categorical" else text
     numbers = sheet.numbers(np.where(missing, "nan", cells))
-    # A leading zero marks a code, such as subject 01, and not a quantity.
-    if np.isnan(numbers[~missing]).any() or pd.Series(cells).str.match(r"0\d").any():
-        return np.where(missing, np.nan, cells)
-    if name in sheet.levels:
+    if kind == "categorical":
         in_order = pd.unique(cells[~missing][np.argsort(numbers[~missing], kind="stable")])
-        return pd.Categorical(np.where(missing, np.nan, cells), in_order)
-    return numbers
+        return pd.Categorical(text, in_order)
+    # A leading zero marks a code, such as subject 01, and not a quantity.
+    is_code = kind != "numeric" and pd.Series(cells).str.match(r"0\d").any()
+    return text if is_code or np.isnan(numbers[~missing]).any() else numbers

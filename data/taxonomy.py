@@ -2,43 +2,162 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 
 from biomezoo.data.errors import InputError, listing, require_known
 from biomezoo.data.files import PathLike
-from biomezoo.data.formats.layouts import SEQUENCE, is_taxonomic
-from biomezoo.data.tables import TableLike, as_metadata, source_of
-
-_RANKS = ("kingdom", "phylum", "class", "order", "family", "genus", "species")
-_DECORATION = re.compile(r"^(?:[a-z]|D_\d+)__|\([\d.]+\)$")  # "g__" before, mothur's "(98)" after
-_UNASSIGNED = re.compile(
-    r"|_*|unassigned|unknown|unidentified.*|uncultured.*|.*unclassified.*|.*metagenome",
-    re.IGNORECASE,
+from biomezoo.data.formats.names import (
+    RANKS,
+    SEPARATOR,
+    are_lineages,
+    heads_ids,
+    is_lineage,
+    is_taxonomic,
+    rank_named,
+    rank_of_prefix,
 )
-_PREFIXES = {f"{rank[0]}__": place for place, rank in enumerate(_RANKS)}
-_IS_LINEAGE = r";|\|[a-z]__"
+from biomezoo.data.formats.sheets import Sheet
+from biomezoo.data.lineages import UNKNOWN_RANK, assigned_name, ranks_of_lineages
+from biomezoo.data.tables import TableLike, as_metadata, contents_of, source_of
+
+type Ranks = str | Sequence[str] | None
+"""Names, as a list or separated by commas."""
+
+_STRANDS = {"+", "-", ""}
+_NUMBERED_RANK = r"(?i)(rank|level|ta|tax|taxonomy|[lvx])?[ _.]?\d+"
 
 
-def read_taxonomy(path: PathLike) -> pd.DataFrame:
-    """Read a taxonomy: one column per rank, or one of lineages separated by semicolons."""
-    return as_taxonomy(path)
+def read_taxonomy(
+    path: PathLike, *, ranks: Ranks = None, id_column: str | None = None
+) -> pd.DataFrame:
+    """Read a taxonomy: one column per rank, or one of lineages.
+
+    `ranks` names the rank of each level of the lineages in turn, or the columns to use.
+    """
+    return as_taxonomy(path, ranks, id_column=id_column)
 
 
-def as_taxonomy(table: TableLike) -> pd.DataFrame:
+def as_taxonomy(
+    table: TableLike,
+    ranks: Ranks = None,
+    *,
+    id_column: str | None = None,
+    expected: pd.Index | None = None,
+) -> pd.DataFrame:
     """Taxa by ranks, broadest first, with NaN where no name is assigned."""
-    given = as_metadata(table, "taxonomy")
+    contents = contents_of(table, "taxonomy")
+    if contents.sheet is not None:
+        contents = replace(contents, sheet=with_header(contents.sheet))
+    given = as_metadata(contents, "taxonomy", id_column=id_column, expected=expected)
     is_empty_rank = given.isna().all() & given.columns.map(is_taxonomic).astype(bool)
     is_text = given.columns.isin(given.select_dtypes(exclude="number").columns)
-    ranks = given.loc[:, is_text | is_empty_rank].astype(object).fillna("").astype(str)
-    lineages = [name for name in ranks.columns if ranks[name].str.contains(_IS_LINEAGE).any()]
-    if lineages:
-        ranks = pd.DataFrame(map(_ranks_in, ranks[lineages[0]]), ranks.index)
-        ranks = ranks[sorted(ranks.columns)].fillna("").rename(columns=_rank_name)
-    ranks = ranks.map(_assigned_name)
-    ranks.attrs = given.attrs
-    return ranks
+    text = given.loc[:, is_text | is_empty_rank].astype(object).fillna("").astype(str)
+    if text.columns.empty and are_lineages(given.index):
+        text = text.assign(lineage=given.index)
+    names = _ranks_in(text, _rank_names(ranks))
+    names.attrs = given.attrs
+    return names
+
+
+def taxonomy_of_ids(taxa: pd.Index, source: str, ranks: Ranks = None) -> pd.DataFrame | None:
+    """The taxonomy that ids spell out, if they are lineages."""
+    if not are_lineages(taxa):
+        return None
+    names = ranks_of_lineages(pd.Series(taxa, taxa), _rank_names(ranks))
+    names.attrs = {"source": source}
+    return names
+
+
+def with_header(sheet: Sheet) -> Sheet:
+    """Greengenes, mothur and SINTAX write none, so that the first row is a taxon like the rest."""
+    first = sheet.header
+    if heads_ids(first[0]) or not first[0] or any(map(is_taxonomic, first[1:])):
+        return sheet
+    if not any(
+        (name and (name in cells or is_lineage(name) or rank_of_prefix(name)))
+        or (assigned_name(name) is None and are_lineages(cells))
+        for name, cells in zip(first[1:], sheet.cells.T[1:], strict=True)
+    ):
+        return sheet
+    cells = np.vstack([np.array(first, object), sheet.cells])
+    if len(first) > 2 and set(cells[:, 2]) <= _STRANDS:
+        # After SINTAX's strand come the names that passed its cut-off, if it was given one.
+        cells = cells[:, [0, 3 if len(first) > 3 else 1]]
+        cells[:, 0] = [name.partition(";size=")[0] for name in cells[:, 0]]
+    return replace(
+        sheet, header=["id", *(f"rank_{i}" for i in range(1, cells.shape[1]))], cells=cells
+    )
+
+
+def _rank_names(ranks: Ranks) -> list[str] | None:
+    if ranks is None:
+        return None
+    names = [name.strip() for name in (ranks.split(",") if isinstance(ranks, str) else ranks)]
+    if not names or not all(names) or len(set(names)) < len(names):
+        raise InputError(
+            f"ranks takes distinct names, such as 'phylum,family,genus', not {ranks!r}."
+        )
+    return names
+
+
+def _ranks_in(text: pd.DataFrame, ranks: list[str] | None) -> pd.DataFrame:
+    """Columns named for ranks come first, then lineages, then any other columns of text."""
+    spelt = {name.casefold(): name for name in text.columns}
+    if ranks is not None and all(rank.casefold() in spelt for rank in ranks):
+        return text[[spelt[rank.casefold()] for rank in ranks]].map(assigned_name)
+    named = [name for name in text.columns if rank_named(name)]
+    lineages = [name for name in text.columns if _holds_lineages(text[name])]
+    if lineages and len(named) < 2:
+        return ranks_of_lineages(text[max(lineages, key=is_taxonomic)], ranks)
+    numbered = list(text.columns[text.columns.str.fullmatch(_NUMBERED_RANK)])
+    levels = text[named or numbered or list(text.columns)]
+    prefixed = {name: set(map(rank_of_prefix, x.unique())) - {None} for name, x in levels.items()}
+    is_misnamed = any(
+        _top_as_kingdom(rank) != _top_as_kingdom(rank_named(name))
+        for name, found in prefixed.items()
+        for rank in found
+    )
+    if is_misnamed or ranks is not None or (numbered and not named):
+        by_level = ranks_of_lineages(
+            levels.replace(";", ",", regex=True).agg(";".join, axis=1), ranks
+        )
+        if is_misnamed or ranks is not None or by_level.shape[1] == levels.shape[1] > 4:
+            return by_level
+    if named:
+        levels = levels[sorted(named, key=lambda name: RANKS.index(str(rank_named(name))))]
+    return levels.map(assigned_name)
+
+
+def _holds_lineages(cells: pd.Series) -> bool:
+    if is_taxonomic(cells.name):
+        return any(SEPARATOR.search(x) for x in cells.unique())
+    return are_lineages(cells)
+
+
+def _top_as_kingdom(rank: str | None) -> str | None:
+    return "kingdom" if rank == "domain" else rank
+
+
+def _column_for(rank: str, taxonomy: pd.DataFrame) -> str:
+    for spell in (str.casefold, rank_named, lambda name: _top_as_kingdom(rank_named(name))):
+        if found := [
+            name for name in taxonomy.columns if spell(rank) and spell(name) == spell(rank)
+        ]:
+            return found[0]
+    if len(taxonomy.columns) and taxonomy.columns[0].startswith(UNKNOWN_RANK):
+        fullest = taxonomy.iloc[taxonomy.notna().sum(axis=1).argmax()].fillna("")
+        raise InputError(
+            f"{source_of(taxonomy)}: its lineages, such as {';'.join(fullest)!r}, have no prefixes "
+            f"and are not kingdom to species, so it is not clear which level is the {rank}. Name "
+            "the rank of each level in turn with ranks (--ranks domain,supergroup,…), or sum to "
+            f"a level such as {taxonomy.columns[-1]!r}."
+        )
+    require_known(rank, taxonomy.columns, f"a rank of {source_of(taxonomy)}")
+    return rank
 
 
 def lineage_names(
@@ -49,12 +168,9 @@ def lineage_names(
     Taxa with no name there are kept apart by their last one. Namesakes in different lineages get
     their parents' names added.
     """
-    by_folded = {str(name).casefold(): name for name in taxonomy.columns}
-    by_folded = {"domain": by_folded.get("kingdom"), "kingdom": by_folded.get("domain")} | by_folded
-    if by_folded.get(rank.casefold()) is None:
-        require_known(rank, taxonomy.columns, f"a rank of {source_of(taxonomy)}")
+    column = _column_for(rank, taxonomy)
     _require_overlap(taxa, taxonomy)
-    upper = taxonomy.loc[:, : by_folded[rank.casefold()]].reindex(taxa)
+    upper = taxonomy.loc[:, :column].reindex(taxa)
     lineages = list(upper.astype(object).fillna("").itertuples(index=False, name=None))
     names = {}
     for lineage in dict.fromkeys(lineages):
@@ -109,24 +225,8 @@ def _require_overlap(taxa: Iterable[str], taxonomy: pd.DataFrame) -> None:
         )
 
 
-def _ranks_in(lineage: str) -> dict[int, str]:
-    """A name's prefix gives its rank, since some lineages skip one. Otherwise its place does."""
-    ranks: dict[int, str] = {}
-    for name in map(str.strip, re.split(r";|\|(?=[a-z]__)", lineage.rstrip("; "))):
-        following = max(ranks, default=-1) + 1
-        ranks[max(_PREFIXES.get(name[:3], following), following)] = name
-    return ranks
-
-
-def _rank_name(place: int) -> str:
-    return _RANKS[place] if place < len(_RANKS) else f"rank_{place + 1}"
-
-
-def _assigned_name(cell: str) -> str | None:
-    name = _DECORATION.sub("", cell.strip())
-    return None if _UNASSIGNED.fullmatch(name) or SEQUENCE.fullmatch(name) else name
-
-
 def _most_specific(lineage: list[str]) -> str:
-    is_epithet = len(lineage) > 1 and lineage[-1].isalpha() and lineage[-1].islower()
-    return " ".join(lineage[-2:]) if is_epithet else lineage[-1]
+    """An epithet needs its genus, and one of MetaPhlAn's genome bins its species."""
+    last = lineage[-1]
+    is_partial = (last.isalpha() and last.islower()) or re.fullmatch(r"(SGB|EUK)\d+(_group)?", last)
+    return " ".join(lineage[-2:]) if is_partial else last

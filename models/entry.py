@@ -38,7 +38,12 @@ class Entry:
         return getattr(import_module(module), name)
 
 
-COUNTS = Option("counts", Path, "Read counts, in any format that `inspect` reads.", "FILE")
+COUNTS = Option(
+    "counts",
+    Path,
+    "Read counts or relative abundances, in any format that `inspect` reads.",
+    "FILE",
+)
 GAUSSIAN = Option("gaussian", Path, "Continuous measurements, such as log intensities.", "FILE")
 METADATA = Option("metadata", Path, "Sample covariates, ids in the first column.", "FILE")
 GROUP = Option("group", str, "The column that names each sample's subject.", "COL")
@@ -69,6 +74,18 @@ TAXON_OPTIONS = (
     ),
     Option("aggregate", str, "Sum the taxa to this rank of the taxonomy, such as genus.", "RANK"),
     Option("min_depth", int, "Leave out samples with fewer reads.", "READS"),
+    Option(
+        "ranks",
+        str,
+        "The rank of each level of the lineages, or the taxonomy's columns to use.",
+        "A,B",
+    ),
+    Option(
+        "depth",
+        str,
+        "For relative abundances: the column of each sample's reads, or one number.",
+        "COL",
+    ),
 )
 SAMPLE_OPTIONS = (
     Option(
@@ -78,4 +95,5 @@ SAMPLE_OPTIONS = (
         "TEST",
     ),
     Option("drop_missing", bool, "Leave out samples that lack a value which the model uses."),
+    Option("id_column", str, "The metadata's column of sample ids, if not the first.", "COL"),
 )

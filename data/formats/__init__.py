@@ -9,14 +9,16 @@ from typing import IO, NamedTuple
 
 from biomezoo.data.errors import InputError, listing
 from biomezoo.data.files import PathLike, read_text, reading
-from biomezoo.data.formats import containers, r_objects, spreadsheets
+from biomezoo.data.formats import containers, spreadsheets
 from biomezoo.data.formats.contents import Contents
-from biomezoo.data.formats.delimited import Sheet, read_delimited
+from biomezoo.data.formats.delimited import read_delimited
 from biomezoo.data.formats.packing import BY_ENDING
+from biomezoo.data.formats.phylogenies import read_newick
+from biomezoo.data.formats.sheets import Sheet
 from biomezoo.data.limits import MOST_BINARY_BYTES, MOST_TEXT_BYTES, check_bytes
 
 SHEET_MARK = "::"
-"""As in book.xlsx::Counts."""
+"""As in book.xlsx::Counts, or study.RData::ps."""
 _PIECE = 2**24
 _IN_ARTIFACTS = "feature-table.biom", "taxonomy.tsv", "tree.nwk", "metadata.tsv"
 
@@ -41,7 +43,7 @@ def read_sheet(path: PathLike) -> Sheet:
 
 
 def file_of(path: PathLike) -> Path:
-    """The path without the name of a workbook's sheet."""
+    """The path without the name of a sheet or an R object."""
     return Path(path) if Path(path).exists() else Path(str(path).partition(SHEET_MARK)[0])
 
 
@@ -99,12 +101,18 @@ def _read_text(path: Path, source: str) -> Contents:
 
 
 def _read_newick(path: Path, source: str) -> Contents:
-    return Contents(source, tree=read_text(path, source))
+    return Contents(source, tree=read_newick(read_text(path, source), source))
 
 
 def _read_workbook(path: Path, source: str) -> Contents:
     wanted = source.partition(SHEET_MARK)[2]
     return Contents(source, sheet=spreadsheets.read_excel(path, source, wanted))
+
+
+def _read_r(path: Path, source: str) -> Contents:
+    from biomezoo.data.formats.r_objects import read_r
+
+    return read_r(path, source, source.partition(SHEET_MARK)[2])
 
 
 def _unread(advice: str) -> Callable[[Path, str], Contents]:
@@ -119,12 +127,11 @@ FORMATS = {
     ".biom": Format("BIOM", containers.read_biom, MOST_BINARY_BYTES),
     ".h5ad": Format("AnnData", containers.read_anndata, MOST_BINARY_BYTES),
     ".qza": Format("a QIIME 2 artifact", _read_artifact, MOST_BINARY_BYTES),
-    ".rds": Format("an R object", r_objects.read_rds),
+    **dict.fromkeys((".rds", ".rda", ".rdata"), Format("an R object", _read_r)),
     **dict.fromkeys((".xlsx", ".xlsm"), Format("an Excel workbook", _read_workbook)),
     **dict.fromkeys((".parquet", ".pq"), Format("Parquet", spreadsheets.read_parquet)),
     **dict.fromkeys((".nwk", ".newick", ".tre", ".tree"), Format("a Newick tree", _read_newick)),
     **dict.fromkeys(BY_ENDING, Format("a compressed file", _read_packed, MOST_BINARY_BYTES)),
-    **dict.fromkeys((".rdata", ".rda"), Format("", _unread("in R, save one object with saveRDS"))),
     ".qzv": Format("", _unread("is a visualisation. Give the .qza that it was made from")),
     ".ods": Format("", _unread("save it as .xlsx or CSV")),
 }

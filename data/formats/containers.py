@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import sparse
 
 from biomezoo.data.formats.contents import Contents
-from biomezoo.data.formats.layouts import is_taxonomic
+from biomezoo.data.formats.names import is_taxonomic
 from biomezoo.data.limits import MOST_BINARY_BYTES, MOST_TEXT_BYTES, check_bytes, hdf5_bytes
 from biomezoo.data.sparse_counts import SparseCounts
 
@@ -73,5 +73,5 @@ def _ranks(details: pd.DataFrame | None) -> pd.DataFrame | None:
     return (
         details[names]
         .astype(object)
-        .map(lambda x: "; ".join(x) if isinstance(x, list | tuple) else x)
+        .map(lambda x: "; ".join(name or "" for name in x) if isinstance(x, list | tuple) else x)
     )

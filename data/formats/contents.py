@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from biomezoo.data.formats.delimited import Sheet
+from biomezoo.data.formats.phylogenies import Tree
+from biomezoo.data.formats.sheets import Sheet
 from biomezoo.data.sparse_counts import SparseCounts
 
 
@@ -22,5 +23,6 @@ class Contents:
     """None if the format does not say."""
     metadata: pd.DataFrame | None = None
     taxonomy: pd.DataFrame | None = None
-    tree: str | None = None
-    """In Newick format."""
+    tree: Tree | None = None
+    notes: tuple[str, ...] = ()
+    """What was set aside or assumed in reading it."""

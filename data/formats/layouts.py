@@ -1,21 +1,39 @@
-"""Tables of counts as QIIME 2, mothur, Bracken, DADA2 and MetaPhlAn lay them out."""
+"""Tables as QIIME 2, mothur, DADA2, the shotgun profilers and Metabolon lay them out."""
 
 import re
 from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from biomezoo.data.errors import InputError, listing
-from biomezoo.data.formats.delimited import Sheet
-
-SEQUENCE = re.compile(r"[ACGTN]{30,}")
-_FEATURE_ID = re.compile(r"#?(otu|feature)[ _-]?id", re.IGNORECASE)
-_TAXONOMIC = re.compile(
-    r"tax(onomy|on)|(consensus ?)?lineage|domain|kingdom|phylum|class|order|family|genus|species",
-    re.IGNORECASE,
+from biomezoo.data.formats.cells import is_number
+from biomezoo.data.formats.names import (
+    RANKS,
+    SEQUENCE,
+    UNASSIGNED,
+    are_lineages,
+    heads_features,
+    is_lineage,
+    is_taxonomic,
+    levels_of,
+    rank_named,
+    rank_of_prefix,
 )
+from biomezoo.data.formats.sheets import Sheet
+
+_TAXON_NUMBER = re.compile(r"(ncbi[ _.]?)?tax(on|onomy)?[ _.]?ids?", re.IGNORECASE)
+_RANK_COLUMN = re.compile(r"(tax(on|onomy)?[ _.]?)?(rank|lvl|level)", re.IGNORECASE)
+_OF_A_TAXON = re.compile(r"confidence|consensus|(seq(uence)?[ _.]?)?length", re.IGNORECASE)
+_NOT_JOINED = {
+    "relative_abundance": "MetaPhlAn's table of one sample. Join all with merge_metaphlan_tables.py",
+    "new_est_reads": "Bracken's table of one sample. Join all with combine_bracken_outputs.py",
+    "estimated counts": "Emu's table of one sample. Join all with emu combine-outputs --counts",
+    "tot_all": "a Kraken report, which counts each read at every rank. Make a table with "
+    "kreport2mpa.py and combine_mpa.py",
+}
 
 
 class Layout(NamedTuple):
@@ -24,10 +42,8 @@ class Layout(NamedTuple):
     """Ids and counts alone."""
     taxa_are_rows: bool | None
     taxonomy: pd.DataFrame | None = None
-
-
-def is_taxonomic(column: object) -> bool:
-    return bool(_TAXONOMIC.fullmatch(str(column)))
+    metadata: pd.DataFrame | None = None
+    notes: tuple[str, ...] = ()
 
 
 def layout_of(sheet: Sheet) -> Layout:
@@ -35,14 +51,28 @@ def layout_of(sheet: Sheet) -> Layout:
     return next(filter(None, found), Layout("", sheet, None))
 
 
-def _metaphlan(sheet: Sheet) -> None:
-    if sheet.header[0].lstrip("#") == "clade_name" or {"k__Bacteria", "k__Archaea"} & {
-        name.split("|")[0] for name in sheet.cells[:, 0] if "|" in name
-    } & set(sheet.cells[:, 0]):
-        raise InputError(
-            f"{sheet.source}: is MetaPhlAn's table, which holds percentages at every rank at once. "
-            "These are not counts, and the models need the number of reads of each taxon."
-        )
+def samples_in_rows(sheet: Sheet) -> Sheet:
+    """Turn Metabolon's sheet, which has details of the samples above and of the compounds beside."""
+    if sheet.header[0] or (sheet.cells[0, 0] and sheet.header[1:2] != [""]):
+        return sheet
+    grid = np.vstack([np.array(sheet.header, object), sheet.cells])
+    top, left = (grid[:, 0] != "").argmax(), (grid[0] != "").argmax()
+    compounds = _place_of(r"biochemical([ _]name)?|chemical[ _]name", grid[top, : left + 1])
+    if not top or compounds is None:
+        return sheet
+    samples = _place_of(r"(parent[ _])?sample[ _](name|id)", grid[:top, left]) or 0
+    body = grid[[samples, *range(top + 1, len(grid))], left + 1 :].T
+    return replace(sheet, header=["sample_id", *grid[top + 1 :, compounds]], cells=body)
+
+
+def _place_of(pattern: str, cells: np.ndarray) -> int | None:
+    return next((i for i, x in enumerate(cells) if re.fullmatch(pattern, x, re.IGNORECASE)), None)
+
+
+def _not_joined(sheet: Sheet) -> None:
+    for name in sheet.header[1:]:
+        if name.lower() in _NOT_JOINED:
+            raise InputError(f"{sheet.source}: is {_NOT_JOINED[name.lower()]}.")
 
 
 def _mothur(sheet: Sheet) -> Layout | None:
@@ -57,61 +87,138 @@ def _mothur(sheet: Sheet) -> Layout | None:
         i for i, name in enumerate(sheet.header[:3]) if re.fullmatch("num[a-z]+", name.lower())
     ]
     return Layout(
-        "mothur", _columns(sheet, [i for i in range(1, len(sheet.header)) if i not in sizes]), False
+        "mothur", sheet.columns([i for i in range(1, len(sheet.header)) if i not in sizes]), False
     )
 
 
 def _bracken(sheet: Sheet) -> Layout | None:
     if [name.lower() for name in sheet.header[:3]] != ["name", "taxonomy_id", "taxonomy_lvl"]:
         return None
-    reads = [i for i, name in enumerate(sheet.header) if name.lower().endswith("_num")]
-    if not reads:
-        raise InputError(
-            f"{sheet.source}: is Bracken's table of one sample. Join all of them with its "
-            "combine_bracken_outputs.py."
-        )
-    counts = _columns(sheet, [0, *reads])
-    return Layout(
-        "Bracken",
-        replace(counts, header=["name", *(x[: -len("_num")] for x in counts.header[1:])]),
-        True,
-    )
-
-
-def _feature_table(sheet: Sheet) -> Layout | None:
-    """Only rows of taxa can have a lineage, which unlike a sample's count is text."""
-    described = [
-        i
-        for i, name in enumerate(sheet.header)
-        if i
-        and is_taxonomic(name)
-        and not pd.Series(sheet.cells[:, i]).str.fullmatch(r"[\d.e+]+").any()
-    ]
-    # One column such as "species" could just as well describe the samples' hosts.
-    is_lineage = len(described) > 1 or any(";" in x for x in sheet.cells[:, described].flat)
-    if not (is_lineage or _FEATURE_ID.fullmatch(sheet.header[0])):
-        return None
-    names = [sheet.header[i] for i in described]
-    taxonomy = pd.DataFrame(sheet.cells[:, described], sheet.cells[:, 0], names) if names else None
-    counts = _columns(sheet, [i for i in range(len(sheet.header)) if i not in described])
-    return Layout("a feature table", counts, True, taxonomy)
-
-
-def _sequence_table(sheet: Sheet) -> Layout | None:
-    for taxa_are_rows, names in ((True, sheet.cells[:, 0]), (False, sheet.header[1:])):
-        if len(names) and all(map(SEQUENCE.fullmatch, names)):
-            return Layout("a sequence table", sheet, taxa_are_rows)
+    for ending in ("_num", "_frac"):
+        if places := [i for i, name in enumerate(sheet.header) if name.lower().endswith(ending)]:
+            counts = sheet.columns([0, *places])
+            header = ["name", *(name[: -len(ending)] for name in counts.header[1:])]
+            return Layout("Bracken", replace(counts, header=header), True)
     return None
 
 
-def _columns(sheet: Sheet, places: list[int]) -> Sheet:
-    return replace(sheet, header=[sheet.header[i] for i in places], cells=sheet.cells[:, places])
+def _lineage_columns(sheet: Sheet) -> Layout | None:
+    """QIIME 2's bar plots export a column for each lineage, and then the metadata."""
+    is_export = sheet.header[0] == "index"
+    taxa = [
+        i
+        for i, x in enumerate(sheet.header)
+        if i and (is_lineage(x) or (is_export and rank_of_prefix(x)))
+    ]
+    if len(taxa) < 2 or not (is_export or are_lineages(sheet.header[taxa[0] : taxa[-1] + 1])):
+        return None
+    broadest = {levels_of(sheet.header[i])[0] for i in taxa}
+    details = [
+        i
+        for i, name in enumerate(sheet.header)
+        if i
+        and not taxa[0] <= i <= taxa[-1]
+        and not (name in broadest or rank_of_prefix(name) or UNASSIGNED.fullmatch(name))
+    ]
+    counts, metadata, notes = _split(sheet, details, "the samples")
+    return Layout("a table of lineages", counts, False, metadata=metadata, notes=notes)
+
+
+def _feature_table(sheet: Sheet) -> Layout | None:
+    """Taxa in rows, with any columns that describe them."""
+    columns = dict(enumerate(sheet.cells.T))
+    text = [i for i, cells in columns.items() if i and _is_text(cells)]
+    ranks = [i for i in text if is_taxonomic(sheet.header[i])]
+    numbers = [i for i in columns if i and _TAXON_NUMBER.fullmatch(sheet.header[i])]
+    # One column such as "species" could just as well describe the samples' hosts.
+    if not (
+        heads_features(sheet.header[0])
+        or len(ranks) > 1
+        or numbers
+        or any(";" in x for i in ranks for x in columns[i])
+        or any(are_lineages(columns[i]) or _are_sequences(columns[i]) for i in [0, *text])
+    ):
+        return None
+    scores = [i for i in columns if i and _OF_A_TAXON.fullmatch(sheet.header[i])]
+    # An empty column is a sample whose counts are missing, unless it is named for a rank.
+    described = sorted({*ranks, *numbers, *scores, *(i for i in text if any(columns[i]))})
+    if is_taxonomic(sheet.header[0]) and ranks:
+        sheet, described = _named_by_ranks(sheet, [0, *ranks]), [1, *(i + 1 for i in described)]
+    counts, details, notes = _split(sheet, described, "the taxa")
+    if details is None:
+        return Layout("a feature table", counts, True)
+    counts = _with_blanks_as_zeros(counts, details)
+    _refuse_stacked_ranks(counts, details)
+    is_named = [is_taxonomic(name) or are_lineages(cells) for name, cells in details.items()]
+    taxonomy = details.loc[:, is_named] if any(is_named) else None
+    return Layout("a feature table", counts, True, taxonomy, notes=() if all(is_named) else notes)
+
+
+def _sequence_columns(sheet: Sheet) -> Layout | None:
+    return Layout("a sequence table", sheet, False) if _are_sequences(sheet.header[1:]) else None
+
+
+def _is_text(cells: np.ndarray) -> bool:
+    """A sample's column with a stray word is not, and is refused later."""
+    return not any(map(is_number, cells))
+
+
+def _are_sequences(names: np.ndarray | list[str]) -> bool:
+    return len(names) > 0 and all(map(SEQUENCE.fullmatch, names))
+
+
+def _split(
+    sheet: Sheet, details: list[int], subject: str
+) -> tuple[Sheet, pd.DataFrame | None, tuple[str, ...]]:
+    if not details:
+        return sheet, None, ()
+    names = [sheet.header[i] for i in details]
+    return (
+        sheet.columns(sorted(set(range(len(sheet.header))) - set(details))),
+        pd.DataFrame(sheet.cells[:, details], sheet.cells[:, 0], names),
+        (
+            f"Columns of {sheet.source} that describe {subject} and are not counts: {listing(names)}.",
+        ),
+    )
+
+
+def _named_by_ranks(sheet: Sheet, ranks: list[int]) -> Sheet:
+    """Add ids to a table that has only ranks: its first column if that will do, or the lineages."""
+    ids = [name or "unassigned" for name in sheet.cells[:, 0]]
+    if len(set(ids)) < len(ids):
+        ranks = sorted(ranks, key=lambda i: RANKS.index(rank_named(sheet.header[i]) or RANKS[0]))
+        ids = [";".join(names).rstrip(";") or "unassigned" for names in sheet.cells[:, ranks]]
+    cells = np.column_stack([np.array(ids, object), sheet.cells])
+    return replace(sheet, header=["", *sheet.header], cells=cells)
+
+
+def _with_blanks_as_zeros(counts: Sheet, details: pd.DataFrame) -> Sheet:
+    """Emu, which lists the ranks from the narrowest, leaves a taxon's cell empty if it is unseen."""
+    order = [RANKS.index(rank) for rank in map(rank_named, details.columns) if rank]
+    if len(order) < 2 or order[0] < order[1]:
+        return counts
+    return replace(counts, cells=np.where(counts.cells == "", "0", counts.cells))
+
+
+def _refuse_stacked_ranks(counts: Sheet, details: pd.DataFrame) -> None:
+    """With a column of ranks and no lineages as ids, a clade's children cannot be found."""
+    for name, ranks in details.items():
+        if _RANK_COLUMN.fullmatch(name) and ranks.nunique() > 1 and not are_lineages(details.index):
+            reads = pd.DataFrame(counts.numbers(counts.cells[:, 1:]))
+            totals = reads.groupby(ranks.to_numpy()).sum()
+            broadest = totals.loc[ranks.iloc[reads.sum(axis=1).argmax()]]
+            if (broadest >= 0.999 * totals).all(axis=None) and (totals.sum() > 2 * broadest).any():
+                raise InputError(
+                    f"{counts.source}: has rows at several ranks ({listing(totals.index)}), and "
+                    f"seems to count each read at all of them. Keep the rows of one {name!r}."
+                )
 
 
 _LAYOUTS: tuple[Callable[[Sheet], Layout | None], ...] = (
-    _metaphlan,
+    _not_joined,
     _mothur,
     _bracken,
+    _lineage_columns,
     _feature_table,
-    _sequence_table,
+    _sequence_columns,
 )

@@ -13,7 +13,7 @@ import pandas as pd
 
 from biomezoo.data.errors import InputError, listing, require_known
 from biomezoo.data.formats.contents import Contents
-from biomezoo.data.formats.delimited import Sheet, sheet_of_lines
+from biomezoo.data.formats.sheets import Sheet, sheet_of_lines
 from biomezoo.data.limits import MOST_BINARY_BYTES, MOST_TEXT_BYTES, check_bytes, check_cells
 
 
@@ -35,7 +35,7 @@ def read_excel(path: Path, source: str, wanted: str) -> Sheet:
             f"{source}: has the sheets {listing(filled, most=12)}. Name one, as in "
             f"'{source}::{next(iter(filled))}'."
         )
-    return sheet_of_lines(next(iter(filled.values()), []), source, "\t")
+    return sheet_of_lines(next(iter(filled.values()), []), source, "")
 
 
 def read_parquet(path: Path, source: str) -> Contents:
@@ -61,7 +61,7 @@ def sheet_of(table: pd.DataFrame, source: str, *, has_ids: bool) -> Sheet:
     rows = [table.columns, *table.to_numpy(object)]
     ids = [[x] for x in (table.index.name, *table.index)] if has_ids else [[]] * len(rows)
     lines = [(i + 1, list(map(_text, [*ids[i], *row]))) for i, row in enumerate(rows)]
-    return replace(sheet_of_lines(lines, source, "\t"), levels=levels)
+    return replace(sheet_of_lines(lines, source, ""), levels=levels)
 
 
 def _lines(page: Any, source: str) -> list[tuple[int, list[str]]]:

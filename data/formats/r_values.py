@@ -1,0 +1,131 @@
+"""R's saved values, parsed by rdata and converted only as far as they are asked for.
+
+An object may carry sequences, functions and environments that no table needs.
+"""
+
+import warnings
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from rdata.conversion import convert_char
+from rdata.parser import DEFAULT_ALTREP_MAP, RObject, RObjectType, parse_data
+from rdata.parser._parser import BYTECODE_SPECIAL_SET, parse_r_object_info
+from rdata.parser._xdr import ParserXDR
+
+from biomezoo.data.errors import InputError
+from biomezoo.data.formats.packing import BY_FIRST_BYTES
+from biomezoo.data.limits import MOST_TEXT_BYTES, check_bytes
+
+_WORKSPACE_MARK = b"RD"
+_WORKSPACE_HEADER = len(b"RDX3\n")
+_XDR_MARK = b"X\n"
+
+
+@dataclass(frozen=True)
+class Value:
+    node: RObject
+
+    @classmethod
+    def of(cls, node: RObject) -> "Value":
+        return cls(node.referenced_object or node)
+
+    @cached_property
+    def attributes(self) -> dict[str, "Value"]:
+        """These include an S4 object's slots. Empty ones are left out."""
+        return _pairs(self.node.attributes)
+
+    @property
+    def classes(self) -> list[str]:
+        return self.words("class")
+
+    @property
+    def is_atomic(self) -> bool:
+        kinds = RObjectType.LGL, RObjectType.INT, RObjectType.REAL, RObjectType.STR
+        return self.node.info.type in kinds
+
+    def words(self, attribute: str) -> list[str]:
+        found = self.attributes.get(attribute)
+        return list(found.array()) if found and found.is_atomic else []
+
+    def array(self) -> np.ndarray:
+        """An atomic vector, with NaN or None for NA."""
+        values = self.node.value
+        if self.node.info.type is RObjectType.STR:
+            return np.array([convert_char(x, default_encoding="utf-8") for x in values], object)
+        if not np.ma.is_masked(values):
+            return np.asarray(values)
+        return values.astype(object if values.dtype == bool else float).filled(np.nan)
+
+    def elements(self) -> list["Value"]:
+        is_list = self.node.info.type is RObjectType.VEC
+        return list(map(Value.of, self.node.value)) if is_list else []
+
+    def named(self) -> dict[str, "Value"]:
+        """A list's elements, by name or else by position from 1; or an environment's variables."""
+        if self.node.info.type is RObjectType.ENV:
+            held = self.node.value
+            chains = [held.frame, *(x.node for x in Value.of(held.hash_table).elements())]
+            return {name: x for chain in chains for name, x in _pairs(chain).items()}
+        elements = self.elements()
+        names = self.words("names") or [""] * len(elements)
+        return {name or str(i + 1): elements[i] for i, name in enumerate(names[: len(elements)])}
+
+
+def read_values(path: Path, source: str) -> dict[str, Value]:
+    """A workspace's objects by name. The one object of an .rds file has the name ""."""
+    with path.open("rb") as file:
+        unpack = BY_FIRST_BYTES.get(file.read(2), open)
+    with unpack(path, "rb") as file:  # rdata would unpack without a limit.
+        content = file.read(MOST_TEXT_BYTES + 1)
+    check_bytes(len(content), MOST_TEXT_BYTES, source)
+    if content[:2] in BY_FIRST_BYTES:
+        raise InputError(f"{source}: is compressed twice. Unpack it once.")
+    is_workspace = content.startswith(_WORKSPACE_MARK)
+    body = memoryview(content)[_WORKSPACE_HEADER * is_workspace :]
+    with warnings.catch_warnings(action="ignore"):
+        if body[:2] == _XDR_MARK:
+            parser = _Parser(
+                body[2:], expand_altrep=True, altrep_constructor_dict=DEFAULT_ALTREP_MAP
+            )
+            root = parser.parse_all().object
+            parser.check_complete()
+        else:
+            root = parse_data(content).object
+    return _pairs(root) if is_workspace else {"": Value.of(root)}
+
+
+class _Parser(ParserXDR):
+    """Adds what rdata lacks: raw vectors, in which Biostrings keeps sequences, and base's namespace."""
+
+    _BASE_NAMESPACE = 247
+
+    def parse_R_object(
+        self, reference_list: Any = None, bytecode_rep_list: Any = None, info_int: int | None = None
+    ) -> RObject:
+        references = [] if reference_list is None else reference_list
+        if info_int is None or RObjectType(info_int) not in BYTECODE_SPECIAL_SET:
+            flags = self.parse_int()
+            if flags & 0xFF == self._BASE_NAMESPACE:
+                return RObject(parse_r_object_info(RObjectType.BASEENV.value), None, None, None)
+            if flags & 0xFF == RObjectType.RAW.value:
+                info, value = parse_r_object_info(flags), self.parse_string(self.parse_int())
+                attributes = self.parse_R_object(references) if info.attributes else None
+                return RObject(info, value, attributes, None)
+            self.file.seek(-4, 1)
+        return super().parse_R_object(references, bytecode_rep_list, info_int)
+
+
+def _pairs(node: RObject | None) -> dict[str, Value]:
+    pairs = {}
+    while node is not None and node.info.type is RObjectType.LIST:
+        first, following = node.value
+        value = Value.of(first)
+        # An empty slot holds a symbol that stands for NULL.
+        if node.tag and value.node.info.type not in (RObjectType.SYM, RObjectType.NILVALUE):
+            name = convert_char(Value.of(node.tag).node.value, default_encoding="utf-8")
+            pairs[str(name)] = value
+        node = following
+    return pairs

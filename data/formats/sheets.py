@@ -1,0 +1,185 @@
+"""A table as cells of text under a header, whichever file it came from."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from biomezoo.data.errors import InputError
+from biomezoo.data.formats.cells import (
+    EITHER_MARK,
+    as_numbers,
+    is_number,
+    is_word,
+    marks_shown,
+    plain_words,
+)
+from biomezoo.data.formats.names import heads_ids
+from biomezoo.data.limits import check_cells
+
+type Line = tuple[int, list[str]]
+
+_ROWS_COMPARED = 30
+_DOUBTFUL = re.compile(r"_|\.\d{3}\n")  # Python's float() reads 1_1 as 11, and 2.400 as 2.4.
+_NUMBERED_ID = re.compile(r"#\s*\S*\d\S*")
+
+
+@dataclass(frozen=True)
+class Sheet:
+    source: str
+    delimiter: str
+    """Empty if the file stores numbers as numbers, so that a point is always a decimal one."""
+    header: list[str]
+    cells: np.ndarray
+    levels: dict[str, list[str]] = field(default_factory=dict)
+    """For columns that the file stores as factors."""
+    directives: dict[str, dict[str, str]] = field(default_factory=dict)
+    """QIIME 2's "types" and "missing", by column."""
+    holds_counts: bool = False
+
+    def columns(self, places: Sequence[int]) -> "Sheet":
+        return replace(
+            self, header=[self.header[i] for i in places], cells=self.cells[:, list(places)]
+        )
+
+    def numbers(self, cells: np.ndarray) -> np.ndarray:
+        """Some of the cells as numbers, with the file's decimal mark. Words become NaN."""
+        if not _DOUBTFUL.search("\n".join([*cells.flat, ""])):
+            with suppress(ValueError):
+                return cells.astype(float)
+        codes, distinct = pd.factorize(cells.ravel())
+        words = plain_words(distinct)
+        doubtful = words[words.str.fullmatch(EITHER_MARK)]
+        mark = self._decimal_mark(words, doubtful) if len(doubtful) else "."
+        return as_numbers(words, mark)[codes].reshape(cells.shape)
+
+    def _decimal_mark(self, words: pd.Series, doubtful: pd.Series) -> str:
+        has_comma = doubtful.str.contains(",")
+        if not (self.delimiter or has_comma.any()):
+            return "."
+        shown = marks_shown(words) or self._marks_shown
+        if len(shown) == 1:
+            return next(iter(shown))
+        if not shown and has_comma.all() and self.delimiter in (";", ",", " "):
+            return "," if self.delimiter == ";" else "."
+        if not (has_comma.any() or self.delimiter == ";" or self.holds_counts):
+            return "."
+        raise InputError(
+            f"{self.source}: the mark in {doubtful.iloc[has_comma.argmax()]!r} could be for "
+            "decimals or thousands. Save the numbers with no thousands separator, and with more "
+            "or fewer than three decimals."
+        )
+
+    @cached_property
+    def _marks_shown(self) -> set[str]:
+        """Ids such as 10317.000010 are not numbers."""
+        places = [i for i, name in enumerate(self.header) if i and not heads_ids(name)]
+        return marks_shown(plain_words(pd.unique(self.cells[:, places].ravel())))
+
+
+def sheet_of_lines(lines: list[Line], source: str, delimiter: str) -> Sheet:
+    """Split numbered lines into header and cells, leaving out titles and comments."""
+    declared = {x[0].removeprefix("#q2:"): x for _, x in lines if x[0].startswith("#q2:")}
+    lines = _without_notes([line for line in lines if not line[1][0].startswith("#q2:")])
+    if len(lines) < 2:
+        raise InputError(
+            f"{source}: no table found. It needs a header row, ids in the first column, and "
+            "commas, semicolons or tabs between the columns."
+        )
+    (_, header), *rows = lines
+    if all(len(cells) == len(header) + 1 for _, cells in rows) and any(c[-1] for _, c in rows):
+        header = ["", *header]  # R's write.table leaves out the cell above the row names.
+    check_cells(len(rows) * len(header), source)
+    grid = np.array([header, *(_fitted(source, line, len(header)) for line in rows)], dtype=object)
+    grid = grid[:, (grid != "").any(axis=0)]
+    directives = {
+        kind: {name: x.lower() for name, x in zip(header[1:], cells[1:], strict=False) if x}
+        for kind, cells in declared.items()
+    }
+    return Sheet(source, delimiter, list(grid[0]), grid[1:], directives=directives)
+
+
+def _without_notes(lines: list[Line]) -> list[Line]:
+    """Drop titles and comments above the header, and comments below it."""
+    rows = [cells for _, cells in lines]
+    start = next((i for i in range(len(rows)) if not _is_above_header(rows, i)), len(rows))
+    if not any(cells[0].startswith("#") for cells in rows[start + 1 :]):
+        return lines[start:]
+    numeric = _numeric_columns(_data_below(rows, start))
+    body = [x for x in lines[start + 1 :] if not _is_comment(x[1], numeric, len(rows[start]))]
+    return [lines[start], *body]
+
+
+def _is_above_header(rows: list[list[str]], place: int) -> bool:
+    """A header may start with "#" too, so what follows the line decides."""
+    cells = rows[place]
+    if not any(cells[1:]):
+        return True
+    is_marked = cells[0].startswith("#")
+    if not (below := _data_below(rows, place)):
+        return False
+    following, widest = below[0], max(map(_filled, below))
+    is_narrow = _filled(cells) < min(_filled(following), widest) - 1
+    if heads_ids(cells[0]) or not cells[0]:
+        return is_marked and is_narrow
+    numeric = [i for i in _numeric_columns(below[1:]) if i < len(following)]
+    is_over_header = bool(numeric) and all(is_word(following[i]) for i in numeric)
+    if not is_marked:
+        return is_narrow and (is_over_header or heads_ids(following[0]))
+    return (
+        is_narrow
+        or is_over_header
+        or heads_ids(following[0])
+        or not following[0]
+        or _filled(cells) > max(map(len, below))
+        or (
+            cells[0].startswith("# ")
+            and (_filled(cells) < widest or not any(map(is_number, following[1:])))
+        )
+    )
+
+
+def _is_comment(cells: list[str], numeric: list[int], width: int) -> bool:
+    """A row whose id merely starts with "#" is data."""
+    if not cells[0].startswith("#"):
+        return False
+    if not any(cells[1:]):
+        return True
+    held = [cells[i] if i < len(cells) else "" for i in numeric]
+    if _NUMBERED_ID.fullmatch(cells[0]) or (held and all(map(is_number, held))):
+        return False
+    has_no_numbers = any(map(is_word, held)) and not any(map(is_number, held))
+    return has_no_numbers or cells[0].startswith("# ") or _filled(cells) < width - len(numeric)
+
+
+def _data_below(rows: list[list[str]], place: int) -> list[list[str]]:
+    nearby = rows[place + 1 : place + 1 + _ROWS_COMPARED]
+    return [x for x in nearby if _NUMBERED_ID.fullmatch(x[0]) or not x[0].startswith("#")]
+
+
+def _numeric_columns(rows: list[list[str]]) -> list[int]:
+    first_columns = zip(*(cells[1:_ROWS_COMPARED] for cells in rows if cells[1:]), strict=False)
+    return [
+        place
+        for place, cells in enumerate(first_columns, start=1)
+        if any(map(is_number, cells)) and not any(map(is_word, cells))
+    ]
+
+
+def _filled(cells: list[str]) -> int:
+    """The width without the empty cells that a spreadsheet adds on the right."""
+    return next((len(cells) - i for i, cell in enumerate(reversed(cells)) if cell), 0)
+
+
+def _fitted(source: str, line: Line, width: int) -> list[str]:
+    number, cells = line
+    if any(cells[width:]):
+        raise InputError(
+            f"{source}, line {number}: has {len(cells)} cells, but the header has {width}. Put the "
+            "header in the first row, and quote any cell that holds the separator."
+        )
+    return cells[:width] + [""] * (width - len(cells))
