@@ -88,12 +88,14 @@ def as_reads(
 def _common_total(totals: np.ndarray, largest: float) -> float | None:
     """What the samples add up to, or did before some taxa were removed."""
     most, least = totals.max(), totals[totals > 0].min()
+    if least >= most * (1 - _ROUNDING):
+        return next((x for x in _UNITS if abs(most / x - 1) <= _ROUNDING), float(most))
     for whole in _UNITS:
         if most <= whole * (1 + _ROUNDING):
             is_filtered = whole == 1 or (whole == 100 and largest > _LARGEST_LOG)
             if is_filtered or (most >= whole * (1 - _ROUNDING) and least >= whole / 2):
                 return whole
-    return float(np.median(totals[totals > 0])) if least >= most * (1 - _ROUNDING) else None
+    return None
 
 
 def _smallest(values: sparse.csr_array) -> np.ndarray:

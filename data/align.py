@@ -26,9 +26,11 @@ def seems_turned(table: pd.DataFrame, other: pd.DataFrame) -> bool:
 
     The join fails either way, but its message should name samples and not taxa.
     """
-    if not (has_ids(table) and has_ids(other)) or table.index.isin(other.index).any():
+    if not (has_ids(table) and has_ids(other)) or any(
+        x.isin(other.index).any() for x in table.axes
+    ):
         return False
-    theirs = [*other.index.map(_skeleton), *other.columns.map(_skeleton)]
+    theirs = {*other.index.map(_skeleton), *other.columns.map(_skeleton)} - {""}
     rows, columns = (ids.map(_skeleton).isin(theirs).mean() for ids in table.axes)
     return columns > rows or (not rows and len(table) != len(other) == table.shape[1])
 

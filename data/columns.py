@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from biomezoo.data.dates import days_of
 from biomezoo.data.errors import InputError, choices, listing, lookalikes, require_known
 from biomezoo.data.tables import refuse_cells, source_of
 
@@ -21,7 +22,11 @@ def factor_column(
 
 
 def numeric_column(metadata: pd.DataFrame, name: str, user: str = _FORMULA) -> pd.Series:
-    numbers = pd.to_numeric(complete_column(metadata, name, user)[0], errors="coerce").astype(float)
+    """Dates count as days."""
+    values, where = complete_column(metadata, name, user)
+    if (days := days_of(values, where)) is not None:
+        return days
+    numbers = pd.to_numeric(values, errors="coerce").astype(float)
     bad = numbers.isna().to_numpy()[:, None]
     refuse_cells(metadata[[name]], bad, "is not a number", "Correct it.")
     return numbers

@@ -8,7 +8,7 @@ import pandas as pd
 from biomezoo.data.abundances import as_reads
 from biomezoo.data.errors import InputError, listing
 from biomezoo.data.formats.contents import Contents
-from biomezoo.data.formats.layouts import layout_of
+from biomezoo.data.formats.layouts import layout_of, samples_in_rows
 from biomezoo.data.formats.sheets import Sheet
 from biomezoo.data.id_columns import place_of_ids
 from biomezoo.data.nested_rows import without_sums
@@ -111,6 +111,8 @@ def load_counts(
 
 def _laid_out(contents: Contents, sheet: Sheet, id_column: str | None) -> Contents:
     """Separate the counts from the columns that describe their samples or taxa."""
+    if samples_in_rows(sheet) is not sheet:
+        raise InputError(f"{sheet.source}: is Metabolon's sheet of measurements, and not counts.")
     before = sheet.header[: place_of_ids(sheet, id_column)]
     if before:
         sheet = sheet.columns(range(len(before), len(sheet.header)))

@@ -4,11 +4,13 @@ import re
 import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from formulaic import ModelSpec, SimpleFormula
+from formulaic import FactorValues, ModelSpec, SimpleFormula
 from formulaic.errors import FormulaicError
+from formulaic.transforms import TRANSFORMS, stateful_transform
 
 from biomezoo.data.columns import (
     as_factor,
@@ -16,18 +18,29 @@ from biomezoo.data.columns import (
     level_name,
     numeric_column,
 )
+from biomezoo.data.dates import days_of
 from biomezoo.data.errors import InputError, listing, lookalikes, require_known
 from biomezoo.data.formula_syntax import ParsedFormula, parse_formula, with_names_quoted
 from biomezoo.data.tables import refuse_cells, source_of
 
 INTERCEPT = "Intercept"
-_EXTRA_TRANSFORMS = {"log1p": np.log1p, "sqrt": np.sqrt}
 _COLLINEAR = 1e-9
+_ROUNDING = 1e-14
 _MOST_NUMBERED_LEVELS = 10
 _ID_COLUMN = re.compile(
     r"(.*[\W_])?id|(host|subject|patient|participant|individual|donor|mouse|animal|cage)(_?id)?",
     re.IGNORECASE,
 )
+
+
+@stateful_transform
+def _natural_spline(values: Any, *sizes: Any, _state: Any = None, **options: Any) -> FactorValues:
+    """Its columns add up to one, so beside an intercept the first is left out, as a factor's is."""
+    basis = TRANSFORMS["cr"](values, *sizes, _state=_state, **options)
+    return FactorValues(basis, spans_intercept=True, drop_field=1)
+
+
+_EXTRA_TRANSFORMS = {"log1p": np.log1p, "sqrt": np.sqrt, "cr": _natural_spline}
 
 
 @dataclass(frozen=True)
@@ -95,7 +108,13 @@ def _materialise(
             )
         matrix = pd.DataFrame(np.asarray(built, float), covariates.index, list(built.columns))
     except (FormulaicError, TypeError, ValueError) as error:
-        raise InputError(f"Cannot apply the formula to {source}: {error}") from error
+        reason = str(error)
+        if "extend beyond" in reason:  # formulaic advises an argument that is not allowed here.
+            reason = (
+                "a value lies outside the range that bs() was fitted on, where its curve is not "
+                "defined. Stay within it, or fit with cr(), which goes on in a straight line."
+            )
+        raise InputError(f"Cannot apply the formula to {source}: {reason}") from error
     matrix.attrs = {"source": source}
     refuse_cells(
         matrix,
@@ -132,6 +151,8 @@ def _covariate(
             _check_not_an_id(values, where, parsed)
             return values.astype(float)
     elif not is_factor and not isinstance(values.dtype, pd.CategoricalDtype):
+        if (days := days_of(values, where)) is not None:
+            return days
         _check_not_a_quantity(values, where)
         _check_spelling(values, where)
     return as_factor(values, reference, where)
@@ -194,6 +215,13 @@ def check_full_rank(matrix: pd.DataFrame) -> None:
     first = dependent.argmax()
     weights = np.linalg.solve(triangle[:first, :first], triangle[:first, first])
     partners = matrix.columns[:first][np.abs(weights) > 1e-6].drop(INTERCEPT, errors="ignore")
+    if not len(partners) and np.ptp(values[:, first]) > _ROUNDING * np.abs(values[:, first]).max():
+        name = matrix.columns[first]
+        raise InputError(
+            f"{source_of(matrix)}: the term {name!r} varies by only {np.ptp(values[:, first]):.3g} "
+            f"around {values[:, first].mean():.3g}, too little to compute with. "
+            f"Write center({name})."
+        )
     fault = f"is collinear with {listing(partners)}" if len(partners) else "is constant"
     raise InputError(
         f"{source_of(matrix)}: the term {matrix.columns[first]!r} {fault} in these samples, so "

@@ -8,9 +8,11 @@ import ast
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import pairwise
 
 from formulaic import Formula, SimpleFormula
 from formulaic.errors import FormulaicError
+from formulaic.parser.algos.tokenize import tokenize
 from formulaic.parser.types import Factor
 from formulaic.utils.code import sanitize_variable_names
 
@@ -26,6 +28,9 @@ _OPERATORS = (
 )
 _STRUCTURE = (ast.Expression, ast.BinOp, ast.UnaryOp, ast.Compare, ast.keyword, ast.Load)
 _LARGEST_SIZE_ARGUMENT = 100
+_R_FACTORS = "factor", "ordered", "as_factor"
+_HIGHEST_ORDER = 10
+_MOST_PRODUCTS = 50_000
 
 
 @dataclass(frozen=True)
@@ -41,12 +46,16 @@ class ParsedFormula:
 
 def parse_formula(text: str) -> ParsedFormula:
     try:
+        _check_powers(text)
         formula = Formula(text)
+    except InputError:
+        raise
     except (FormulaicError, SyntaxError, ValueError) as error:
         reason = str(error).splitlines()[0].split(". ")[0].rstrip(".")
-        raise InputError(
-            f"Cannot read the formula {text!r}: {reason}. List the covariates, as in '~ a + b'."
-        ) from error
+        advice = "List the covariates, as in '~ a + b'."
+        if from_r := re.search(r"as\.factor(\(.*?\))", text):
+            advice = f"Write C{from_r[1]}."
+        raise InputError(f"Cannot read the formula {text!r}: {reason}. {advice}") from error
     if not isinstance(formula, SimpleFormula) or len(formula) == 0:
         raise InputError(f"The formula {text!r} should list covariates only, as in '~ a + b'.")
     columns, declared_factors, transformed = [], set(), set()
@@ -56,7 +65,7 @@ def parse_formula(text: str) -> ParsedFormula:
         elif factor.eval_method is Factor.EvalMethod.PYTHON:
             aliases: dict[str, str] = {}
             tree = ast.parse(sanitize_variable_names(factor.expr, {}, aliases), mode="eval")
-            used = [aliases.get(name, name) for name in _checked_names(tree, factor.expr)]
+            used = _checked_names(tree, factor.expr, aliases)
             columns += used
             if _is_call_to(tree.body, "C"):
                 declared_factors.update(used)
@@ -92,15 +101,73 @@ def formula_columns(formula: str | None, columns: Iterable[str]) -> list[str]:
     return parse_formula(with_names_quoted(formula or "~ 1", columns)).columns
 
 
-def _checked_names(tree: ast.Expression, factor: str) -> list[str]:
+def _check_powers(text: str) -> None:
+    """In a formula a power crosses terms, so that age^2 is just age."""
+    tokens = [str(token.token) for token in tokenize(text)]
+    openings: list[int] = []
+    group: list[str] = []
+    products = 1
+    for place, (before, token) in enumerate(pairwise(["", *tokens])):
+        if token == "(":
+            openings.append(place)
+        elif token == ")" and openings:
+            group = tokens[openings.pop() : place]
+        elif token in ("^", "**"):
+            power = "".join(tokens[place + 1 : place + 2])
+            terms = 1 + sum(x in ("+", "*", "/") for x in group) if before == ")" else 1
+            if terms == 1:
+                base = "".join(group[1:]) if before == ")" else before
+                raise InputError(
+                    f"In a formula, {base}{token}{power} crosses {base} with itself, which adds "
+                    f"nothing. For a power, write I({base} ** {power})."
+                )
+            order = int(power) if power.isdigit() else _HIGHEST_ORDER + 1
+            if order > _HIGHEST_ORDER or (products := products * terms**order) > _MOST_PRODUCTS:
+                raise InputError(
+                    f"The formula {text!r} asks for too many interactions. (a + b + c)**2 gives "
+                    "all those of two terms; list any others, as in a:b:c."
+                )
+
+
+def _rewording(tree: ast.Expression) -> str | None:
+    """What to write in place of the usual habits from R."""
+    for node in ast.walk(tree):
+        match node:
+            case ast.BinOp(op=ast.BitXor()):
+                return ast.unparse(tree).replace("^", "**")
+            case ast.Call(args=[first, *_]) if ast.unparse(node.func) in _R_FACTORS:
+                return f"C({ast.unparse(first)})"
+            case ast.Call(func=ast.Name("C"), args=[first, *_]) if not isinstance(first, ast.Name):
+                return f"I({ast.unparse(first)})"
+            case ast.Call(func=ast.Name("ns"), args=[first, *_]):
+                return f"cr({ast.unparse(first)}, df=4)"
+            case ast.Call(func=ast.Name("log"), args=[first, *more]) if more or node.keywords:
+                base, inner = (
+                    ast.unparse([*more, *(x.value for x in node.keywords)][0]),
+                    ast.unparse(first),
+                )
+                return (
+                    f"log{base}({inner})"
+                    if base in ("2", "10")
+                    else f"I(log({inner}) / log({base}))"
+                )
+    return None
+
+
+def _checked_names(tree: ast.Expression, factor: str, aliases: dict[str, str]) -> list[str]:
     functions = [node.func for node in ast.walk(tree) if isinstance(node, ast.Call)]
+    if (instead := _rewording(tree)) is not None:
+        for alias, name in aliases.items():
+            instead = instead.replace(alias, name if name.isidentifier() else f"`{name}`")
+        raise InputError(f"The formula term {factor!r} is not allowed. Write {instead}.")
     if not all(map(_is_allowed, ast.walk(tree))):
         raise InputError(
             f"The formula term {factor!r} is not allowed. Terms may use column names, arithmetic "
             f"on them and these functions: {', '.join(TRANSFORMS)}. Put backticks around a name "
             "with spaces or punctuation, and set reference levels with reference_level."
         )
-    return [n.id for n in ast.walk(tree) if isinstance(n, ast.Name) and n not in functions]
+    names = [n.id for n in ast.walk(tree) if isinstance(n, ast.Name) and n not in functions]
+    return [aliases.get(name, name) for name in names]
 
 
 def _is_allowed(node: ast.AST) -> bool:

@@ -65,8 +65,7 @@ def column_of_ids(
         return id_column
     if expected is None or expected.isin(frame.index).any():
         return None
-    plain, likely = _named_like_ids(list(frame.columns), of_taxa)
-    names = frame.columns[[*plain, *likely]]
+    names = frame.columns[_named_like_ids(list(frame.columns), of_taxa)[0]]
     return next((name for name in names if expected.isin(frame[name].astype(str)).any()), None)
 
 

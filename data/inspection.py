@@ -89,8 +89,13 @@ def _read(contents: Contents) -> _File:
         except InputError as error:
             if sheet is None or (layout_of(sheet).name and len(layout_of(sheet).sheet.header) > 2):
                 raise
-            file.metadata = as_metadata(replace(contents, sheet=samples_in_rows(sheet)))
-            if len(file.metadata.select_dtypes("number").columns) >= 0.8 * file.metadata.shape[1]:
+            turned = samples_in_rows(sheet)
+            file.metadata = as_metadata(replace(contents, sheet=turned))
+            if (
+                turned is sheet
+                and len(file.metadata.select_dtypes("number").columns)
+                >= 0.8 * file.metadata.shape[1]
+            ):
                 file.lines.append(
                     f"Not counts: {str(error).removeprefix(contents.source).lstrip(',: ')}"
                 )

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import takewhile
 
 import pandas as pd
 
@@ -24,7 +25,7 @@ _MOST_MISPLACED = 0.05
 
 
 def ranks_of_lineages(lineages: pd.Series, ranks: Sequence[str] | None = None) -> pd.DataFrame:
-    """A column per rank. `ranks` names the levels in order; unknown ones are "level_1" and so on."""
+    """A column per rank, or "level_1" and so on if unknown. `ranks` names the levels in order."""
     codes, distinct = pd.factorize(lineages)
     split = list(map(levels_of, distinct))
     if ranks is not None:
@@ -33,9 +34,7 @@ def ranks_of_lineages(lineages: pd.Series, ranks: Sequence[str] | None = None) -
         table = _by_prefix(split)
     else:
         split = list(map(_below_root, split))
-        depth = max(map(len, split))
-        unknown = [f"{UNKNOWN_RANK}{place + 1}" for place in range(depth)]
-        table = _by_position(split, MAIN_RANKS[:depth] if _has_main_ranks(split) else unknown)
+        table = _by_position(split, _ranks_by_position(split))
     return table.iloc[codes].set_axis(lineages.index)
 
 
@@ -71,15 +70,28 @@ def _by_prefix(split: list[list[str]]) -> pd.DataFrame:
         kingdoms = table.get("kingdom", pd.Series(index=table.index, dtype=object))
         if not (table["domain"].notna() & kingdoms.notna()).any():
             table["kingdom"] = kingdoms.where(kingdoms.notna(), table.pop("domain"))
-    return table[[rank for rank in RANKS if rank in table]]
+    unknown = [name for name in table if name not in RANKS and table[name].notna().any()]
+    return table[[*(rank for rank in RANKS if rank in table), *unknown]]
 
 
 def _prefixed_ranks(levels: list[str]) -> dict[str, str | None]:
-    """Names with other prefixes, such as UNITE's sh__, or none, such as a clade's, are no rank."""
-    ranks = {rank: assigned_name(x) for x in reversed(levels) if (rank := rank_of_prefix(x))}
-    if not ranks and _has_main_ranks([levels := _below_root(levels)]):
-        return dict(zip(MAIN_RANKS, map(assigned_name, levels), strict=False))
-    return ranks
+    """Names with other prefixes, such as UNITE's sh__, and clades between ranks have none."""
+    ranked = [(place, rank) for place, x in enumerate(levels) if (rank := rank_of_prefix(x))]
+    if not ranked:
+        levels = _below_root(levels)
+        return dict(zip(_ranks_by_position([levels]), map(assigned_name, levels), strict=False))
+    last, lowest = ranked[-1]
+    lower = [rank for rank in MAIN_RANKS[1:] if RANKS.index(rank) > RANKS.index(lowest)]
+    bare = takewhile(lambda name: not PREFIX.match(name), levels[last + 1 :])
+    names = {rank: levels[place] for place, rank in reversed(ranked)} | dict(
+        zip(lower, bare, strict=False)
+    )
+    return {rank: assigned_name(name) for rank, name in names.items()}
+
+
+def _ranks_by_position(split: list[list[str]]) -> list[str]:
+    numbered = [f"{UNKNOWN_RANK}{place + 1}" for place in range(max(map(len, split)))]
+    return list(MAIN_RANKS[: len(numbered)]) if _has_main_ranks(split) else numbered
 
 
 def _has_main_ranks(split: list[list[str]]) -> bool:

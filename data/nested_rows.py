@@ -56,9 +56,10 @@ def without_sums(counts: SparseCounts) -> tuple[SparseCounts, str] | None:
         counts, values=values[:, kept.argsort()], columns=counts.columns[np.sort(kept)]
     )
     return leaves, (
-        f"{len(clades):,} of the {len(parents):,} taxa in {source} include others. So that nothing "
-        f"is counted twice, {np.sum(~has_rest):,} are left out, and {has_rest.sum():,} keep only "
-        "what was assigned no further."
+        f"{len(clades):,} of the {len(parents):,} taxa in {source} include others, and are left "
+        "out so that nothing is counted twice."
+        + f" {has_rest.sum():,} of them stay, for what was assigned no further."
+        * bool(has_rest.any())
     )
 
 

@@ -41,7 +41,7 @@ class Entry:
 COUNTS = Option(
     "counts",
     Path,
-    "Read counts or relative abundances, in any format that `inspect` reads.",
+    "Read counts or relative abundances, in any usual format.",
     "FILE",
 )
 GAUSSIAN = Option("gaussian", Path, "Continuous measurements, such as log intensities.", "FILE")
@@ -77,13 +77,13 @@ TAXON_OPTIONS = (
     Option(
         "ranks",
         str,
-        "The rank of each level of the lineages, or the taxonomy's columns to use.",
+        "The rank of each level of the lineages, in order.",
         "A,B",
     ),
     Option(
         "depth",
         str,
-        "For relative abundances: the column of each sample's reads, or one number.",
+        "For relative abundances: the column of reads per sample.",
         "COL",
     ),
 )

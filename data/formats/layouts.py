@@ -28,7 +28,7 @@ _TAXON_NUMBER = re.compile(r"(ncbi[ _.]?)?tax(on|onomy)?[ _.]?ids?", re.IGNORECA
 _RANK_COLUMN = re.compile(r"(tax(on|onomy)?[ _.]?)?(rank|lvl|level)", re.IGNORECASE)
 _OF_A_TAXON = re.compile(r"confidence|consensus|(seq(uence)?[ _.]?)?length", re.IGNORECASE)
 _NOT_JOINED = {
-    "relative_abundance": "MetaPhlAn's table of one sample. Join all with merge_metaphlan_tables.py",
+    "relative_abundance": "MetaPhlAn's table of one sample. Use merge_metaphlan_tables.py",
     "new_est_reads": "Bracken's table of one sample. Join all with combine_bracken_outputs.py",
     "estimated counts": "Emu's table of one sample. Join all with emu combine-outputs --counts",
     "tot_all": "a Kraken report, which counts each read at every rank. Make a table with "
@@ -52,8 +52,8 @@ def layout_of(sheet: Sheet) -> Layout:
 
 
 def samples_in_rows(sheet: Sheet) -> Sheet:
-    """Turn Metabolon's sheet, which has details of the samples above and of the compounds beside."""
-    if sheet.header[0] or (sheet.cells[0, 0] and sheet.header[1:2] != [""]):
+    """Turn Metabolon's sheet, with its details of the samples above and the compounds beside."""
+    if any(sheet.header[:2]):
         return sheet
     grid = np.vstack([np.array(sheet.header, object), sheet.cells])
     top, left = (grid[:, 0] != "").argmax(), (grid[0] != "").argmax()
@@ -135,6 +135,7 @@ def _feature_table(sheet: Sheet) -> Layout | None:
         heads_features(sheet.header[0])
         or len(ranks) > 1
         or numbers
+        or any(_RANK_COLUMN.fullmatch(sheet.header[i]) for i in text)
         or any(";" in x for i in ranks for x in columns[i])
         or any(are_lineages(columns[i]) or _are_sequences(columns[i]) for i in [0, *text])
     ):
@@ -142,16 +143,22 @@ def _feature_table(sheet: Sheet) -> Layout | None:
     scores = [i for i in columns if i and _OF_A_TAXON.fullmatch(sheet.header[i])]
     # An empty column is a sample whose counts are missing, unless it is named for a rank.
     described = sorted({*ranks, *numbers, *scores, *(i for i in text if any(columns[i]))})
-    if is_taxonomic(sheet.header[0]) and ranks:
+    filled: tuple[str, ...] = ()
+    if rank_named(sheet.header[0]):
+        sheet, filled = _with_blanks_as_zeros(
+            sheet, [i for i in columns if i and i not in described]
+        )
+    if is_taxonomic(sheet.header[0]) and (ranks or not all(columns[0])):
         sheet, described = _named_by_ranks(sheet, [0, *ranks]), [1, *(i + 1 for i in described)]
     counts, details, notes = _split(sheet, described, "the taxa")
     if details is None:
-        return Layout("a feature table", counts, True)
-    counts = _with_blanks_as_zeros(counts, details)
+        return Layout("a feature table", counts, True, notes=filled)
     _refuse_stacked_ranks(counts, details)
     is_named = [is_taxonomic(name) or are_lineages(cells) for name, cells in details.items()]
     taxonomy = details.loc[:, is_named] if any(is_named) else None
-    return Layout("a feature table", counts, True, taxonomy, notes=() if all(is_named) else notes)
+    return Layout(
+        "a feature table", counts, True, taxonomy, notes=filled + notes * (not all(is_named))
+    )
 
 
 def _sequence_columns(sheet: Sheet) -> Layout | None:
@@ -176,9 +183,7 @@ def _split(
     return (
         sheet.columns(sorted(set(range(len(sheet.header))) - set(details))),
         pd.DataFrame(sheet.cells[:, details], sheet.cells[:, 0], names),
-        (
-            f"Columns of {sheet.source} that describe {subject} and are not counts: {listing(names)}.",
-        ),
+        (f"Columns of {sheet.source} that describe {subject}: {listing(names)}.",),
     )
 
 
@@ -192,12 +197,13 @@ def _named_by_ranks(sheet: Sheet, ranks: list[int]) -> Sheet:
     return replace(sheet, header=["", *sheet.header], cells=cells)
 
 
-def _with_blanks_as_zeros(counts: Sheet, details: pd.DataFrame) -> Sheet:
-    """Emu, which lists the ranks from the narrowest, leaves a taxon's cell empty if it is unseen."""
-    order = [RANKS.index(rank) for rank in map(rank_named, details.columns) if rank]
-    if len(order) < 2 or order[0] < order[1]:
-        return counts
-    return replace(counts, cells=np.where(counts.cells == "", "0", counts.cells))
+def _with_blanks_as_zeros(sheet: Sheet, samples: list[int]) -> tuple[Sheet, tuple[str, ...]]:
+    """Emu heads its ids with a rank, and leaves an unseen taxon's cell empty."""
+    is_blank = (sheet.cells == "") & np.isin(range(len(sheet.header)), samples)
+    if not is_blank.any():
+        return sheet, ()
+    note = f"{is_blank.sum():,} empty cells of {sheet.source} are read as zeros, as Emu means them."
+    return replace(sheet, cells=np.where(is_blank, "0", sheet.cells)), (note,)
 
 
 def _refuse_stacked_ranks(counts: Sheet, details: pd.DataFrame) -> None:

@@ -23,7 +23,8 @@ def tree_of(
     children: list[list[int]], root: int, lengths: list[float], names: list[str], source: str
 ) -> Tree:
     """From numbered nodes, each with the length of the branch above it."""
-    spans, tips, pending = np.zeros((len(children), 2), int), [], [(root, False)]
+    spans, pending = np.zeros((len(children), 2), int), [(root, False)]
+    tips: list[str] = []
     for _ in range(2 * len(children)):
         node, is_finished = pending.pop()
         spans[node, int(is_finished)] = len(tips)

@@ -75,7 +75,7 @@ def _contents(value: Value, names: list[str], source: str) -> Contents:
 
 def _is_table(value: Value) -> bool:
     marks = {"assays", "otu_table", "row.names", "nrows", "Dim"}
-    is_matrix = value.is_atomic and len(value.words("dim")) == 2
+    is_matrix = value.is_atomic and len(value.attribute("dim")) == 2
     return is_matrix or "phylo" in value.classes or bool(marks & value.attributes.keys())
 
 
@@ -94,7 +94,7 @@ def _phyloseq(slots: dict[str, Value], source: str) -> Contents:
         source,
         "a phyloseq object",
         table=_matrix(table, source),
-        taxa_are_rows=bool(table.words("taxa_are_rows")[0]),
+        taxa_are_rows=bool(table.attribute("taxa_are_rows")[0]),
         metadata=_frame(slots["sam_data"]) if "sam_data" in slots else None,
         taxonomy=taxonomy,
         tree=_tree(slots["phy_tree"], source) if "phy_tree" in slots else None,
@@ -178,7 +178,7 @@ def _tree(value: Value, source: str, linked: dict[int, str] | None = None) -> Tr
 
 def _matrix(value: Value, source: str) -> pd.DataFrame | SparseCounts:
     slots = value.attributes
-    shape = tuple(map(int, value.words("dim") or value.words("Dim")))
+    shape = tuple(map(int, value.attribute("dim") or value.attribute("Dim")))
     given = slots.get("dimnames") or slots.get("Dimnames")
     names = [x.array() if x.is_atomic else None for x in given.elements()] if given else [None] * 2
     if "Dim" not in slots:
@@ -213,9 +213,9 @@ def _frame(value: Value) -> pd.DataFrame:
     slots = value.attributes
     named = slots.get("listData", value).named()
     columns = {name: _column(x) for name, x in named.items() if x.is_atomic and not _is_table(x)}
-    ids = value.words("row.names") or value.words("rownames")
+    ids = value.attribute("row.names") or value.attribute("rownames")
     if "nrows" in slots and not ids:
-        ids = list(range(1, int(value.words("nrows")[0]) + 1))
+        ids = list(range(1, int(value.attribute("nrows")[0]) + 1))
     elif len(ids) == 2 and pd.isna(ids[0]):  # R's short form of 1 to n.
         ids = list(range(1, abs(int(ids[1])) + 1))
     return pd.DataFrame(columns, index=pd.RangeIndex(len(ids))).set_axis(ids)
@@ -224,7 +224,7 @@ def _frame(value: Value) -> pd.DataFrame:
 def _column(value: Value) -> Any:
     values = value.array()
     if "factor" in value.classes:
-        levels = pd.Series(value.words("levels"), dtype=object)
+        levels = pd.Series(value.attribute("levels"), dtype=object)
         return pd.Categorical(levels.reindex(values - 1), levels.dropna())
     unit = next((_TIME_UNITS[name] for name in value.classes if name in _TIME_UNITS), None)
     return pd.to_datetime(values, unit=unit) if unit else values

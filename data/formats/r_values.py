@@ -3,25 +3,27 @@
 An object may carry sequences, functions and environments that no table needs.
 """
 
+import os
 import warnings
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from rdata.conversion import convert_char
-from rdata.parser import DEFAULT_ALTREP_MAP, RObject, RObjectType, parse_data
+from rdata.parser import DEFAULT_ALTREP_MAP, RObject, RObjectInfo, RObjectType, parse_data
 from rdata.parser._parser import BYTECODE_SPECIAL_SET, parse_r_object_info
 from rdata.parser._xdr import ParserXDR
 
 from biomezoo.data.errors import InputError
 from biomezoo.data.formats.packing import BY_FIRST_BYTES
-from biomezoo.data.limits import MOST_TEXT_BYTES, check_bytes
+from biomezoo.data.limits import MOST_TEXT_BYTES, check_bytes, check_cells
 
 _WORKSPACE_MARK = b"RD"
 _WORKSPACE_HEADER = len(b"RDX3\n")
 _XDR_MARK = b"X\n"
+_PACKAGE, _BASE_NAMESPACE, _UNBOUND = 248, 250, 252
 
 
 @dataclass(frozen=True)
@@ -39,15 +41,16 @@ class Value:
 
     @property
     def classes(self) -> list[str]:
-        return self.words("class")
+        return self.attribute("class")
 
     @property
     def is_atomic(self) -> bool:
         kinds = RObjectType.LGL, RObjectType.INT, RObjectType.REAL, RObjectType.STR
         return self.node.info.type in kinds
 
-    def words(self, attribute: str) -> list[str]:
-        found = self.attributes.get(attribute)
+    def attribute(self, name: str) -> list[Any]:
+        """The values of an atomic one, or none."""
+        found = self.attributes.get(name)
         return list(found.array()) if found and found.is_atomic else []
 
     def array(self) -> np.ndarray:
@@ -70,7 +73,7 @@ class Value:
             chains = [held.frame, *(x.node for x in Value.of(held.hash_table).elements())]
             return {name: x for chain in chains for name, x in _pairs(chain).items()}
         elements = self.elements()
-        names = self.words("names") or [""] * len(elements)
+        names = self.attribute("names") or [""] * len(elements)
         return {name or str(i + 1): elements[i] for i, name in enumerate(names[: len(elements)])}
 
 
@@ -87,20 +90,19 @@ def read_values(path: Path, source: str) -> dict[str, Value]:
     body = memoryview(content)[_WORKSPACE_HEADER * is_workspace :]
     with warnings.catch_warnings(action="ignore"):
         if body[:2] == _XDR_MARK:
-            parser = _Parser(
-                body[2:], expand_altrep=True, altrep_constructor_dict=DEFAULT_ALTREP_MAP
-            )
+            parser = _Parser(body[2:], expand_altrep=True, altrep_constructor_dict=_COMPACT_FORMS)
             root = parser.parse_all().object
             parser.check_complete()
         else:
-            root = parse_data(content).object
+            root = parse_data(content, altrep_constructor_dict=_COMPACT_FORMS).object
     return _pairs(root) if is_workspace else {"": Value.of(root)}
 
 
 class _Parser(ParserXDR):
-    """Adds what rdata lacks: raw vectors, in which Biostrings keeps sequences, and base's namespace."""
+    """Adds the types that rdata lacks, as R's serialize.c writes them.
 
-    _BASE_NAMESPACE = 247
+    Raw vectors hold Biostrings' sequences. The others come with functions and promises.
+    """
 
     def parse_R_object(
         self, reference_list: Any = None, bytecode_rep_list: Any = None, info_int: int | None = None
@@ -108,14 +110,33 @@ class _Parser(ParserXDR):
         references = [] if reference_list is None else reference_list
         if info_int is None or RObjectType(info_int) not in BYTECODE_SPECIAL_SET:
             flags = self.parse_int()
-            if flags & 0xFF == self._BASE_NAMESPACE:
-                return RObject(parse_r_object_info(RObjectType.BASEENV.value), None, None, None)
             if flags & 0xFF == RObjectType.RAW.value:
                 info, value = parse_r_object_info(flags), self.parse_string(self.parse_int())
                 attributes = self.parse_R_object(references) if info.attributes else None
                 return RObject(info, value, attributes, None)
-            self.file.seek(-4, 1)
+            if flags in (_PACKAGE, _BASE_NAMESPACE, _UNBOUND):
+                blank = RObject(parse_r_object_info(RObjectType.NILVALUE.value), None, None, None)
+                if flags == _PACKAGE:
+                    self.parse_int()
+                    self._parse_vector_value(references)
+                    references.append(blank)
+                return blank
+            self.file.seek(-4, os.SEEK_CUR)
         return super().parse_R_object(references, bytecode_rep_list, info_int)
+
+
+def _sequence(kind: RObjectType, state: RObject) -> tuple[RObjectInfo, np.ndarray]:
+    """R stores 8:1 as a length, a start and a step. rdata cuts a falling one short."""
+    length, start, step = map(int, state.value)
+    check_cells(length, "An R sequence")
+    return parse_r_object_info(kind.value), start + step * np.arange(length)
+
+
+_COMPACT_FORMS: dict[bytes, Any] = {
+    **DEFAULT_ALTREP_MAP,
+    b"compact_intseq": partial(_sequence, RObjectType.INT),
+    b"compact_realseq": partial(_sequence, RObjectType.REAL),
+}
 
 
 def _pairs(node: RObject | None) -> dict[str, Value]:

@@ -124,8 +124,10 @@ def _is_above_header(rows: list[list[str]], place: int) -> bool:
         return False
     following, widest = below[0], max(map(_filled, below))
     is_narrow = _filled(cells) < min(_filled(following), widest) - 1
+    marked = rows[place + 1 : rows.index(following, place + 1)]
+    is_over_marked_header = any(_filled(x) >= widest for x in marked)
     if heads_ids(cells[0]) or not cells[0]:
-        return is_marked and is_narrow
+        return is_marked and (is_narrow or (is_over_marked_header and _filled(cells) < widest))
     numeric = [i for i in _numeric_columns(below[1:]) if i < len(following)]
     is_over_header = bool(numeric) and all(is_word(following[i]) for i in numeric)
     if not is_marked:
@@ -133,6 +135,7 @@ def _is_above_header(rows: list[list[str]], place: int) -> bool:
     return (
         is_narrow
         or is_over_header
+        or is_over_marked_header
         or heads_ids(following[0])
         or not following[0]
         or _filled(cells) > max(map(len, below))

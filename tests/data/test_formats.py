@@ -83,6 +83,10 @@ WRITERS = {
     "table.qza": write_artifact,
     "table.h5ad": write_anndata,
     "phyloseq.rds": from_r,
+    "refseq.rds": from_r,
+    "experiment.rds": from_r,
+    "sparse.rds": from_r,
+    "phyloseq.rda": from_r,
     "seqtab.rds": from_r,
     "data_frame.rds": from_r,
     "table.xlsx": write_workbook,
@@ -122,7 +126,17 @@ def test_every_format_gives_the_same_counts(name, written):
 
 
 @pytest.mark.parametrize(
-    "name", ["hdf5.biom", "json.biom", "table.qza", "table.h5ad", "phyloseq.rds"]
+    "name",
+    [
+        "hdf5.biom",
+        "json.biom",
+        "table.qza",
+        "table.h5ad",
+        "phyloseq.rds",
+        "refseq.rds",
+        "experiment.rds",
+        "phyloseq.rda",
+    ],
 )
 def test_a_container_brings_its_metadata_and_taxonomy(name, written):
     model = bz.Pibble(written(name), formula="~ age", drop_missing=True, aggregate="genus")
@@ -151,6 +165,33 @@ def test_r_factors_matrices_of_text_and_trees(tmp_path):
         tip_distances(R_FILES / "seqtab.rds")
 
 
+def test_a_workspace_of_several_objects_needs_one_named():
+    path = R_FILES / "workspace.RData"
+    with pytest.raises(bz.InputError, match=r"'counts', 'visits', 'tree', 'assays'\. Name one"):
+        bz.read_counts(path)
+    pd.testing.assert_frame_equal(bz.read_counts(f"{path}::counts"), COUNTS)
+    assert list(bz.read_metadata(f"{path}::visits")["day"]) == ["2024-02-28", "2024-03-01"]
+    assert tip_distances(f"{path}::tree").at["b 2", "c,3"] == 9
+    with pytest.raises(bz.InputError, match=r"assays 'raw', 'double'.*::assays::raw"):
+        bz.read_counts(f"{path}::assays")
+    pd.testing.assert_frame_equal(bz.read_counts(f"{path}::assays::double"), 2 * COUNTS)
+    with pytest.raises(bz.InputError, match=r"holds no matrix.*saveRDS"):
+        bz.read_counts(f"{path}::helper")
+
+
+def test_an_experiments_rows_are_linked_to_its_tips():
+    distances = tip_distances(R_FILES / "experiment.rds", list(COUNTS))
+    np.testing.assert_array_equal(distances, [[0, 9, 8], [9, 0, 3], [8, 3, 0]])
+
+
+def test_null_ranks_and_stray_quotes_in_biom(tmp_path):
+    table = json.loads(biom_table().to_json("tests"))
+    table["rows"][0]["metadata"]["taxonomy"] = ['"k__B', None, 'g__G"']
+    (tmp_path / "table.biom").write_text(json.dumps(table))
+    ranks = bz.read_taxonomy(tmp_path / "table.biom")
+    assert ranks.loc["Bactéroides"].dropna().to_dict() == {"kingdom": "B", "genus": "G"}
+
+
 def test_sequences_show_which_axis_is_the_taxa(tmp_path):
     named = COUNTS.set_axis([base * 40 for base in "ACG"], axis=1)
     named.T.to_csv(tmp_path / "asv.csv")
@@ -173,8 +214,12 @@ def test_a_workbook_of_several_sheets_needs_one_named(tmp_path):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("#mpa_v30\nclade_name\ts1\ts2\nk__Bacteria\t100\t100\n", "percentages.*not counts"),
-        ("ID\ts1\ts2\nk__Bacteria\t100\t100\nk__Bacteria|p__P\t100\t100\n", "every rank at once"),
+        (
+            "#mpa_v30\n#SampleID\tMetaphlan_Analysis\n#clade_name\tNCBI_tax_id\t"
+            "relative_abundance\tadditional_species\nk__Bacteria\t2\t100.0\t\n",
+            "of one sample",
+        ),
+        ("name\trank\ts1\ts2\nB\tD\t9\t5\nP\tP\t9\t4\nG\tG\t8\t4\n", "at several ranks"),
         ("id\tspecies\ta\tb\ns1\tmouse\t1\t2\n", "'mouse' is missing or not a number"),
         ("label\tGroup\tnumOtus\tOtu1\n0.03\ta\t1\t5\n0.05\ta\t1\t5\n", "several distances"),
         ("name\ttaxonomy_id\ttaxonomy_lvl\tnew_est_reads\nE. coli\t562\tS\t5\n", "of one sample"),

@@ -76,6 +76,15 @@ def test_splines_and_polynomials():
         ("~ C(age) + arm", "10 terms for 8 samples"),
         ("age ~ arm", "covariates only"),
         ("~ arm +* (", "Cannot read"),
+        ("~ age + age^2", r"write I\(age \*\* 2\)"),
+        ("~ log(age)**2", r"write I\(log\(age\) \*\* 2\)"),
+        ("~ I(age^2)", r"Write I\(age \*\* 2\)"),
+        ("~ factor(visit)", r"Write C\(visit\)"),
+        ("~ as.factor(visit)", r"Write C\(visit\)"),
+        ("~ C(age > 50)", r"Write I\(age > 50\)"),
+        ("~ log(`body mass`, 2)", r"Write log2\(`body mass`\)"),
+        ("~ (age + arm)**99999", "too many interactions"),
+        ("~ I(age + 1.7e12)", r"varies by only 59.*Write center"),
     ],
 )
 def test_bad_formulas_are_explained(formula, message):
@@ -91,6 +100,55 @@ def test_new_samples_are_coded_like_the_fitted_ones():
         fitted.at(METADATA.assign(arm="d"))
     with pytest.raises(bz.InputError, match="no column 'age'"):
         fitted.at(METADATA.drop(columns="age"))
+
+
+def test_a_power_of_a_sum_gives_interactions():
+    assert list(design("~ (age + visit)^2")) == ["Intercept", "age", "visit", "age:visit"]
+
+
+def test_natural_splines_fit_beside_an_intercept_and_go_on_in_a_straight_line():
+    fitted = build_design("~ cr(age, df=4)", METADATA, METADATA.index)
+    alone = design("~ 0 + cr(age, df=4)")
+    assert fitted.matrix.shape == alone.shape == (8, 4)
+    assert np.linalg.matrix_rank(np.c_[fitted.matrix, alone]) == 4
+    beyond = fitted.at(METADATA[:3].assign(age=[70, 80, 90])).to_numpy()
+    np.testing.assert_allclose(np.diff(beyond, 2, axis=0), 0, atol=1e-9)
+    with pytest.raises(bz.InputError, match=r"outside the range.*cr\(\)"):
+        build_design("~ bs(age, df=4)", METADATA, METADATA.index).at(METADATA.assign(age=70))
+
+
+def dated(days, formula="~ day"):
+    metadata = as_metadata(pd.DataFrame({"day": days}))
+    return build_design(formula, metadata, metadata.index), metadata
+
+
+@pytest.mark.parametrize(
+    "days",
+    [
+        ["2024-02-28", "2024-03-01", "2024-03-13"],
+        ["28/02/2024", "01/03/2024", "13/03/2024"],
+        ["2/28/24", "3/1/24", "3/13/24"],
+        ["28-Feb-2024", "1 March 2024", "Mar 13, 2024"],
+        pd.to_datetime(["2024-02-28", "2024-03-01", "2024-03-13"]),
+    ],
+)
+def test_dates_are_days(days):
+    fitted, metadata = dated(days)
+    assert list(fitted.matrix["day"]) == [19781, 19783, 19795]
+    pd.testing.assert_frame_equal(fitted.at(metadata[2:]), fitted.matrix[2:])
+    assert dated(days, "~ C(day)")[0].matrix.shape == (3, 3)
+
+
+@pytest.mark.parametrize(
+    ("days", "message"),
+    [
+        (["01/02/2024", "01/03/2024", "05/03/2024"], "the day or the month first"),
+        (["2024-02-28", "2024-03-01", "spring"], "holds dates, but sample '2' has 'spring'"),
+    ],
+)
+def test_doubtful_dates_are_refused(days, message):
+    with pytest.raises(bz.InputError, match=message):
+        dated(days)
 
 
 def test_bad_reference_levels_are_explained():

@@ -171,9 +171,9 @@ def test_every_spelling_of_a_lineage_aggregates_alike(lineages):
 
 
 def test_namesakes_stay_apart_and_no_read_is_lost():
-    taxonomy = pd.DataFrame({"Family": ["F", "E"], "Genus": "Incertae Sedis"}, ["t1", "t2"])
+    taxonomy = pd.DataFrame({"Family": ["F", "E"], "Genus": "Bacillus"}, ["t1", "t2"])
     summed = bz.aggregate_taxa(COUNTS, taxonomy, "genus")
-    assert list(summed) == ["Incertae Sedis (F)", "Incertae Sedis (E)", "unclassified"]
+    assert list(summed) == ["Bacillus (F)", "Bacillus (E)", "unclassified"]
     np.testing.assert_array_equal(summed, COUNTS)
     with pytest.raises(bz.InputError, match="'genera' is not a rank"):
         bz.aggregate_taxa(COUNTS, taxonomy, "genera")

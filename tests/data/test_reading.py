@@ -78,7 +78,8 @@ def test_any_names_survive_a_round_trip(tmp_path_factory, samples, taxa, delimit
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("id,a,b\ns1,0.2,0.8\ns2,1,0\n", "row 's1', column 'a': '0.2' is not a count.*proportions"),
+        ("id,a,b\ns1,1e17,8\ns2,1,0\n", "row 's1', column 'a': '1e\\+17' is not a count"),
+        ("id\ta\tb\ns1\t1.200\t2\n", "decimals or thousands"),
         ("id,a,b\ns1,1,2\ns2,-1,0\n", "row 's2', column 'a'.*negative"),
         ("id,a,b\ns1,1,\ns2,1,0\n", "row 's1', column 'b'.*missing"),
         ("id,a,b\ns1,1,2\ns2,1\n", "row 's2', column 'b'.*missing"),
@@ -109,7 +110,7 @@ def test_metadata_types(saved):
     assert list(metadata.index) == ["s1", "#2"]
     np.testing.assert_array_equal(metadata["age"], [1.5, np.nan])
     assert list(metadata["subject"]) == ["01", "02"]
-    assert list(metadata["drug"].fillna("?")) == ["None", "?"]
+    assert list(metadata["drug"].astype(object).fillna("?")) == ["None", "?"]
 
 
 def test_written_names_cannot_become_spreadsheet_formulas(tmp_path):
