@@ -24,7 +24,7 @@ def main() -> None:
     folder = arguments.data / "colorectal"
     counts = bz.read_counts(folder / "counts.csv").sample(arguments.samples, random_state=0)
     metadata = bz.read_metadata(folder / "metadata.csv").assign(reads=counts.sum(axis=1))
-    # The first species in the table's order, which has the known markers, and all others as one.
+    # The first common species in the table's order. `aggregate` sums all others into one.
     kept = counts.columns[(counts > 0).mean() >= _LEAST_PREVALENCE][: arguments.taxa]
     names = pd.DataFrame({"species": kept}, kept)
     percentages = (100 * counts.div(counts.sum(axis=1), axis=0)).round(5)  # As MetaPhlAn rounds.
