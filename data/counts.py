@@ -8,8 +8,10 @@ import pandas as pd
 from biomezoo.data.abundances import as_reads
 from biomezoo.data.errors import InputError, listing
 from biomezoo.data.formats.contents import Contents
-from biomezoo.data.formats.layouts import layout_of, samples_in_rows
+from biomezoo.data.formats.layouts import has_details, layout_of, samples_in_rows
+from biomezoo.data.formats.names import is_taxonomic
 from biomezoo.data.formats.sheets import Sheet
+from biomezoo.data.formats.spreadsheets import sheet_of
 from biomezoo.data.id_columns import place_of_ids
 from biomezoo.data.nested_rows import without_sums
 from biomezoo.data.sparse_counts import SparseCounts, is_sparse
@@ -85,6 +87,9 @@ def load_counts(
     table: TableLike, taxa_are_rows: bool | None = None, id_column: str | None = None
 ) -> Counted:
     contents = contents_of(table, "counts")
+    if _needs_layout(contents, id_column):
+        sheet = sheet_of(contents.table, contents.source, has_ids=id_column is None)
+        contents = Contents(contents.source, "a DataFrame", sheet)
     if contents.sheet is not None:
         contents = _laid_out(contents, contents.sheet, id_column)
     stored = contents.table if contents.reads is None else contents.reads
@@ -97,32 +102,45 @@ def load_counts(
         )
     else:
         stored = SparseCounts.of(as_measurements(replace(contents, taxa_are_rows=None), "counts"))
-    stored = _checked(stored)
+    _check_values(stored)
+    _refuse_totals(stored)
     for in_rows in (False, True):
         if found := without_sums(stored.turned() if in_rows else stored):
             stored = found[0].turned() if in_rows else found[0]
             contents = replace(contents, taxa_are_rows=in_rows, notes=(*contents.notes, found[1]))
-    _refuse_totals(stored)
+            _refuse_totals(stored)
     if (stored.values.data == np.round(stored.values.data)).all():
         stored = replace(stored, values=stored.values.astype(np.int64))
     stated = contents.taxa_are_rows if taxa_are_rows is None else taxa_are_rows
     return Counted(stored, stated, contents)
 
 
+def _needs_layout(contents: Contents, id_column: str | None) -> bool:
+    """A DataFrame may be a profiler's file as pandas read it, with more than counts in it."""
+    table = contents.table
+    if contents.format or not isinstance(table, pd.DataFrame):
+        return False
+    return id_column is not None or has_details(table.columns)
+
+
 def _laid_out(contents: Contents, sheet: Sheet, id_column: str | None) -> Contents:
     """Separate the counts from the columns that describe their samples or taxa."""
     if samples_in_rows(sheet) is not sheet:
         raise InputError(f"{sheet.source}: is Metabolon's sheet of measurements, and not counts.")
-    before = sheet.header[: place_of_ids(sheet, id_column)]
-    if before:
-        sheet = sheet.columns(range(len(before), len(sheet.header)))
+    header, place = sheet.header, place_of_ids(sheet, id_column, of_taxa=True)
+    # The counts are on the ids' longer side.
+    before = [
+        i
+        for i in range(place)
+        if not header[i] or (2 * place < len(header) and not is_taxonomic(header[i]))
+    ]
+    if place:
+        sheet = sheet.columns([place, *sorted(set(range(len(header))) - {place, *before})])
     layout = layout_of(sheet)
-    skipped = f"Columns of {sheet.source} before its ids, which are left out: {listing(before)}."
-    if len(layout.sheet.header) <= max(len(before), 1):
-        raise InputError(
-            f"{sheet.source}: has no columns of counts, or too few, after its ids in "
-            f"{sheet.header[0]!r}. Put the ids first, and then a column for each sample or taxon."
-        )
+    if len(layout.sheet.header) < 2:
+        raise InputError(f"{sheet.source}: has no column of numbers, so it holds no counts.")
+    names = [header[i] for i in before if header[i]]
+    skipped = f"Columns of {sheet.source} before its ids, which are left out: {listing(names)}."
     return replace(
         contents,
         format=f"{layout.name} in {contents.format}" if layout.name else contents.format,
@@ -130,11 +148,11 @@ def _laid_out(contents: Contents, sheet: Sheet, id_column: str | None) -> Conten
         taxa_are_rows=layout.taxa_are_rows,
         taxonomy=layout.taxonomy,
         metadata=layout.metadata,
-        notes=(skipped,) * any(before) + layout.notes,
+        notes=(skipped,) * bool(names) + layout.notes,
     )
 
 
-def _checked(counts: SparseCounts) -> SparseCounts:
+def _check_values(counts: SparseCounts) -> None:
     values = counts.values.data
     for bad, fault, remedy in (
         (np.isnan(values), "is missing", "Write 0 for a taxon that was not seen."),
@@ -150,12 +168,11 @@ def _checked(counts: SparseCounts) -> SparseCounts:
             cell = pd.DataFrame(values[place], counts.index[[row]], counts.columns[[column]])
             cell.attrs, more = counts.attrs, f" (and {bad.sum() - 1} more)" * bool(bad.sum() > 1)
             refuse_cells(cell, np.ones((1, 1), bool), fault + more, remedy)
-    return counts
 
 
 def _refuse_totals(counts: SparseCounts) -> None:
     for names, lines in ((counts.columns, counts.values), (counts.index, counts.values.T)):
-        for place in np.flatnonzero(names.str.contains("total|sum", case=False)):
+        for place in np.flatnonzero(names.str.contains("total|sum|^root$|^all$", case=False)):
             if np.allclose(2 * lines[:, [place]].toarray()[:, 0], lines.sum(axis=1), rtol=1e-3):
                 raise InputError(
                     f"{counts.attrs['source']}: {names[place]!r} is the sum of the others. "

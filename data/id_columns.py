@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from biomezoo.data.errors import require_known
-from biomezoo.data.formats.names import FEATURE_ID, LIKE_AN_ID, SAMPLE_ID
+from biomezoo.data.formats.names import FEATURE_ID, LIKE_AN_ID, SAMPLE_ID, heads_features
 from biomezoo.data.formats.sheets import Sheet
 
 
@@ -74,9 +74,14 @@ def _named_like_ids(header: Sequence[str], of_taxa: bool) -> tuple[list[int], li
     plain = [
         i
         for i, name in enumerate(header)
-        if SAMPLE_ID.fullmatch(name) or (of_taxa and FEATURE_ID.fullmatch(name))
+        if SAMPLE_ID.fullmatch(name) or (of_taxa and _heads_taxa(name))
     ]
     return plain, [i for i, name in enumerate(header) if LIKE_AN_ID.fullmatch(name)]
+
+
+def _heads_taxa(name: str) -> bool:
+    """Profilers mark the heading of their ids with "#"."""
+    return bool(FEATURE_ID.fullmatch(name)) or (name.startswith("#") and heads_features(name))
 
 
 def _are_ids(cells: np.ndarray) -> bool:

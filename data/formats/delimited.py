@@ -19,7 +19,9 @@ def read_delimited(text: str, source: str) -> Sheet:
     separators, line_ends = (max(map(text.count, marks)) for marks in (_DELIMITERS + " ", "\r\n"))
     check_cells(separators + _CELLS_PER_LINE * line_ends, source)
     head = "\n".join(line[0] for line in islice(re.finditer(r"[^\r\n]+", text), _LINES_SNIFFED))
-    delimiter = max(_DELIMITERS, key=lambda candidate: _evenness(head, candidate))
+    # Of equals the first wins, and a lineage after a comma is no row of cells.
+    candidates = "\t,;" if re.search(r",[a-z]+__\w*; ?[a-z]+__", head) else _DELIMITERS
+    delimiter = max(candidates, key=lambda candidate: _evenness(head, candidate))
     # R's write.table puts spaces between the columns, and quotation marks around all names.
     if head.startswith('"') and _evenness(head, " ")[0] > _evenness(head, delimiter)[0]:
         delimiter = " "

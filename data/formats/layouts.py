@@ -51,6 +51,17 @@ def layout_of(sheet: Sheet) -> Layout:
     return next(filter(None, found), Layout("", sheet, None))
 
 
+def has_details(columns: pd.Index) -> bool:
+    """Do these names show that some columns are not counts?"""
+    if any(is_taxonomic(name) or _TAXON_NUMBER.fullmatch(name) for name in columns):
+        return True
+    return len(columns) > 2 and is_lineage(columns[0]) and not _could_be_taxon(columns[-1])
+
+
+def _could_be_taxon(name: str) -> bool:
+    return bool(is_lineage(name) or rank_of_prefix(name) or UNASSIGNED.fullmatch(name))
+
+
 def samples_in_rows(sheet: Sheet) -> Sheet:
     """Turn Metabolon's sheet, with its details of the samples above and the compounds beside."""
     if any(sheet.header[:2]):
@@ -116,9 +127,7 @@ def _lineage_columns(sheet: Sheet) -> Layout | None:
     details = [
         i
         for i, name in enumerate(sheet.header)
-        if i
-        and not taxa[0] <= i <= taxa[-1]
-        and not (name in broadest or rank_of_prefix(name) or UNASSIGNED.fullmatch(name))
+        if i and not taxa[0] <= i <= taxa[-1] and not (name in broadest or _could_be_taxon(name))
     ]
     counts, metadata, notes = _split(sheet, details, "the samples")
     return Layout("a table of lineages", counts, False, metadata=metadata, notes=notes)

@@ -22,7 +22,7 @@ PREFIX = re.compile(_PREFIX)
 SEPARATOR = re.compile(rf"[;|]|[,.](?=\s*{_PREFIX})")
 SEQUENCE = re.compile(r"[ACGTN]{30,}")
 UNASSIGNED = re.compile(
-    r"_*|na|none|other|unassigned|unknown|no blast hit|unidentified.*|uncultured.*"
+    r"_*|na|none|other|unassigned|unmapped|unknown|no blast hit|unidentified.*|uncultured.*"
     r"|.*unclassified.*|.*metagenome|.*incertae[ _]sedis",
     re.IGNORECASE,
 )

@@ -24,9 +24,11 @@ def read_r(path: Path, source: str, wanted: str) -> Contents:
     """`wanted` picks an object of a workspace or list, or an assay; "a::b" goes two deep."""
     try:
         objects = read_values(path, source)
-    except (NotImplementedError, RecursionError, KeyError) as error:
+    except InputError:
+        raise
+    except (NotImplementedError, RecursionError, KeyError, ValueError) as error:
         raise InputError(
-            f"{source}: is not an R file, or holds something that only R can read "
+            f"{source}: is damaged, cut short, or holds something that only R can read "
             f"({type(error).__name__}: {str(error)[:100]}). {_EXPORT}."
         ) from error
     names = wanted.split("::") if wanted else []

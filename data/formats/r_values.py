@@ -108,21 +108,26 @@ class _Parser(ParserXDR):
         self, reference_list: Any = None, bytecode_rep_list: Any = None, info_int: int | None = None
     ) -> RObject:
         references = [] if reference_list is None else reference_list
-        if info_int is None or RObjectType(info_int) not in BYTECODE_SPECIAL_SET:
-            flags = self.parse_int()
-            if flags & 0xFF == RObjectType.RAW.value:
-                info, value = parse_r_object_info(flags), self.parse_string(self.parse_int())
-                attributes = self.parse_R_object(references) if info.attributes else None
-                return RObject(info, value, attributes, None)
-            if flags in (_PACKAGE, _BASE_NAMESPACE, _UNBOUND):
-                blank = RObject(parse_r_object_info(RObjectType.NILVALUE.value), None, None, None)
-                if flags == _PACKAGE:
-                    self.parse_int()
-                    self._parse_vector_value(references)
-                    references.append(blank)
-                return blank
-            self.file.seek(-4, os.SEEK_CUR)
-        return super().parse_R_object(references, bytecode_rep_list, info_int)
+        if info_int is not None and RObjectType(info_int) in BYTECODE_SPECIAL_SET:
+            # A list with attributes is laid out as a call with them is, which rdata knows.
+            is_list = info_int == RObjectType.ATTRLIST.value
+            kind = RObjectType.ATTRLANG.value if is_list else info_int
+            return super().parse_R_object(references, bytecode_rep_list, kind)
+        flags = self.parse_int()
+        if flags & 0xFF == RObjectType.RAW.value:
+            info, value = parse_r_object_info(flags), self.parse_string(self.parse_int())
+            attributes = self.parse_R_object(references) if info.attributes else None
+            return RObject(info, value, attributes, None)
+        if flags in (_PACKAGE, _BASE_NAMESPACE, _UNBOUND):
+            blank = RObject(parse_r_object_info(RObjectType.NILVALUE.value), None, None, None)
+            if flags == _PACKAGE:
+                self.parse_int()
+                self._parse_vector_value(references)
+                references.append(blank)
+            return blank
+        self.file.seek(-4, os.SEEK_CUR)
+        # Any other constant of compiled code, such as a function, is an ordinary object.
+        return super().parse_R_object(references)
 
 
 def _sequence(kind: RObjectType, state: RObject) -> tuple[RObjectInfo, np.ndarray]:

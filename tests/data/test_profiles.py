@@ -50,6 +50,14 @@ def test_columns_that_describe_the_taxa_are_not_samples(saved, corner, details):
     assert all(name in " ".join(bz.Pibble(path).notes) for name in details)
 
 
+def test_the_ids_may_come_last_or_in_a_dataframe(saved):
+    table = COUNTS.T.assign(NCBI_tax_id=[9001, 9002, 9003])
+    pd.testing.assert_frame_equal(bz.read_counts(table), COUNTS)
+    last = table.rename_axis("#consensus_taxonomy").reset_index().set_index("pot1")
+    path = saved(last[[*IDS[1:], "NCBI_tax_id", "#consensus_taxonomy"]], "pot1")
+    pd.testing.assert_frame_equal(bz.read_counts(path), COUNTS)
+
+
 @pytest.mark.parametrize(
     "taxa", [["d__B;p__P", "d__B;__", "Unassigned;__"], ["d__B", "d__A", "Unassigned"]]
 )
@@ -58,6 +66,8 @@ def test_a_bar_plots_trailing_columns_are_metadata(saved, taxa):
     community = bz.Pibble(saved(counts.join(METADATA), "index"), formula="~ soil").community
     pd.testing.assert_frame_equal(community.counts, counts)
     assert list(community.design.covariates["soil"]) == list(METADATA["soil"])
+    if ";" in taxa[0]:
+        pd.testing.assert_frame_equal(bz.read_counts(counts.join(METADATA["reads"])), counts)
 
 
 @pytest.mark.parametrize("separator", ["|", ";"])
@@ -158,6 +168,8 @@ def test_emus_fractional_counts_are_rounded(saved):
         (SHARES, {"depth": "read", "metadata": METADATA}, "Did you mean 'reads'"),
         (SHARES, {"depth": "reads", "metadata": METADATA.assign(reads=2.5)}, "too few"),
         (SHARES.assign(Total=1.0), {}, "'Total' is the sum"),
+        (with_clades(SHARES).T.assign(Total=1.0), {}, "'Total' is the sum"),
+        (with_clades(SHARES).T.assign(Total=3.0), {}, "'Total' is the sum"),
     ],
 )
 def test_doubtful_abundances_are_refused(table, options, message):

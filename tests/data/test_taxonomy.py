@@ -84,6 +84,12 @@ def test_bare_lineages_of_other_ranks_need_them_named(taxonomy, lineage, ranks):
     pd.testing.assert_frame_equal(model.community.counts, GENERA)
 
 
+def test_lineages_after_a_comma_need_no_header_or_quotes(taxonomy):
+    path = taxonomy(f"k__Bacteria;{MIDDLE}", "")
+    path.write_text(path.read_text().replace("\t", ","))
+    pd.testing.assert_frame_equal(bz.aggregate_taxa(COUNTS, path, "genus"), GENERA)
+
+
 def test_ranks_can_pick_columns(taxonomy):
     path = taxonomy("{f}\t{g}", "id\tFamily\tGuild\n")
     summed = bz.aggregate_taxa(COUNTS, path, "guild", ranks="family,guild")

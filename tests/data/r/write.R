@@ -31,4 +31,5 @@ saveRDS(new("TreeSummarizedExperiment", plain, rowTree = list(phylo = tree),
 visits <- data.frame(day = as.Date(c("2024-02-28", "2024-03-01")), row.names = c("a", "b"))
 assays <- SummarizedExperiment(list(raw = t(counts), double = 2 * t(counts)))
 helper <- compiler::cmpfun(local({ delayedAssign("later", 1 + 1); function(x) x + later }))
-save(counts, visits, tree, assays, helper, ids, file = "workspace.RData")
+inlined <- compiler::cmpfun(eval(bquote(function(x) .(function(y, z = 2) y)(x))))
+save(inlined, counts, visits, tree, assays, helper, ids, file = "workspace.RData")
