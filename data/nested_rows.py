@@ -44,7 +44,7 @@ def without_sums(counts: SparseCounts) -> tuple[SparseCounts, str] | None:
             "community's rows, and are left out."
         )
     # QIIME's "Bacteria;Firmicutes" holds only the reads that have no class, and may be any size.
-    is_cumulative = is_sum.any() or all("|" in name for name in names)
+    is_cumulative = is_sum.any() or len(is_sum) > 1 or all("|" in name for name in names)
     if not (2 * is_sum.sum() > len(is_sum) or (is_cumulative and (rest >= 0).all())):
         return None
     rest = np.maximum(rest, 0)

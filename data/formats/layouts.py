@@ -113,6 +113,14 @@ def _bracken(sheet: Sheet) -> Layout | None:
     return None
 
 
+def _humann(sheet: Sheet) -> Layout | None:
+    """It adds the unit to each sample's name, as in s1_Abundance-RPKs."""
+    samples = [re.fullmatch(r"(.+)_Abundance(-\w+)*", name) for name in sheet.header[1:]]
+    if not (heads_features(sheet.header[0]) and all(samples)):
+        return None
+    return Layout("HUMAnN", replace(sheet, header=["", *(x[1] for x in samples if x)]), True)
+
+
 def _lineage_columns(sheet: Sheet) -> Layout | None:
     """QIIME 2's bar plots export a column for each lineage, and then the metadata."""
     is_export = sheet.header[0] == "index"
@@ -233,6 +241,7 @@ _LAYOUTS: tuple[Callable[[Sheet], Layout | None], ...] = (
     _not_joined,
     _mothur,
     _bracken,
+    _humann,
     _lineage_columns,
     _feature_table,
     _sequence_columns,

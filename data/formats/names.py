@@ -22,7 +22,8 @@ PREFIX = re.compile(_PREFIX)
 SEPARATOR = re.compile(rf"[;|]|[,.](?=\s*{_PREFIX})")
 SEQUENCE = re.compile(r"[ACGTN]{30,}")
 UNASSIGNED = re.compile(
-    r"_*|na|none|other|unassigned|unmapped|unknown|no blast hit|unidentified.*|uncultured.*"
+    r"_*|na|none|other|unassigned|unmapped|unknown|no blast hit|ambiguous_taxa"
+    r"|unidentified.*|uncultured.*"
     r"|.*unclassified.*|.*metagenome|.*incertae[ _]sedis",
     re.IGNORECASE,
 )

@@ -1,12 +1,16 @@
 """Trees as arrays, so that nothing recurses however deep they are."""
 
 import io
+import re
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from biomezoo.data.errors import InputError, listing
+
+_SPACE_IN_NAME = re.compile(r"('[^']*'|\[[^\]]*\])|(?<=[^\s(),:;]) (?=[^\s(),:;\[])")
+"""Outside quotes and comments. Newick wants an underscore, and Biopython keeps the last word."""
 
 
 @dataclass(frozen=True)
@@ -41,8 +45,9 @@ def tree_of(
 def read_newick(text: str, source: str) -> Tree:
     from Bio.Phylo import NewickIO
 
+    line = _SPACE_IN_NAME.sub(lambda x: x[1] or "_", text.replace("\r", "").replace("\n", ""))
     try:
-        (tree,) = NewickIO.parse(io.StringIO(text.replace("\r", "").replace("\n", "")))
+        (tree,) = NewickIO.parse(io.StringIO(line))
     except (NewickIO.NewickError, ValueError) as error:
         raise InputError(f"{source}: is not one tree in Newick format ({error}).") from error
     nodes, children = [tree.root], []

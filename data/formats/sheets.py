@@ -18,7 +18,7 @@ from biomezoo.data.formats.cells import (
     marks_shown,
     plain_words,
 )
-from biomezoo.data.formats.names import heads_ids
+from biomezoo.data.formats.names import LIKE_AN_ID, SAMPLE_ID, heads_ids
 from biomezoo.data.limits import check_cells
 
 type Line = tuple[int, list[str]]
@@ -61,12 +61,15 @@ class Sheet:
         has_comma = doubtful.str.contains(",")
         if not (self.delimiter or has_comma.any()):
             return "."
-        shown = marks_shown(words) or self._marks_shown
-        if len(shown) == 1:
+        own = marks_shown(words)
+        shown = own or self._marks_shown
+        # Between commas, another column's "1,2" is as likely a list as a decimal.
+        is_weak = not own and shown == {self.delimiter}
+        if len(shown) == 1 and not is_weak:
             return next(iter(shown))
         if not shown and has_comma.all() and self.delimiter in (";", ",", " "):
             return "," if self.delimiter == ";" else "."
-        if not (has_comma.any() or self.delimiter == ";" or self.holds_counts):
+        if not (has_comma.any() or is_weak or self.delimiter == ";" or self.holds_counts):
             return "."
         raise InputError(
             f"{self.source}: the mark in {doubtful.iloc[has_comma.argmax()]!r} could be for "
@@ -110,7 +113,7 @@ def _without_notes(lines: list[Line]) -> list[Line]:
     if not any(cells[0].startswith("#") for cells in rows[start + 1 :]):
         return lines[start:]
     numeric = _numeric_columns(_data_below(rows, start))
-    body = [x for x in lines[start + 1 :] if not _is_comment(x[1], numeric, len(rows[start]))]
+    body = [x for x in lines[start + 1 :] if not _is_comment(x[1], numeric, rows[start])]
     return [lines[start], *body]
 
 
@@ -125,7 +128,10 @@ def _is_above_header(rows: list[list[str]], place: int) -> bool:
     following, widest = below[0], max(map(_filled, below))
     is_narrow = _filled(cells) < min(_filled(following), widest) - 1
     marked = rows[place + 1 : rows.index(following, place + 1)]
-    is_over_marked_header = any(_filled(x) >= widest for x in marked)
+    is_over_marked_header = any(
+        _filled(x) >= widest and (heads_ids(x[0]) or "# " in (x[0][:2], cells[0][:2]))
+        for x in marked
+    )
     if heads_ids(cells[0]) or not cells[0]:
         return is_marked and (is_narrow or (is_over_marked_header and _filled(cells) < widest))
     numeric = [i for i in _numeric_columns(below[1:]) if i < len(following)]
@@ -146,7 +152,7 @@ def _is_above_header(rows: list[list[str]], place: int) -> bool:
     )
 
 
-def _is_comment(cells: list[str], numeric: list[int], width: int) -> bool:
+def _is_comment(cells: list[str], numeric: list[int], header: list[str]) -> bool:
     """A row whose id merely starts with "#" is data."""
     if not cells[0].startswith("#"):
         return False
@@ -155,8 +161,12 @@ def _is_comment(cells: list[str], numeric: list[int], width: int) -> bool:
     held = [cells[i] if i < len(cells) else "" for i in numeric]
     if _NUMBERED_ID.fullmatch(cells[0]) or (held and all(map(is_number, held))):
         return False
+    if not held and (SAMPLE_ID.fullmatch(header[0]) or LIKE_AN_ID.fullmatch(header[0])):
+        return True  # As QIIME 2 has it.
     has_no_numbers = any(map(is_word, held)) and not any(map(is_number, held))
-    return has_no_numbers or cells[0].startswith("# ") or _filled(cells) < width - len(numeric)
+    return (
+        has_no_numbers or cells[0].startswith("# ") or _filled(cells) < len(header) - len(numeric)
+    )
 
 
 def _data_below(rows: list[list[str]], place: int) -> list[list[str]]:

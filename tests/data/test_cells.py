@@ -33,6 +33,8 @@ def saved(tmp_path):
         ("id;x\ns1;1'200\ns2;-.5", [1200, -0.5]),
         ("id\tx\n#q2:types\tnumeric\ns1\t01\ns2\t07\ns3\t14", [1, 7, 14]),
         ("id\tx\n#units\tyears\ns1\t1\ns2\t7", [1, 7]),
+        ("id\tx\n#units\tnone\ns1\tclay", ["clay"]),
+        ("#tube\tx\n#units\tyears\ns1\t1\ns2\t7", [1, 7]),
         ("id\tx\ty\n#q2:missing\tblank\ns1\tNA\t1\ns2\t\t1", ["NA", None]),
         ("id\tx\n#q2:missing\tINSDC:missing\ns1\tNA\ns2\tnot collected", ["NA", None]),
         ("id,x\ns1,missing: control sample\ns2,missing teeth", [None, "missing teeth"]),
@@ -51,6 +53,7 @@ def test_a_column_of_metadata(saved, text, expected):
     [
         ("id;x\ns1;950\ns2;2.400", "'2.400' could be for decimals or thousands"),
         ("id\tx\n#q2:types\tnumeric\ns1\t1\ns2\tmany", "says numeric, but it holds 'many'"),
+        ('id,visits,ph\ns1,"1,2",7.123', "'7.123' could be for decimals or thousands"),
         ("study,tube,x\nA,t1,1\nA,t2,2", "duplicate row ids.*id_column"),
     ],
 )

@@ -78,12 +78,13 @@ def test_a_clade_that_is_the_sum_of_its_members_is_not_a_taxon(saved, separator)
     assert "3 of the 6 taxa" in bz.Pibble(table).notes[0]
 
 
-def test_reads_assigned_no_further_are_kept_once():
-    table = with_clades(COUNTS)
-    table.loc[["k__B", "k__B|p__P"]] += 5
-    counts = bz.read_counts(table)
-    assert list(counts) == ["k__B|p__P", *LEAVES]
-    pd.testing.assert_series_equal(counts.sum(axis=1), COUNTS.sum(axis=1) + 5)
+@pytest.mark.parametrize("separator", ["|", ";"])
+@pytest.mark.parametrize("extra", [[5, 5, 0], [8, 5, 1]])
+def test_reads_assigned_no_further_are_kept_once(separator, extra):
+    counts = bz.read_counts(with_clades(COUNTS, separator).add([*extra, 0, 0, 0], axis=0))
+    assert (counts[f"k__B{separator}p__P"] == 5).all()
+    assert counts.shape[1] == (6 if extra[2] else 4)
+    pd.testing.assert_series_equal(counts.sum(axis=1), COUNTS.sum(axis=1) + extra[0])
 
 
 def test_lineages_that_stop_early_are_not_sums():
@@ -95,7 +96,7 @@ def test_humanns_strata_are_used_only_if_they_add_up(saved):
     strata = COUNTS.set_axis(["F1|g__G.s__a", "F1|unclassified", "F2|g__G.s__c"], axis=1)
     totals = pd.DataFrame({"F1": COUNTS["a"] + COUNTS["b"], "F2": COUNTS["c"]})
     for community, expected in ((totals, strata), (totals.add([-1, 3]), totals.add([-1, 3]))):
-        path = saved(community.join(strata).T, "# Gene Family")
+        path = saved(community.join(strata).T.add_suffix("_Abundance-RPKs"), "# Gene Family")
         pd.testing.assert_frame_equal(bz.read_counts(path), expected)
 
 

@@ -131,6 +131,10 @@ def test_a_tree_after_aggregate_joins_taxa_by_their_tips_mean_distance(taxonomy)
         assert distances == pytest.approx(expected)
 
 
+def test_tips_with_spaces_need_no_quotes():
+    assert tip_distances("(E. coli:1, 'B. a':2 [x y]);", ["E. coli", "B. a"]).iat[0, 1] == 3
+
+
 def test_a_very_deep_tree():
     depth = 50_000
     ladder = "(" * depth + "t:1" + "".join(f",t{i}:1):1" for i in range(depth)) + ";"
