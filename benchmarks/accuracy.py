@@ -36,14 +36,12 @@ def fitted(keep: Path | None, name: str, model: Any) -> Any:
     return fit
 
 
-def ours(keep: Path | None, model: str, zero_inflation: bool, case: Case) -> pd.DataFrame:
-    fit = fitted(
-        keep,
-        f"{model}-{zero_inflation}-{case.name}",
-        checks.two_arm_model(model, case.counts, case.is_treated, zero_inflation=zero_inflation),
-    )
+def ours(keep: Path | None, model: str, variant: str, case: Case) -> pd.DataFrame:
+    options = {"zero_inflation": variant == "absences"} if variant else {}
+    made = checks.two_arm_model(model, case.counts, case.is_treated, **options)
+    fit = fitted(keep, f"{model}-{variant}-{case.name}", made)
     tables = {"coefficients": checks.arm_effects(fit)}
-    if zero_inflation:
+    if "presence_slopes" in fit.draws:
         tables["prevalence_effects"] = checks.of_arm(fit.prevalence_effects(fdr=peers.FDR))
     found = pd.DataFrame({x: np.sign(t["mean"]) * t["selected"] for x, t in tables.items()})
     return found.join(tables["coefficients"][["lower", "upper"]]).assign(converged=fit.converged)
@@ -70,7 +68,7 @@ def tools_of(arguments: argparse.Namespace) -> dict[str, Tool]:
     tools: dict[str, Tool] = {}
     for name in arguments.models:
         model, _, variant = name.partition(":")
-        tools[name] = partial(ours, arguments.keep, model, variant != "published")
+        tools[name] = partial(ours, arguments.keep, model, variant)
     return tools | {x: partial(peer, arguments.keep, x, find) for x, find in finders.items()}
 
 
@@ -127,7 +125,7 @@ def main() -> None:
     )
     parser.add_argument("--maaslin", type=Path, help="The folder of MaAsLin 3's source.")
     parser.add_argument(
-        "--models", nargs="*", default=["pibble"], help="Such as mediation:published."
+        "--models", nargs="*", default=["pibble"], help="Such as orthus:absences, pibble:plain."
     )
     parser.add_argument("--matching", default="", help="Only the sets whose names hold this.")
     parser.add_argument("--seeds", type=int, default=2, help="Fresh sets of each kind.")

@@ -28,15 +28,17 @@ MINDFULNESS = (
 )
 JOBS = {
     "crohns": CROHNS,
-    "crohns-published": f"{CROHNS} --no-zero-inflation",
+    "crohns-no-absences": f"{CROHNS} --no-zero-inflation",
     "crohns-laplace": f"{CROHNS} --method laplace",
     "amgut": "micore --counts amgut/counts.csv --metadata amgut/metadata.csv --formula '~ BMI'",
     "mindfulness": MINDFULNESS,
-    "mindfulness-published": f"{MINDFULNESS} --no-zero-inflation",
+    "mindfulness-no-absences": f"{MINDFULNESS} --no-zero-inflation",
     "mindfulness-factors": f"{MINDFULNESS} --factors 2",
     "mindfulness-baseline": f"{MINDFULNESS} --baseline timepoint=1",
     "paired": "orthus --counts paired/counts.csv --gaussian paired/metabolites.csv "
     "--min-prevalence 0.1",
+    "infants": "orthus --counts infants/counts.csv --gaussian infants/metabolites.csv "
+    "--metadata infants/metadata.csv --min-prevalence 0.1 --transform log --group subject",
     "kashyap": "orthus --counts kashyap/counts.csv --gaussian kashyap/metabolites.csv",
     **{
         name: BNR.format(name)

@@ -100,6 +100,7 @@ def laplace(shared: str) -> None:
         metadata=data / "metadata.csv",
         formula="~ diagnosis + disease_stat + age",
         zero_inflation=False,
+        prior={"prior_samples": 3},
     )
     exact, rough = model.fit(draws=1000), model.fit(method="laplace")
     for name in ("coefficients", "variances", "correlations"):

@@ -25,6 +25,7 @@ from biomezoo.data.tables import refuse_cells, source_of
 
 INTERCEPT = "Intercept"
 _COLLINEAR = 1e-9
+_LEAST_SPREAD = 1e-12
 _ROUNDING = 1e-14
 _MOST_NUMBERED_LEVELS = 10
 _ID_COLUMN = re.compile(
@@ -209,7 +210,9 @@ def check_full_rank(matrix: pd.DataFrame) -> None:
     values = matrix.to_numpy()
     lengths = np.linalg.norm(values, axis=0)
     triangle = np.linalg.qr(values / np.where(lengths > 0, lengths, 1), mode="r")
-    dependent = np.abs(np.diag(triangle)) < _COLLINEAR
+    # Against a column's spread and not its size, so that its origin does not matter.
+    spreads = np.linalg.norm(values - values.mean(axis=0), axis=0) / np.where(lengths, lengths, 1)
+    dependent = np.abs(np.diag(triangle)) < np.maximum(_COLLINEAR * spreads, _LEAST_SPREAD)
     if not dependent.any():
         return
     first = dependent.argmax()

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from biomezoo.data.coordinates import proportions
-from biomezoo.data.counts import read_counts
+from biomezoo.data.counts import as_counts
 from biomezoo.data.errors import InputError
 from biomezoo.data.filtering import merge_rare_taxa
 from biomezoo.data.tables import TableLike
@@ -100,7 +100,7 @@ def tilting(
 
     Compositions and depths are resampled from `counts`, and the former multiplied by exp(effects).
     """
-    pilot = merge_rare_taxa(read_counts(counts, taxa_are_rows=taxa_are_rows), min_prevalence)
+    pilot = merge_rare_taxa(as_counts(counts, taxa_are_rows), min_prevalence)
     pilot = pilot[pilot.any(axis=1)]
     if min(pilot.shape) < 2:
         raise InputError("A pilot needs at least two taxa and two samples with reads.")

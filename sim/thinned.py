@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from biomezoo.data.counts import read_counts
+from biomezoo.data.counts import as_counts
 from biomezoo.data.errors import InputError
 from biomezoo.data.tables import TableLike
 from biomezoo.sim.simulation import Simulation
@@ -44,7 +44,7 @@ def thinning(
     shares = affected, rising, lost, loss, depth, affected + lost
     if not (0 <= min(shares) <= max(shares) <= 1 and 1 <= smallest_fold <= largest_fold):
         raise InputError("Shares must lie from 0 to 1, and folds rise from 1 or more.")
-    generator, table = np.random.default_rng(seed), read_counts(counts, taxa_are_rows=taxa_are_rows)
+    generator, table = np.random.default_rng(seed), as_counts(counts, taxa_are_rows)
     table = table.iloc[
         :, np.sort(np.argsort(-np.count_nonzero(table, axis=0), kind="stable")[:taxa])
     ]

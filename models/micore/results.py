@@ -23,8 +23,7 @@ from biomezoo.models.shared.covariance import StoredCovariance
 from biomezoo.models.shared.log_ratio_tables import correlations_of, pair_keys
 from biomezoo.models.shared.pair_evidence import (
     change_evidence,
-    with_evidence_errors,
-    with_exceptions,
+    with_evidence,
 )
 from biomezoo.models.shared.prediction import Profile, profile_row
 from biomezoo.models.shared.regression_fit import RegressionFit
@@ -78,8 +77,10 @@ class MiCoReFit(RegressionFit):
             # The loadings see what many pairs share, and the ranks see a pair that changes alone.
             of_loadings = (table["mean"] / table["sd"]).to_numpy()
             evidence = change_evidence(scores, pairs, rows).sharpened(of_loadings, _SUPPORT)
-            table = with_exceptions(table, evidence, None, delta, self._generator())
-            tables.append(with_evidence_errors(table, evidence) if is_judged else table)
+            generator = self._generator()
+            tables.append(
+                with_evidence(table, evidence, None, delta, generator, is_judged=is_judged)
+            )
         return self.finished_table(pd.concat(tables, ignore_index=True), fdr, ["term"])
 
     def variances(

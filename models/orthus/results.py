@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
+from scipy.special import ndtr, ndtri
 
 from biomezoo.data.align import rows_for
 from biomezoo.data.coordinates import Coordinates
@@ -82,9 +82,9 @@ class OrthusFit(RegressionFit):
         return self._among_features(True, fdr, delta)
 
     def imputed(self) -> pd.DataFrame:
-        """Each missing value of the Gaussian table."""
+        """Each missing or undetected value of the Gaussian table, on the fitted scale."""
         gaussian = self.model.community.gaussian
-        samples, features = np.nonzero(gaussian.isna())
+        samples, features = np.nonzero(~np.isfinite(gaussian.to_numpy()))
         draws = self.draws.get("imputed", self.draws["coefficients"][:, :, :0])
         keys = {"sample_id": gaussian.index[samples], "feature": gaussian.columns[features]}
         return self.finished_table(labelled(keys, by_quantity(draws)))
@@ -154,12 +154,13 @@ class OrthusFit(RegressionFit):
             components,
         )
         # Each fold's samples help to find the other folds' components, which doubles the variance.
-        reach = ndtri(INTERVAL[1]) * np.sqrt(2 / max(scores.freedom - 2, 1))
-        lower, upper = (np.tanh(np.arctanh(held_out) + x) for x in (-reach, reach))
+        sd = np.sqrt(2 / max(scores.freedom - 2, 1))
+        lower, upper = (np.tanh(np.arctanh(held_out) + sd * x) for x in ndtri(INTERVAL))
         table = table.drop(columns="p_positive").assign(
             held_out=held_out,
             held_out_lower=lower,
             held_out_upper=upper,
+            error_probability=ndtr(-np.arctanh(held_out) / sd),
             selected=np.logical_and.accumulate(lower > 0),
         )
         return self.finished_table(table)

@@ -8,6 +8,7 @@ from biomezoo.data.environments import EnvironmentStudy
 from biomezoo.data.errors import InputError, listing
 
 _NO_VARIATION = 1e-9
+_ROUNDING = 1e-13
 _SINGULAR = 1e-6  # A correlation matrix's smallest eigenvalue, allowing for rounded data.
 
 
@@ -20,7 +21,7 @@ def whitened_design(study: EnvironmentStudy) -> np.ndarray:
     stacked = np.hstack(columns)
     centred = stacked - stacked.mean(axis=0)
     lengths = np.linalg.norm(centred, axis=0)
-    varies = lengths > _NO_VARIATION * np.linalg.norm(stacked, axis=0)
+    varies = lengths > _ROUNDING * np.linalg.norm(stacked, axis=0)
     basis = orth(centred[:, varies] / lengths[varies], _NO_VARIATION)
     return np.c_[np.ones(len(basis)), np.sqrt(len(basis)) * basis]
 

@@ -1,8 +1,8 @@
 """Judging pairs of responses under the learned prior, which shrinks all correlations alike.
 
 Such a prior hides a lone strong pair among many that are unrelated. So each pair is judged by the
-correlation of its rank scores, and a pair that is clearly stronger than the prior allows is
-estimated from them too.
+correlation of its rank scores, and a pair that they show to be real is not reported as weaker
+than they make it.
 """
 
 from typing import NamedTuple
@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from biomezoo.data.formula import least_squares
-from biomezoo.inference.selection import with_errors
+from biomezoo.inference.selection import is_pooled
 from biomezoo.inference.summary import Delta, summarise
 from biomezoo.inference.two_groups import sign_probabilities
 from biomezoo.models.shared.rank_scores import RankScores
@@ -22,7 +22,6 @@ NEARLY_ONE = 1 - 1e-6
 _RIDGE = 0.2
 _SUPPORT = 2  # The z score that a pair needs by itself, before other features may sharpen it.
 _CHANCE_SDS = 3
-_LEAST_CHANCE = 0.02
 _LEAST_VARIANCE = 0.1
 _MEAN_CAPPED_SQUARE = 0.9205  # Of a standard normal, capped at 4.
 _DRAWS = 1000
@@ -97,32 +96,30 @@ def change_evidence(scores: RankScores, pairs: Pairs, rows: np.ndarray) -> Evide
     return Evidence(correlations[1] - correlations[0], slopes * sds / reliability, z)
 
 
-def with_evidence_errors(table: pd.DataFrame, evidence: Evidence) -> pd.DataFrame:
-    return with_errors(table, evidence.scores * evidence.sds, evidence.sds)
-
-
-def with_exceptions(
+def with_evidence(
     table: pd.DataFrame,
     evidence: Evidence,
     units: np.ndarray | None,
     delta: Delta | None,
     generator: np.random.Generator,
+    *,
+    is_judged: bool,
 ) -> pd.DataFrame:
-    """Mix each row's posterior with its rank estimate, by the chance that it was shrunk too far.
+    """Give pairs that are likely to be real their full size, and any `error_probability`.
 
     The table's values are `units` times correlations, or with None are on the evidence's own scale.
     """
+    scores = np.where(is_pooled(table), np.nan, evidence.scores)
+    signs = sign_probabilities(scores * evidence.sds, evidence.sds)
     means, sds = table["mean"].to_numpy(), table["sd"].to_numpy()
+    shares = 2 * np.maximum(*signs) - 1
     if units is not None:
         correlations = np.clip(means / units, -NEARLY_ONE, NEARLY_ONE)
         means, sds = np.arctanh(correlations), sds / units / (1 - correlations**2)
-    lost = np.clip(1 - means / np.where(evidence.estimates, evidence.estimates, np.inf), 0, 1)
-    chances = np.add(*sign_probabilities(lost * evidence.scores * evidence.sds, evidence.sds))
-    rows = np.flatnonzero((chances > _LEAST_CHANCE) & (lost > 0))
-    normal = generator.standard_normal(_DRAWS, np.float32)
-    is_exception = generator.random(_DRAWS, np.float32) < chances[rows, None]
+    rows = np.flatnonzero((shares > 0) & ((evidence.estimates - means) * evidence.estimates > 0))
+    normal, uniform = generator.standard_normal(_DRAWS), generator.random(_DRAWS)
     draws = np.where(
-        is_exception,
+        uniform < shares[rows, None],
         evidence.estimates[rows, None] + evidence.sds[rows, None] * normal,
         means[rows, None] + sds[rows, None] * normal,
     )
@@ -131,7 +128,7 @@ def with_exceptions(
     least = None if delta is None else np.broadcast_to(delta, len(table))[rows]
     mixed, table = summarise(draws[:, None], least, diagnosed=False), table.copy()
     table.loc[table.index[rows], mixed.columns] = mixed.to_numpy()
-    return table
+    return table.assign(**signs.columns(table["mean"].to_numpy())) if is_judged else table
 
 
 def _fisher(values: np.ndarray, weights: np.ndarray, pairs: Pairs) -> np.ndarray:

@@ -25,8 +25,7 @@ from biomezoo.models.shared.own_variances import OwnVariances
 from biomezoo.models.shared.pair_evidence import (
     Evidence,
     correlation_evidence,
-    with_evidence_errors,
-    with_exceptions,
+    with_evidence,
 )
 from biomezoo.models.shared.rank_scores import RankScores
 from biomezoo.models.shared.responses import Responses
@@ -221,16 +220,19 @@ class ParameterTables(EffectTables):
         if not len(pairs[0]):
             raise InputError("These coordinates have no pairs to report.")
         units, is_pair = tables.pair_units(covariance, pairs, correlation), pairs[0] != pairs[1]
-        least = None if delta is None else delta * units
+        least, is_judged = (
+            None if delta is None else delta * units,
+            fdr is not None and delta is None,
+        )
         table = labelled(keys, covariance.entries(*pairs, correlation), least)
         if evidence is not None:
             evidence = evidence._replace(scores=np.where(is_pair, evidence.scores, np.nan))
-            table = with_exceptions(table, evidence, units, least, self._generator())
+            table = with_evidence(
+                table, evidence, units, least, self._generator(), is_judged=is_judged
+            )
         if delta is not None:
             table.loc[~is_pair, ["delta", "error_probability"]] = np.nan
-        elif fdr is not None and evidence is not None:
-            table = with_evidence_errors(table, evidence)
-        elif fdr is not None:
+        elif is_judged and evidence is None:
             worth = self.draws.get("prior_worth")
             table = tables.with_pair_errors(
                 table,

@@ -30,7 +30,7 @@ class Shrinkage(NamedTuple):
     """The medians of v, over the taxa and then the features."""
     sample_scales: ScalePrior
     spent_samples: Any = np.float64(0)
-    """One if Θ is the data's own mean. Its exact fit would otherwise shrink a wide table's v to 0."""
+    """One if Θ is the data's own mean. Its exact fit would else shrink a wide table's v to 0."""
     worth: Any = np.float64(30)
     """The median of w and w′."""
     variance_spread: Any = np.float64(0.7)

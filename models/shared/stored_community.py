@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import xarray as xr
 
@@ -12,8 +13,11 @@ from biomezoo.inference.stored_tables import design_from, design_inputs, to_arra
 
 def community_inputs(community: Community) -> Inputs:
     observed = {"counts": to_array(community.counts, "taxon")}
+    is_low = community.gaussian == -np.inf
     if community.gaussian.shape[1]:
-        observed["gaussian"] = to_array(community.gaussian, "gaussian_feature")
+        observed["gaussian"] = to_array(community.gaussian.mask(is_low), "gaussian_feature")
+    if is_low.any(axis=None):
+        observed["undetected"] = to_array(is_low.astype(np.int8), "gaussian_feature")
     subjects = community.subjects
     grouping: dict[str, Any] = {}
     if subjects is not None:
@@ -43,6 +47,8 @@ def community_from(inputs: Inputs) -> Community:
     observed, settings = inputs.groups["observed_data"], inputs.settings
     counts = to_frame(observed["counts"])
     gaussian = to_frame(observed["gaussian"]) if "gaussian" in observed else counts.iloc[:, :0]
+    if "undetected" in observed:
+        gaussian = gaussian.mask(to_frame(observed["undetected"]) > 0, -np.inf)
     notes = tuple(settings["notes"])
     subjects = None
     if "group" in (grouping := settings.get("variant", {})):

@@ -78,7 +78,7 @@ def test_mismatches_name_their_cause(counts, metadata, message):
 @pytest.mark.parametrize(
     ("gaussian", "message"),
     [
-        (GAUSSIAN.assign(m=1), "'m' has the same value"),
+        (GAUSSIAN * 0 + 1, "no feature left.*one value or none"),
         (GAUSSIAN.assign(m=[1, np.inf, 2, 3]), "row '2-b', column 'm'"),
         (GAUSSIAN.rename(columns={"m": "x"}), "also names a taxon"),
         (GAUSSIAN[1:], "no row for 1"),

@@ -84,7 +84,7 @@ def test_splines_and_polynomials():
         ("~ C(age > 50)", r"Write I\(age > 50\)"),
         ("~ log(`body mass`, 2)", r"Write log2\(`body mass`\)"),
         ("~ (age + arm)**99999", "too many interactions"),
-        ("~ I(age + 1.7e12)", r"varies by only 59.*Write center"),
+        ("~ I(age + 1e14)", r"varies by only 59.*Write center"),
     ],
 )
 def test_bad_formulas_are_explained(formula, message):
@@ -100,6 +100,10 @@ def test_new_samples_are_coded_like_the_fitted_ones():
         fitted.at(METADATA.assign(arm="d"))
     with pytest.raises(bz.InputError, match="no column 'age'"):
         fitted.at(METADATA.drop(columns="age"))
+
+
+def test_a_small_spread_far_from_zero_is_not_constant():
+    np.testing.assert_array_equal(design("~ I(age + 1.7e12)").iloc[:, 1], METADATA["age"] + 1.7e12)
 
 
 def test_a_power_of_a_sum_gives_interactions():

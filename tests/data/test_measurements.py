@@ -28,6 +28,7 @@ def counts():
 @given(st.integers(0, 1000), st.floats(0.7, 3), st.floats(-8, 15))
 def test_intensities_are_refused_in_any_units_and_their_logs_are_not(seed, sd, mean):
     logs = mean + sd * normal_table(seed)
+    logs.attrs = {"source": "gaussian"}
     with pytest.raises(bz.InputError, match="--transform log"):
         prepare_measurements(np.exp(logs), {})
     pd.testing.assert_frame_equal(prepare_measurements(logs, {})[0], logs)

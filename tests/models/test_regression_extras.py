@@ -12,7 +12,7 @@ from biomezoo.data.coordinates import proportions
 from biomezoo.data.new_samples import new_counts
 from biomezoo.models.orthus.between_tables import features_given_counts
 from biomezoo.models.shared.prediction import Parameters, Rows
-from biomezoo.models.shared.sample_scales import NewScales
+from biomezoo.models.shared.sample_scales import NewScales, mean_square_scale
 from helpers.agreement import assert_tables_agree
 
 TREATED, CONTROL = {"group": "treated"}, {"group": "control"}
@@ -72,7 +72,8 @@ def test_a_known_subject_is_predicted_with_its_effect(repeated, repeated_fit):
     )
     np.testing.assert_allclose((means.iloc[0] - means.iloc[1])[effect.index], effect, atol=1e-5)
     within, ratio = repeated_fit.covariance_draws().to_numpy(), repeated_fit.draws["group_scale"]
-    expected = np.einsum("cdjj,cd->j", within, 1 + ratio**2) / ratio.size
+    own = mean_square_scale(repeated_fit.draws, np.array([1, 0, 40]))
+    expected = np.einsum("cdjj,cd->j", within, own + ratio**2) / ratio.size
     sds = (
         repeated_fit.predict(new, noise=x, draws=4000).query("sample_id == '1'")["sd"]
         for x in (True, False)
