@@ -24,6 +24,7 @@ _SUPPORT = 2  # The z score that a pair needs by itself, before other features m
 _CHANCE_SDS = 3
 _LEAST_VARIANCE = 0.1
 _MEAN_CAPPED_SQUARE = 0.9205  # Of a standard normal, capped at 4.
+_DOUBTFUL = 0.5, 0.8  # The chances of being real between which a pair's two estimates are mixed.
 _DRAWS = 1000
 _TINY = 1e-9
 
@@ -112,7 +113,7 @@ def with_evidence(
     scores = np.where(is_pooled(table), np.nan, evidence.scores)
     signs = sign_probabilities(scores * evidence.sds, evidence.sds)
     means, sds = table["mean"].to_numpy(), table["sd"].to_numpy()
-    shares = 2 * np.maximum(*signs) - 1
+    shares = np.interp(np.maximum(*signs), _DOUBTFUL, (0, 1))
     if units is not None:
         correlations = np.clip(means / units, -NEARLY_ONE, NEARLY_ONE)
         means, sds = np.arctanh(correlations), sds / units / (1 - correlations**2)

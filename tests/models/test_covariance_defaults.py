@@ -42,11 +42,13 @@ def test_unrelated_wide_tables_predict_the_mean_and_give_no_findings():
 def test_a_lone_pair_is_found_at_its_size_beside_an_extreme_sample():
     values = noise()
     values[:, TAXA] = 0.8 * values[:, 15] + 0.6 * values[:, TAXA]
+    in_sample = np.corrcoef(values[1:, 15] - values[1:, :TAXA].mean(axis=1), values[1:, TAXA])[0, 1]
     values[0] *= 6
     fit = bz.Orthus(*tables(values)).fit()
     (found,) = fit.cross_correlations(fdr=0.1).query("selected").to_dict("records")
     assert (found["taxon"], found["feature"]) == ("t15", "m0")
-    assert found["lower"] < 0.78 < found["upper"]
+    assert found["mean"] == pytest.approx(in_sample, abs=0.08)
+    assert found["lower"] > 0.3
     assert fit.draws["sample_scales"].mean(axis=(0, 1)).argmax() == 0
     assert not fit.correlations(fdr=0.1)["selected"].any()
 
