@@ -90,6 +90,9 @@ class Pibble(_LogisticNormal[RegressionFit]):
         taxa_are_rows: Needed only if no other table's ids settle the orientation.
         min_prevalence: Merge taxa seen in a smaller share of the samples into "other".
         max_taxa: Merge all but this many of the most abundant taxa into "other".
+        depth: For relative abundances, the metadata's column of each sample's reads, or one number.
+        ranks: The rank of each level of the taxonomy's lineages, if they have no prefixes.
+        id_column: The metadata's column of sample ids, if it is not found unaided.
         prior: Settings that replace the defaults, as a mapping or a JSON or TOML file.
     """
 
