@@ -29,7 +29,7 @@ def biplot(
     points = samples[["x", "y"]] * reach / (1.05 * samples[["x", "y"]].abs().to_numpy().max())
     groups = samples.get("group", pd.Series("Samples", samples.index))
     if pd.api.types.is_numeric_dtype(groups):
-        shown = axes.scatter(*points.T.to_numpy(), s=14, c=groups, cmap="cividis", alpha=0.7)
+        shown = axes.scatter(points["x"], points["y"], s=14, c=groups, cmap="cividis", alpha=0.7)
         figure.colorbar(
             shown, location="top", shrink=0.4, label=style.plain(samples.attrs["colour"])
         )

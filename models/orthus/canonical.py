@@ -83,7 +83,8 @@ def held_out_correlations(
     """Of the variates in subjects that had no part in finding them. Columns have unit variance."""
     folds, moments = subjects % _FOLDS, np.zeros((3, components))
     for fold in np.unique(folds):
-        weights = _mean_weights(*np.hsplit(scores[folds != fold], [taxa]), penalties, components)
+        used = scores[folds != fold]
+        weights = _mean_weights(used[:, :taxa], used[:, taxa:], penalties, components)
         first, second = map(np.matmul, np.hsplit(scores[folds == fold], [taxa]), weights)
         moments += [np.sum(x, axis=0) for x in (first * second, first**2, second**2)]
     return moments[0] / np.sqrt(moments[1] * moments[2])

@@ -242,7 +242,7 @@ class OrthusFit(RegressionFit):
         features += responses.taxa
         keys = responses.keys("taxon", taxa) | responses.keys("feature", features, named=False)
         pairs, scores = (taxa, features), self._rank_scores(responses)
-        evidence = scores and cross_evidence(scores, pairs, responses.taxa)
+        evidence = cross_evidence(scores, pairs, responses.taxa) if scores else None
         return self._pairs(
             keys, self._covariance(responses), pairs, correlation, fdr, delta, evidence
         )
@@ -257,7 +257,7 @@ class OrthusFit(RegressionFit):
             "feature_b", second, named=False
         )
         pairs, scores = (first, second), self._rank_scores(responses)
-        evidence = scores and correlation_evidence(scores, pairs) if len(first) else None
+        evidence = correlation_evidence(scores, pairs) if scores and len(first) else None
         return self._pairs(
             keys, self._covariance(responses), pairs, correlation, fdr, delta, evidence
         )

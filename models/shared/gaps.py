@@ -43,4 +43,4 @@ def opened(responses: Any, expected: Any, places: Any, limits: Any) -> tuple[Any
             np.isfinite(limits),
             xp.where(np.isfinite(floors), floors, expected),
         )
-    return xp.where(is_gap, origins, responses), Gaps(*places, is_undetected)
+    return xp.where(is_gap, origins, responses), Gaps(places[0], places[1], is_undetected)

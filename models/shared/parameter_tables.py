@@ -183,8 +183,8 @@ class ParameterTables(EffectTables):
         first, second = np.triu_indices(responses.taxa, int(correlation))
         keys = tables.pair_keys(responses, first, second)
         unrelated = tables.correlations_of(self._independent_taxa(responses))[first, second]
-        pairs, scores = (first, second), self._rank_scores(responses)
-        evidence = scores and correlation_evidence(scores, pairs, unrelated, self._row_of_pairs())
+        pairs, scores, row = (first, second), self._rank_scores(responses), self._row_of_pairs()
+        evidence = correlation_evidence(scores, pairs, unrelated, row) if scores else None
         covariance = self._covariance(responses)
         return self._pairs(keys, covariance, pairs, correlation, fdr, delta, evidence, unrelated)
 

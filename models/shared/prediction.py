@@ -50,11 +50,11 @@ class Parameters(NamedTuple):
     coefficients: np.ndarray
     root: np.ndarray
     """Of the residual covariance."""
+    scales: NewScales
     loadings: np.ndarray
     """Rank × terms × responses: how covariates add to that covariance."""
     subject_effects: np.ndarray
     group_scale: float
-    scales: NewScales
     log_odds: Callable[..., np.ndarray] | None = None
     """With absences: `presence_log_odds` for this draw, given rows of the design."""
     presence_subject_sd: float = 0

@@ -141,7 +141,7 @@ class RegressionFit(CoefficientTables):
             parts: Any = (values.get(name, x) for name, x in absent.items())
             log_odds = presence and partial(presence_log_odds, values, presence=presence)
             scales = NewScales.of(values, self.model.problem.design)
-            yield Parameters(values["coefficients"], root, *parts, scales)._replace(
+            yield Parameters(values["coefficients"], root, scales, *parts)._replace(
                 log_odds=log_odds, presence_subject_sd=values.get("presence_subject_sd", 0)
             )
 

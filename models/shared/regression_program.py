@@ -65,7 +65,7 @@ def _imputed(problem: Problem) -> Array:
     if (limits := problem.limits) is None:
         return numpyro.sample("imputed", flat)
     free, is_undetected = numpyro.sample("gaps", flat), jnp.isfinite(limits)
-    gaps = Gaps(*problem.missing, is_undetected)
+    gaps = Gaps(None, None, is_undetected)
     numpyro.factor("gap_jacobian", gaps.log_jacobian(free))
     origins = jnp.where(is_undetected, limits, 0)
     return numpyro.deterministic("imputed", origins + gaps.changes(free))

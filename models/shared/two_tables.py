@@ -172,7 +172,7 @@ class TwoTableCovariance:
             explained = fit.explained(noise.astype(np.float32))
             of_taxa = np.linalg.norm(fit.taxon_root, axis=1)
             of_features = np.sqrt(errors + np.vecdot(explained, explained, axis=0))
-            sds[:, *draw] = np.r_[of_taxa, of_features * units]
+            sds[:, draw[0], draw[1]] = np.r_[of_taxa, of_features * units]
             return fit.taxon_root / of_taxa[:, None] @ explained / of_features.astype(np.float32)
 
         stacked = self._stacked(of_draw, taxa * (size - taxa), np.float32)
@@ -248,6 +248,6 @@ def _rebuilt(draws: Draws, draw: Draw, problem: Problem) -> np.ndarray:
     if problem.missing is not None:
         values = values.copy()
         values[problem.missing] = draws["imputed"][draw]
-    scales = {x: draws[x][draw] for x in ("sample_scales", "group_scale") if x in draws}
+    scales: Draws = {x: draws[x][draw] for x in ("sample_scales", "group_scale") if x in draws}
     padding = (0, 0), (0, draws["scatter_root"].shape[3] - len(values))
     return np.pad(scatter_of(values, scales, problem), padding)

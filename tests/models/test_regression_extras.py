@@ -148,7 +148,7 @@ def test_features_given_counts_match_importance_sampling(log_odds):
     root = np.array([[1, 0, 0], [0, 1, 0], [-1, -1, 0], [1.5, -0.5, 0.4]])
     nothing = np.zeros((0, 1, 4)), np.zeros((0, 4))
     scales = NewScales(np.zeros(1), np.zeros(1))
-    draw = Parameters(np.array([[0.5, 0, -0.5, 7]]), root, *nothing, 0.5, scales)
+    draw = Parameters(np.array([[0.5, 0, -0.5, 7]]), root, scales, *nothing, 0.5)
     if log_odds is not None:
         draw = draw._replace(log_odds=lambda design: design * log_odds)
     counts = np.array([[9, 0, 1], [0, 0, 0], [2, 30, 5]])
