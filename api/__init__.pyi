@@ -7,7 +7,7 @@ from .data.inspection import inspect as inspect
 from .data.tables import read_measurements as read_measurements
 from .data.tables import read_metadata as read_metadata
 from .data.taxonomy import read_taxonomy as read_taxonomy
-from .inference.checkpoint import checkpoint_draws as checkpoint_draws
+from .inference.checkpoint import OlderSamplerWarning as OlderSamplerWarning
 from .inference.comparison import compare as compare
 from .inference.convergence import ConvergenceWarning as ConvergenceWarning
 from .models.bnr.model import BNR as BNR

@@ -15,12 +15,12 @@ import numpy as np
 from jax import Array
 
 from biomezoo.inference import lockstep
-from biomezoo.inference.compilation import compiled
+from biomezoo.inference.compilation import compiled, outlined, plain_shapes
 from biomezoo.inference.kernel import Draws, Kernel, full_precision
 from biomezoo.inference.resources import map_on_cores
 from biomezoo.inference.settings import FEW_CHAINS, superchains_of
 
-_BUFFER_DRAWS = 25
+BUFFER_DRAWS = 25
 _CHAINS_PER_GPU = 64
 
 
@@ -43,7 +43,6 @@ class Chains:
     def __init__(self, kernel: Kernel, data: Any, *, seed: int, chains: int, warmup: int) -> None:
         self._kernel, self._seed, self._warmup = kernel, seed, warmup
         self._starts = np.arange(chains) % superchains_of(chains)
-        self._is_compiled = False
         self._lockstep = lockstep.CURRENT.get()
         devices = _devices(kernel)[: 1 if self._lockstep else chains]
         with full_precision():
@@ -65,12 +64,12 @@ class Chains:
             ]
         return _joined(states, axis=0)
 
+    def compile(self, states: Any) -> None:
+        """Threads that all met uncompiled code would each compile it."""
+        self._advance_batch(states, 0, 0, self._batches[0])
+
     def advance(self, states: Any, first: int, count: int) -> Chunk:
         """Run iterations `first` to `first + count`. Warm-up iterations record zeros."""
-        if not self._is_compiled:
-            # Threads that all met uncompiled code would each compile it.
-            self._advance_batch(states, first, 0, self._batches[0])
-            self._is_compiled = True
         work = partial(self._advance_batch, states, first, count)
         return _joined(map_on_cores(work, self._batches, self._threads), axis=0)
 
@@ -78,8 +77,8 @@ class Chains:
         records = []
         with full_precision():
             own = jax.device_put(jax.tree.map(lambda x: x[batch.chains], states), batch.device)
-            for done in range(0, max(count, 1), _BUFFER_DRAWS):
-                size = min(_BUFFER_DRAWS, count - done)
+            for done in range(0, max(count, 1), BUFFER_DRAWS):
+                size = min(BUFFER_DRAWS, count - done)
                 span = np.array([first + done, size, self._warmup])
                 arguments = self._kernel, self._seed, batch.chains, own, batch.data, span
                 if self._lockstep:
@@ -101,6 +100,12 @@ def transition(
             iteration < warmup, kernel.tune, unchanged, state, info, iteration, warmup
         )
     return state, info
+
+
+def outline(kernel: Kernel, data: Any) -> tuple[Any, dict[str, Any]]:
+    """The shapes of one chain's state and of one draw."""
+    with full_precision():
+        return _outline(kernel, data)
 
 
 def default_chains(kernel: Kernel) -> int:
@@ -129,9 +134,19 @@ def _over_chains(function: Callable[..., Any], chains: Array, *batched: Any) -> 
     return jax.tree.map(lambda x: x[None], alone)
 
 
+@outlined
+def _outline(kernel: Kernel, data: Any) -> Any:
+    # Jitted here and below, so that each function is traced once for all its callers.
+    key = jax.random.key(0)
+    state = plain_shapes(jax.jit(kernel.init).eval_shape(key, data))
+    draw = jax.jit(kernel.record).eval_shape(key, state, data)
+    return _zeros((state, draw))
+
+
 @compiled
 def _start(kernel: Kernel, seed: Array, chains: Array, data: Any) -> Any:
-    return _over_chains(lambda chain: kernel.init(_chain_keys(seed, chain)[0], data), chains)
+    init = jax.jit(kernel.init)
+    return _over_chains(lambda chain: init(_chain_keys(seed, chain)[0], data), chains)
 
 
 @compiled
@@ -139,7 +154,6 @@ def _advance(
     kernel: Kernel, seed: Array, chains: Array, states: Any, data: Any, span: Array
 ) -> Any:
     first, count, warmup = span
-    # Jitted so that asking for their shapes does not trace them a second time.
     step, record = jax.jit(partial(transition, kernel)), jax.jit(kernel.record)
 
     def run_chain(chain: Array, state: Any) -> Any:
@@ -160,7 +174,7 @@ def _advance(
             values = draw, info._asdict()
             return state, jax.tree.map(lambda buffer, x: buffer.at[slot].set(x), buffers, values)
 
-        buffers = _zeros((draw_shapes, stat_shapes), _BUFFER_DRAWS)
+        buffers = _zeros((draw_shapes, stat_shapes), BUFFER_DRAWS)
         return jax.lax.fori_loop(0, count, iterate, (state, buffers))
 
     return _over_chains(run_chain, chains, states)

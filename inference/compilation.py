@@ -6,9 +6,7 @@ long as a small fit. A process that runs nothing but this package's code keeps t
 
 import hashlib
 import os
-import pickle
 from collections.abc import Callable
-from contextlib import suppress
 from functools import cache, partial, wraps
 from importlib.metadata import version
 from pathlib import Path
@@ -19,7 +17,7 @@ import jax
 from jax import export
 from jax.tree_util import PyTreeDef
 
-from biomezoo.data.files import replacing
+from biomezoo.inference.cache import remembered
 from biomezoo.inference.environment import TRACE_CACHE
 
 _TRACED_PACKAGES = "jax", "jaxlib", "blackjax", "numpyro"
@@ -43,9 +41,9 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
         def flat(*leaves: Any) -> Any:
             return function(*jax.tree.unflatten(structure, leaves))
 
-        if platform == "cpu" and (folder := os.environ.get(TRACE_CACHE)):
-            name = _digest(function.__module__, function.__qualname__, structure, repr(shapes))
-            flat = _stored_trace(flat, shapes, Path(folder, name))
+        if platform == "cpu" and (path := _stored_at(function, structure, shapes)):
+            serialised, outputs = remembered(path, partial(_trace, flat, shapes))
+            flat = partial(_replay, export.deserialize(serialised), outputs)
         return jax.jit(flat, compiler_options=_OPTIONS.get(platform))
 
     @wraps(function)
@@ -57,20 +55,41 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
+def outlined(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`jax.eval_shape`, whose answers are kept as traces are. It compiles nothing."""
+
+    @cache
+    def outline(structure: PyTreeDef, shapes: tuple) -> Any:
+        def trace() -> Any:
+            return plain_shapes(jax.eval_shape(function, *jax.tree.unflatten(structure, shapes)))
+
+        path = _stored_at(function, structure, shapes)
+        return remembered(path, trace) if path else trace()
+
+    def call(*arguments: Any) -> Any:
+        leaves, structure = jax.tree.flatten(arguments)
+        return outline(structure, tuple(map(jax.typeof, leaves)))
+
+    return call
+
+
+def plain_shapes(arrays: Any, *leading: int) -> Any:
+    """The shapes and types that they have once they have been on the host."""
+    return jax.tree.map(lambda x: jax.ShapeDtypeStruct((*leading, *x.shape), x.dtype), arrays)
+
+
 def _platform_of(leaves: list[Any]) -> str:
     placed = (x.device for x in leaves if isinstance(x, jax.Array))
     device: Any = next(placed, jax.config.jax_default_device or jax.default_backend())
     return device if isinstance(device, str) else device.platform
 
 
-def _stored_trace(function: Callable[..., Any], shapes: tuple, path: Path) -> Callable[..., Any]:
-    try:
-        serialised, outputs = pickle.loads(path.read_bytes())
-    except (OSError, EOFError, pickle.UnpicklingError):
-        serialised, outputs = _trace(function, shapes)
-        with suppress(OSError), replacing(path) as scratch:  # A read-only cache only costs time.
-            scratch.write_bytes(pickle.dumps((serialised, outputs)))
-    return partial(_replay, export.deserialize(serialised), outputs)
+def _stored_at(function: Callable[..., Any], structure: PyTreeDef, shapes: tuple) -> Path | None:
+    if not (folder := os.environ.get(TRACE_CACHE)):
+        return None
+    return Path(
+        folder, _digest(function.__module__, function.__qualname__, structure, repr(shapes))
+    )
 
 
 def _trace(function: Callable[..., Any], shapes: tuple) -> tuple[bytearray, PyTreeDef]:

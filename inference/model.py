@@ -3,6 +3,8 @@
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
+from contextlib import nullcontext
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -10,15 +12,18 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 from biomezoo.data.errors import InputError, keywords_of, require_known
 from biomezoo.data.files import PathLike
 from biomezoo.inference.chains import default_chains
-from biomezoo.inference.checkpoint import stored_chains
-from biomezoo.inference.convergence import ConvergenceWarning, Monitored, assess
+from biomezoo.inference.checkpoint import Checkpoint, Run, Stored
+from biomezoo.inference.claims import claimed_file
+from biomezoo.inference.convergence import Convergence, ConvergenceWarning, Monitored, assess
 from biomezoo.inference.driver import Driver
 from biomezoo.inference.fit import Fit
+from biomezoo.inference.footprint import Footprint
+from biomezoo.inference.forecast import Forecast
 from biomezoo.inference.inputs import Inputs
 from biomezoo.inference.kernel import Draws, Kernel, Program
-from biomezoo.inference.progress import progress_bar
+from biomezoo.inference.progress import announcer, progress_bar
 from biomezoo.inference.resources import one_blas_thread
-from biomezoo.inference.settings import RunRecord, Settings
+from biomezoo.inference.settings import FEWEST_DRAWS, RunRecord, Settings
 from biomezoo.inference.validation import Validation
 
 if TYPE_CHECKING:
@@ -30,6 +35,12 @@ _RECORDED_VERSIONS = "biomezoo", "jax", "numpyro", "blackjax", "numpy"
 class Model[F: Fit](ABC):
     name: ClassVar[str]
     """The name in the registry, on the command line and in saved fits."""
+    sampler_version: ClassVar[int] = 1
+    """Raise it whenever a seed comes to give other draws. Older checkpoints then start again."""
+    how_to_shrink: ClassVar[str] = (
+        "Keep fewer taxa, with min_prevalence (--min-prevalence) or aggregate (--aggregate)."
+    )
+    """The advice for a fit that is too large for memory."""
     default_warmup = 150
     default_max_draws = 20_000
     dims: ClassVar[dict[str, tuple[str, ...]]]
@@ -57,6 +68,13 @@ class Model[F: Fit](ABC):
     @classmethod
     @abstractmethod
     def from_inputs(cls, inputs: Inputs) -> Self: ...
+
+    def least_draw_bytes(self) -> int:
+        """Of one chain's draw. Give it if `data` is slow to prepare, so that refusals are not."""
+        return 0
+
+    def judge(self, draws: Draws, seed: int) -> Convergence:
+        return assess(self.monitor(draws, seed))
 
     def program(self) -> tuple[Program, Any]:
         """The numpyro program and its data, if NUTS can sample it."""
@@ -110,9 +128,11 @@ class Model[F: Fit](ABC):
                 slow cross-check.
             method: "laplace" is a fast approximation for exploring, for pibble and orthus.
             checkpoint: A file to keep the run's state in. It is left in place.
-            resume: Go on from `checkpoint`, if that file exists.
+            resume: Go on from `checkpoint`, if that file exists. One from an older sampler is kept
+                under another name, and the run starts again.
             overwrite: Start again even though `checkpoint` exists.
-            progress: Show a progress bar in terminals and notebooks.
+            progress: Show a progress bar in terminals and notebooks, and say anywhere about how
+                long a fit of over a minute will take.
         """
         model = self.for_method(method)
         if warmup is None and method != "exact":
@@ -122,40 +142,47 @@ class Model[F: Fit](ABC):
         max_draws = self.default_max_draws if max_draws is None else max_draws
         path = _checked_checkpoint(checkpoint, resume, overwrite)
         if chains is None:
-            chains = (
-                stored_chains(path)
-                if resume and path and path.exists()
-                else default_chains(self.kernel)
-            )
+            chains = self._chains_in(path if resume else None) or default_chains(self.kernel)
         settings = Settings(seed, chains, warmup, draws, max_draws, sampler, method)
-        # Chains already fill the cores; BLAS threads would only spin.
-        with one_blas_thread(), progress_bar(progress) as show_progress:
-            show_progress("preparing", 0)
-            kernel, data = model._kernel_for(settings)
-            sampled = Driver(
-                kernel,
-                data,
-                settings,
-                lambda kept: assess(model.monitor(kept, settings.seed)),
-                show_progress,
-                path,
-                model._identity(settings) if path else {},
-            ).sample(resume)
-        run, histories = sampled.run, sampled.run.histories
-        record = RunRecord(
-            draws=run.iteration - settings.warmup,
-            stride=histories["draws"].stride,
-            thinned_stride=histories["thinned"].stride,
-            interrupted=sampled.interrupted,
-            seconds=run.seconds,
-            cpu_seconds=run.cpu_seconds,
-            device=sampled.device,
-            versions={package: version(package) for package in _RECORDED_VERSIONS},
+        with claimed_file(path) if path else nullcontext():
+            fit = model._sample(settings, path, resume, progress)
+        if not fit.converged:
+            warnings.warn(str(fit.convergence), ConvergenceWarning, stacklevel=2)
+        return fit
+
+    def open_checkpoint(self, path: PathLike) -> F:
+        """The draws in a checkpoint of this model as a fit, whichever sampler wrote them.
+
+        `biomezoo.load` does this without the model, except for checkpoints from before 0.4.0.
+        """
+        stored = Stored(Path(path))
+        model = self.for_method(stored.settings.method)
+        if not stored.is_of(model.name, model.inputs()):
+            raise InputError(
+                f"{path}: comes from another model, data, formula or prior. The changelog says how "
+                "to ask for an earlier release's defaults, such as zero_inflation=False."
+            )
+        return model.fit_in(stored)
+
+    def fit_in(self, stored: Stored) -> F:
+        """`stored` must be a checkpoint of this model."""
+        header, settings, run = stored.header, stored.settings, stored.run()
+        if (draws := run.iteration - settings.warmup) < FEWEST_DRAWS:
+            raise InputError(
+                f"{stored.path}: holds {max(draws, 0)} draws after warm-up, too few for a fit."
+            )
+        kept = run.histories["draws"].draws() | run.histories["thinned"].draws()
+        convergence = self.judge(kept, settings.seed)
+        is_done = draws == settings.most_draws or (settings.draws is None and convergence.converged)
+        return self._fit_of(
+            run,
+            settings,
+            convergence,
+            interrupted=not is_done,
+            device=header["device"],
+            versions=header.get("versions", {}),
+            sampler_version=header["sampler_version"],
         )
-        if not sampled.convergence.converged:
-            warnings.warn(str(sampled.convergence), ConvergenceWarning, stacklevel=2)
-        kept = {group: history.draws() for group, history in histories.items()}
-        return self.fit_class(model, settings, record, sampled.convergence, **kept)
 
     def numpyro_kernel(self) -> "NumpyroKernel":
         """This model's own kernel, for `numpyro.infer.MCMC`."""
@@ -171,6 +198,58 @@ class Model[F: Fit](ABC):
         for name in given:
             require_known(name, known, f"an option of {self.name}")
 
+    def _chains_in(self, checkpoint: Path | None) -> int | None:
+        """A run that goes on keeps its number, whatever this device's default."""
+        if checkpoint is None or not checkpoint.exists():
+            return None
+        stored = Stored(checkpoint)
+        goes_on = stored.header["sampler_version"] == self.sampler_version
+        return stored.settings.chains if goes_on else None
+
+    def _sample(self, settings: Settings, path: Path | None, resume: bool, progress: bool) -> F:
+        forecast = Forecast(settings, announcer(progress))
+        if least := self.least_draw_bytes():
+            Footprint(self.kernel, least).require_room(settings, self.how_to_shrink)
+        # Chains already fill the cores; BLAS threads would only spin.
+        with one_blas_thread(), progress_bar(progress) as show_progress:
+            show_progress("preparing", 0)
+            kernel, data = self._kernel_for(settings)
+            checkpoint = None
+            if path:
+                origin = self.name, self.sampler_version, settings, self.inputs(), _versions()
+                checkpoint = Checkpoint(path, *origin)
+            sampled = Driver(
+                kernel,
+                data,
+                settings,
+                lambda kept: self.judge(kept, settings.seed),
+                show_progress,
+                forecast,
+                checkpoint,
+                self.how_to_shrink,
+            ).sample(resume)
+        return self._fit_of(
+            sampled.run,
+            settings,
+            sampled.convergence,
+            interrupted=sampled.interrupted,
+            device=sampled.device,
+            versions=dict(_versions()),
+            sampler_version=self.sampler_version,
+        )
+
+    def _fit_of(self, run: Run, settings: Settings, convergence: Convergence, **origin: Any) -> F:
+        record = RunRecord(
+            draws=run.iteration - settings.warmup,
+            stride=run.histories["draws"].stride,
+            thinned_stride=run.histories["thinned"].stride,
+            seconds=run.seconds,
+            cpu_seconds=run.cpu_seconds,
+            **origin,
+        )
+        kept = {group: history.draws() for group, history in run.histories.items()}
+        return self.fit_class(self, settings, record, convergence, **kept)
+
     def _kernel_for(self, settings: Settings) -> tuple[Kernel, Any]:
         if settings.method != "exact":
             return self.approximation()
@@ -181,13 +260,10 @@ class Model[F: Fit](ABC):
         program, data = self.program()
         return nuts_kernel(program), data
 
-    def _identity(self, settings: Settings) -> dict[str, Any]:
-        return {
-            "model": self.name,
-            "method": None if settings.method == "exact" else settings.method,
-            "data, formula or prior": self.inputs().digest(),
-            "whether draws is fixed": settings.draws is not None,
-        } | {name: getattr(settings, name) for name in ("seed", "chains", "warmup", "sampler")}
+
+@cache
+def _versions() -> dict[str, str]:
+    return {package: version(package) for package in _RECORDED_VERSIONS}
 
 
 def _checked_checkpoint(checkpoint: PathLike | None, resume: bool, overwrite: bool) -> Path | None:

@@ -1,6 +1,7 @@
 """A progress bar for terminals and notebooks."""
 
 import html
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 
@@ -9,6 +10,11 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
 type ShowProgress = Callable[[str, float], None]
 """Show a line of text and the share of the work that is done."""
+
+
+def announcer(show: bool) -> Callable[[str], None]:
+    """For a line that stays, in a log as on a screen."""
+    return lambda text: print(text, file=sys.stderr, flush=True) if show else None
 
 
 def progress_bar(show: bool) -> AbstractContextManager[ShowProgress]:

@@ -10,6 +10,8 @@ METHODS = ("exact", "laplace")
 FEWEST_DRAWS = 8
 FEW_CHAINS, MANY_CHAINS = 4, 32
 _SUPERCHAINS = 8
+_SHORT_CHAIN_FACTOR = 4
+_KEPT_THINNED_DRAWS = 50
 
 
 def superchains_of(chains: int) -> int:
@@ -46,6 +48,15 @@ class Settings:
     def most_draws(self) -> int:
         return self.max_draws if self.draws is None else self.draws
 
+    def per_chain(self, draws: int) -> int:
+        """Many chains hold as much as a few do, in fewer draws each."""
+        return draws // (_SHORT_CHAIN_FACTOR if self.chains >= MANY_CHAINS else 1)
+
+    def kept_draws(self, until_converged: int) -> dict[str, int | None]:
+        """The most that each chain keeps of each group of arrays. None means all."""
+        limit = self.per_chain(until_converged) if self.draws is None else None
+        return {"draws": limit, "stats": limit, "thinned": self.per_chain(_KEPT_THINNED_DRAWS)}
+
 
 @dataclass(frozen=True)
 class RunRecord:
@@ -59,3 +70,5 @@ class RunRecord:
     cpu_seconds: float
     device: str
     versions: dict[str, str]
+    sampler_version: int | None = None
+    """Fits of formats 1 and 2 did not record it."""

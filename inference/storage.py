@@ -1,16 +1,21 @@
 """Fits as ArviZ trees and netCDF files. A file holds arrays and JSON, never code."""
 
+import io
 import json
 from collections.abc import Callable
 from dataclasses import asdict
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import xarray as xr
 
-from biomezoo.data.errors import InputError
+from biomezoo.data.errors import InputError, listing
 from biomezoo.data.files import PathLike, reading, replacing
 from biomezoo.data.limits import hdf5_bytes
+from biomezoo.inference.checkpoint import is_checkpoint
+from biomezoo.inference.checksums import changed_parts, sealed
+from biomezoo.inference.claims import claimed_file, writing
 from biomezoo.inference.convergence import Convergence
 from biomezoo.inference.inputs import Inputs
 from biomezoo.inference.kernel import Draws
@@ -86,8 +91,11 @@ def write_tree(tree: xr.DataTree, path: PathLike) -> None:
         }
         for group in tree.subtree
     }
-    with replacing(path) as scratch:
-        tree.to_netcdf(scratch, engine="h5netcdf", encoding=encoding)
+    # In memory first, because HDF5 crashes the process if a write to disk fails.
+    content: Any = io.BytesIO()
+    sealed(tree).to_netcdf(content, engine="h5netcdf", encoding=encoding)
+    with claimed_file(Path(path)), writing(Path(path)), replacing(path) as scratch:
+        scratch.write_bytes(content.getbuffer())
 
 
 def _is_sparse(values: np.ndarray) -> bool:
@@ -95,27 +103,47 @@ def _is_sparse(values: np.ndarray) -> bool:
 
 
 def read_fit(path: PathLike, find_model: "Callable[[str], type[Model]]") -> "Fit":
-    """Later formats only add to earlier ones, so one reader opens them all."""
+    """Open a saved fit or a checkpoint."""
+    from biomezoo.inference.opening import DrawsAlone, open_checkpoint
+
+    def read_saved(saved: Path) -> "Fit":
+        """Later formats only add to earlier ones, so one reader opens them all."""
+        tree = _read_tree(saved)
+        try:
+            if changed := changed_parts(tree):
+                raise InputError(
+                    f"{saved}: is damaged or was edited. The checksum fails for {listing(changed)}."
+                )
+            name = tree.attrs["model"]
+            return _from_tree(tree, DrawsAlone if name == DrawsAlone.name else find_model(name))
+        except (KeyError, TypeError, json.JSONDecodeError) as error:
+            raise InputError(
+                f"{saved}: is a saved fit, but parts of it are missing or damaged."
+            ) from error
+
+    if is_checkpoint(Path(path)):
+        return open_checkpoint(Path(path), find_model, read_saved)
+    return read_saved(Path(path))
+
+
+def _read_tree(path: Path) -> xr.DataTree:
     with reading(path):
-        open(path, "rb").close()
+        file: Any = path.open("rb")  # Given a name, HDF5 refuses a file that a writer has open.
     try:
-        require_memory(hdf5_bytes(path), f"Opening {path}", "Open it on a larger machine.")
-        with xr.open_datatree(path, engine="h5netcdf") as opened:
-            tree = opened.load()
-    except InputError:
+        with file:
+            require_memory(hdf5_bytes(file), f"Opening {path}", "Open it on a larger machine.")
+            file.seek(0)
+            with xr.open_datatree(file, engine="h5netcdf") as opened:
+                tree = opened.load()
+    except (InputError, MemoryError):
         raise
-    except (OSError, ValueError, KeyError, RuntimeError) as error:
+    except Exception as error:  # Damaged bytes can fail anywhere in three libraries.
         raise InputError(f"{path}: is damaged, cut short or not a saved fit.") from error
     if "biomezoo_format" not in tree.attrs:
         raise InputError(f"{path}: was not saved by biomezoo.")
     if tree.attrs["biomezoo_format"] > FORMAT:
         raise InputError(f"{path}: comes from a newer biomezoo. Upgrade to open it.")
-    try:
-        return _from_tree(tree, find_model(tree.attrs["model"]))
-    except (KeyError, TypeError, json.JSONDecodeError) as error:
-        raise InputError(
-            f"{path}: is a saved fit, but parts of it are missing or changed."
-        ) from error
+    return tree
 
 
 def _from_tree(tree: xr.DataTree, model_class: "type[Model]") -> "Fit":

@@ -6,7 +6,6 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from itertools import batched
-from typing import Any
 
 from biomezoo.inference.settings import FEW_CHAINS
 from biomezoo.sim.cell_store import CONVERGED, UNCONVERGED, CellStore, Outcome, failure
@@ -34,15 +33,14 @@ class Task:
             ):
                 for name in sorted(cell.name for cell in cells):
                     held.enter_context(self.store.lock(name))
-                done = run_together([partial(self._outcome, cell) for cell in cells], lanes)
+                try:
+                    done = run_together([partial(self._outcome, cell) for cell in cells], lanes)
+                except SystemExit:  # The job's time is up, which is no fault of its cells.
+                    for cell in cells:
+                        self.store.mark(cell.name).unlink(missing_ok=True)
+                    raise
             outcomes |= {cell.name: x for cell, x in zip(cells, done, strict=True)}
         return outcomes
-
-    def checkpoint(self) -> Any:
-        """What submitit requeues. Finished cells and the fits' checkpoints are already on disk."""
-        from submitit.helpers import DelayedSubmission
-
-        return DelayedSubmission(self)
 
     def _best_batch(self) -> int:
         """A core gains nothing from vmap. Graphs differ in shape, and run on the CPU."""
@@ -77,10 +75,11 @@ class Task:
                 "seconds": time.perf_counter() - started,
                 "draws": fit.run.draws,
                 "scores": scores.where(scores.notna(), None).to_numpy().tolist(),
+                **cell.origin,
             }
             if fit.run.interrupted:
                 raise KeyboardInterrupt
         except Exception as error:
-            outcome = failure(error, time.perf_counter() - started)
+            outcome = failure(cell, error, time.perf_counter() - started)
         self.store.write(cell.name, outcome)
         return outcome

@@ -5,6 +5,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,8 @@ from biomezoo.data.files import reading
 from biomezoo.data.formats import file_of
 from biomezoo.models.entry import Entry
 from biomezoo.sim.simulation import Simulation
+
+_RELEASE = version("biomezoo")
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,12 @@ class Cell:
     @property
     def name(self) -> str:
         return _digest(self.data_seed, self.model.digest, self.fdr)[:20]
+
+    @property
+    def origin(self) -> dict[str, Any]:
+        """What would make it now. The release stands for the simulator, defaults and scores."""
+        sampler_version = getattr(self.model.entry.load(), "sampler_version", 1)
+        return {"release": _RELEASE, "sampler_version": sampler_version}
 
     @property
     def keys(self) -> dict[str, Any]:

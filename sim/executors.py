@@ -1,29 +1,21 @@
 """Where a study's tasks run. Each way takes tasks and yields them with their futures when done."""
 
 import os
-import shlex
-import shutil
 import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, as_completed
 from importlib.util import find_spec
-from pathlib import Path
 from typing import Any
 
 import psutil
 
-from biomezoo.data.errors import InputError
-from biomezoo.inference.environment import collect_garbage_seldom, process_defaults
+from biomezoo.inference.environment import process_defaults, take_over_process
 from biomezoo.inference.resources import SHARING_PROCESSES, usable_cores
 from biomezoo.sim.cell_worker import Task
 
 type Finished = Iterator[tuple[Task, Any]]
 type Runner = Callable[[list[Task]], Finished]
-
-_POLL_SECONDS = 2
-_MOST_TIMEOUTS = 20
-_SLURM_DEFAULTS = {"time": 60, "cpus_per_task": 4, "job_name": "biomezoo"}
 
 
 def default_workers() -> int:
@@ -62,22 +54,6 @@ def on_processes(workers: int, tasks: list[Task]) -> Finished:
         pool.shutdown(kill_workers=not finished)
 
 
-def on_slurm(folder: Path, settings: dict[str, Any], tasks: list[Task]) -> Finished:
-    import submitit
-
-    if not shutil.which("sbatch"):
-        raise InputError("SLURM's sbatch was not found. Run this on a cluster's login node.")
-    executor = submitit.SlurmExecutor(folder, max_num_timeout=_MOST_TIMEOUTS)
-    exports = [f"export {name}={shlex.quote(x)}" for name, x in process_defaults().items()]
-    executor.update_parameters(**_SLURM_DEFAULTS | settings, setup=exports)
-    try:
-        jobs = dict(zip(executor.submit_array(tasks), tasks, strict=True))
-    except submitit.core.utils.FailedJobError as error:
-        raise InputError(f"SLURM refused the jobs: {error}") from error
-    for job in submitit.helpers.as_completed(list(jobs), poll_frequency=_POLL_SECONDS):
-        yield jobs[job], job
-
-
 def _start_worker(study: int) -> None:
     """A killed study must not leave its workers behind."""
 
@@ -86,5 +62,5 @@ def _start_worker(study: int) -> None:
             time.sleep(0.2)
         os._exit(1)
 
-    collect_garbage_seldom()
+    take_over_process()
     threading.Thread(target=watch, args=(psutil.Process(study),), daemon=True).start()

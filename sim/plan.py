@@ -17,6 +17,7 @@ from biomezoo.inference.selection import DEFAULT_FDR, check_fdr
 from biomezoo.inference.settings import Settings
 from biomezoo.models.entry import Entry
 from biomezoo.models.registry import MODELS
+from biomezoo.sim import slurm_settings
 from biomezoo.sim.catalogue import SIMULATORS
 from biomezoo.sim.cells import Cell, Step, keywords_for
 
@@ -24,10 +25,6 @@ type PlanLike = Mapping[str, Any] | PathLike
 
 _KEYS = "seed", "replicates", "fdr", "batch", "simulators", "models", "fit", "slurm", "small"
 _FIT_KEYS = "chains", "warmup", "draws", "max_draws", "sampler", "method"
-_SLURM_KEYS = (
-    *("partition", "account", "qos", "constraint", "time", "cpus_per_task", "gpus_per_node"),
-    *("gres", "mem", "array_parallelism", "signal_delay_s", "cells_per_job"),
-)
 
 
 @dataclass(frozen=True)
@@ -63,7 +60,9 @@ def _checked_plan(given: Mapping[str, Any], small: bool, source: str, folder: Pa
             raise InputError(f"{source}: fdr is a rate between 0 and 1, not {fdr!r}.")
         check_fdr(fdr)
         sampling = _table(settings.get("fit", {}), _FIT_KEYS, f"[fit] in {source}")
-        slurm = _table(settings.get("slurm", {}), _SLURM_KEYS, f"[slurm] in {source}")
+        where = f"[slurm] in {source}"
+        slurm = _table(settings.get("slurm", {}), slurm_settings.KEYS, where)
+        slurm = slurm_settings.checked_slurm(slurm, where)
         simulators = _steps(
             settings, "simulators", {x.name: x for x in SIMULATORS}, None, source, folder
         )

@@ -2,6 +2,8 @@
 
 import math
 import tempfile
+import time
+import warnings
 from collections.abc import Callable
 from concurrent.futures import Executor
 from contextlib import ExitStack
@@ -11,15 +13,18 @@ from pathlib import Path
 
 from biomezoo.data.errors import InputError, listing, require_known
 from biomezoo.data.files import PathLike
+from biomezoo.inference.cache import trim
+from biomezoo.inference.claims import claimed_folder
 from biomezoo.inference.progress import ShowProgress, progress_bar
 from biomezoo.sim import executors
-from biomezoo.sim.cell_store import FAILED, CellStore, failure
+from biomezoo.sim.cell_store import FAILED, CellStore, failure, is_outdated
 from biomezoo.sim.cell_worker import Task
 from biomezoo.sim.cells import Cell
 from biomezoo.sim.plan import Plan, PlanLike, read_plan
 from biomezoo.sim.study_results import FILES, Study
 
 _CELLS_PER_TASK = 16
+_MOST_IDLE_ROUNDS = 3
 
 
 def study(
@@ -30,6 +35,7 @@ def study(
     workers: int | None = None,
     small: bool = False,
     retry_failed: bool = False,
+    rerun_outdated: bool = False,
     plots: bool = True,
     progress: bool = True,
 ) -> Study:
@@ -43,21 +49,39 @@ def study(
         workers: The number of local processes. By default, one per core.
         small: Use the plan's [small] table in place of the keys that it repeats.
         retry_failed: Run again the cells that failed earlier.
+        rerun_outdated: Run again the cells of another release or sampler, and keep the old ones
+            in `outdated/`. By default they are marked, and summarised apart.
         plots: Also write them to `out`.
     """
     checked = read_plan(plan, small=small)
     with ExitStack() as stack:
         folder = Path(out or stack.enter_context(tempfile.TemporaryDirectory())).absolute()
         run, size = _runner(executor, workers, checked, folder, is_kept=out is not None)
-        store = _claim(folder)
-        for name in {cell.name for cell in checked.cells} if retry_failed else ():
-            if (store.read(name) or {}).get("status") == FAILED:
-                store.forget(name)
-        show_progress = stack.enter_context(progress_bar(progress))
-        _run_missing(checked, store, run, size, show_progress)
+        stack.enter_context(claimed_folder(folder))
+        stack.callback(trim, since=time.time())
+        store = _store_in(folder)
+        for cell in checked.cells:
+            if not (retry_failed or rerun_outdated) or not (outcome := store.read(cell.name)):
+                continue
+            if rerun_outdated and is_outdated(cell, outcome):
+                store.set_aside(cell.name)
+            elif retry_failed and outcome["status"] == FAILED:
+                store.forget(cell.name)
+        with progress_bar(progress) as show_progress:
+            _run_missing(checked, store, run, size, show_progress)
         result = Study.of(checked.cells, store)
-    if out is not None:
-        result.save(out, plots=plots)
+        if out is not None:
+            result.save(out, plots=plots)
+    if outdated := result.cells["outdated"].sum():
+        from biomezoo.inference.checkpoint import OlderSamplerWarning
+
+        warnings.warn(
+            f"{outdated:,} cells come from another release or an older sampler. They are marked "
+            "outdated, and summarised apart. To replace them, pass rerun_outdated "
+            "(--rerun-outdated).",
+            OlderSamplerWarning,
+            stacklevel=2,
+        )
     return result
 
 
@@ -78,9 +102,12 @@ def _runner(
     if executor == "slurm":
         if not is_kept:
             raise InputError("A study on SLURM needs out=, a folder that the nodes share.")
+        from biomezoo.sim import slurm
+
+        slurm.require_cluster(folder)
         settings = dict(plan.slurm)
         size = settings.pop("cells_per_job", usual)
-        return partial(executors.on_slurm, folder / "slurm", settings), lambda cells: size
+        return partial(slurm.on_slurm, folder / "slurm", settings), lambda cells: size
     workers = workers or executors.default_workers()
 
     def shared(cells: int) -> int:
@@ -91,12 +118,15 @@ def _runner(
     return partial(executors.on_executor, executor), shared
 
 
-def _claim(folder: Path) -> CellStore:
+def _store_in(folder: Path) -> CellStore:
     taken = [name for name in FILES if (folder / name).exists()]
     if taken and not (folder / "cells").is_dir():
         raise InputError(f"{folder}: holds {listing(taken)} but no study. Choose another folder.")
     for part in ("cells", "running"):
         (folder / part).mkdir(parents=True, exist_ok=True)
+    for name in FILES:
+        for abandoned in folder.glob(f".{name}.*.partial"):
+            abandoned.unlink()
     return CellStore(folder)
 
 
@@ -136,17 +166,29 @@ def _run_missing(
             show_progress(f"{done} of {len(cells)} cells", done / len(cells))
         return {name: x for name, x in lost.items() if store.mark(name).exists()} or lost
 
+    def advance() -> dict[str, int]:
+        return {name: store.iterations(name) for name in missing}
+
+    idle_rounds = 0
     while missing:
         show_progress(
             f"{len(cells) - len(missing)} of {len(cells)} cells", 1 - len(missing) / len(cells)
         )
+        before = advance()
         # A dead worker can take innocent cells with it, so each suspect gets a run of its own.
         for name in attempt(list(missing.values())):
-            if died := attempt([missing[name]]):
+            reached = store.iterations(name)
+            # A fit that got further was killed for time, or by chance, and goes on next round.
+            if (died := attempt([missing[name]])) and store.iterations(name) == reached:
                 if not store.mark(name).exists():
                     raise InputError(
                         f"The study's workers cannot start a cell ({died[name]}). Finished cells "
                         "are kept: run the study again once that is put right."
                     )
-                store.write(name, failure(died[name]))
-                del missing[name]
+                store.write(name, failure(missing.pop(name), died[name]))
+        idle_rounds = idle_rounds + 1 if advance() == before else 0
+        if idle_rounds == _MOST_IDLE_ROUNDS:
+            raise InputError(
+                "The study's jobs end before they get anywhere. Raise time in [slurm], and run the "
+                "study again. Finished cells and checkpoints are kept."
+            )

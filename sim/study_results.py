@@ -10,7 +10,7 @@ import pandas as pd
 from biomezoo.data.errors import InputError, require_known
 from biomezoo.data.files import PathLike, replacing, write_table
 from biomezoo.plots.scores import score_plot, trade_off_plot
-from biomezoo.sim.cell_store import CONVERGED, FAILED, UNCONVERGED, CellStore
+from biomezoo.sim.cell_store import CONVERGED, FAILED, UNCONVERGED, CellStore, is_outdated
 from biomezoo.sim.cells import Cell
 
 if TYPE_CHECKING:
@@ -18,12 +18,14 @@ if TYPE_CHECKING:
 
 FILES = "scores.csv", "summary.csv", "cells.csv", "summary.pdf"
 _SCORE = ["quantity", "metric", "threshold"]
+_ORIGIN = ["release", "sampler_version", "outdated"]
+_CREATOR = "biomezoo"
 
 
 @dataclass(frozen=True, repr=False)
 class Study:
     cells: pd.DataFrame
-    """A row per cell: its settings, `replicate`, `status`, `reason`, seeds, draws and time."""
+    """A row per cell: its settings, `replicate`, `status`, `reason`, origin, seeds and time."""
     table: pd.DataFrame
     """A row per score of a cell. A failed cell has one row, with no score."""
 
@@ -31,8 +33,9 @@ class Study:
     def of(cls, cells: list[Cell], store: CellStore) -> "Study":
         places = pd.DataFrame([cell.keys for cell in cells])
         places = places[[*places.columns.drop("replicate"), "replicate"]]
-        outcomes = pd.DataFrame([store.read(cell.name) for cell in cells])
-        places[["status", "reason"]] = outcomes[["status", "reason"]]
+        stored = [store.read(cell.name) or {} for cell in cells]
+        outcomes = pd.DataFrame(stored).assign(outdated=list(map(is_outdated, cells, stored)))
+        places = places.join(outcomes[["status", "reason", *_ORIGIN]])
         rows = [row for scores in outcomes["scores"] for row in scores]
         owners = outcomes.index.repeat(outcomes["scores"].map(len))
         scores = pd.DataFrame(rows, owners, [*_SCORE, "value"]).astype(
@@ -53,8 +56,9 @@ class Study:
         """Each score's mean and standard error, beside how many of its cells converged or failed.
 
         Unconverged cells count in the means. `curves` adds the scores at each threshold.
+        Cells of different releases or samplers never share a row.
         """
-        keys = self.settings
+        keys = [*self.settings, *_ORIGIN]
         states = {
             x.replace(" ", "_"): self.cells["status"] == x for x in (CONVERGED, UNCONVERGED, FAILED)
         }
@@ -63,6 +67,7 @@ class Study:
         values = scored.groupby([*keys, *_SCORE], dropna=False, sort=False)["value"]
         means = values.agg(mean="mean", se="sem", scored="count").reset_index()
         summary = counts.reset_index().merge(means, how="left", on=keys)
+        summary = summary[[*summary.columns.drop(_ORIGIN), *_ORIGIN]]
         return summary if curves else summary.drop(columns="threshold")
 
     def plot(self, metric: str | None = None, *, along: str | None = None) -> "Figure":
@@ -101,11 +106,15 @@ class Study:
         write_table(self.cells, cells)
         metrics = summary["metric"].dropna().unique()
         if not (plots and len(metrics)):
-            figures.unlink(missing_ok=True)  # An earlier one would pass for these tables'.
+            if figures.is_file() and f"/Creator ({_CREATOR})".encode() in figures.read_bytes():
+                figures.unlink()  # An earlier one would pass for these tables'.
             return
         from matplotlib.backends.backend_pdf import PdfPages
 
-        with replacing(figures) as scratch, PdfPages(scratch) as pages:
+        with (
+            replacing(figures) as scratch,
+            PdfPages(scratch, metadata={"Creator": _CREATOR}) as pages,
+        ):
             for metric in metrics:
                 pages.savefig(self.plot(metric))
             if self.table["threshold"].notna().any():
@@ -113,10 +122,13 @@ class Study:
 
     def __repr__(self) -> str:
         counts = self.cells["status"].value_counts()
-        return f"{len(self.cells):,} cells: {', '.join(f'{n:,} {x}' for x, n in counts.items())}."
+        states = ", ".join(f"{n:,} {status}" for status, n in counts.items())
+        outdated = self.cells["outdated"].sum()
+        return f"{len(self.cells):,} cells: {states}." + f" {outdated:,} outdated." * bool(outdated)
 
     def _caveat(self) -> str:
-        return "" if (self.cells["status"] == CONVERGED).all() else repr(self)
+        is_sound = (self.cells["status"] == CONVERGED) & ~self.cells["outdated"]
+        return "" if is_sound.all() else repr(self)
 
     def _with_lines(self, summary: pd.DataFrame, along: str) -> pd.DataFrame:
         """Adds `line`, which names the other settings that vary."""
@@ -124,9 +136,10 @@ class Study:
 
         def name(row: dict) -> str:
             given = {x: row[x] for x in varied if pd.notna(row[x])}
-            return ", ".join(
-                x if k in ("simulator", "model") else f"{k} {x}" for k, x in given.items()
-            )
+            parts = [x if k in ("simulator", "model") else f"{k} {x}" for k, x in given.items()]
+            if row["outdated"]:
+                parts.append(f"outdated ({row['release']}, sampler {row['sampler_version']})")
+            return ", ".join(parts)
 
         return summary.assign(
             line=np.array([name(row) for row in summary.to_dict("records")], object)

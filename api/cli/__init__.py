@@ -5,24 +5,35 @@ import io
 import logging
 import os
 import sys
+import time
+import warnings
+from typing import Any
 
 from biomezoo.data.errors import InputError
-from biomezoo.inference.environment import collect_garbage_seldom, process_defaults
+from biomezoo.inference.cache import trim
+from biomezoo.inference.environment import process_defaults, take_over_process
 
 BAD_INPUT, NOT_CONVERGED, INTERRUPTED = 2, 3, 130
 
 
 def main() -> None:
+    started = time.time()
     _tune_process()
     from biomezoo.cli.commands import app
 
     try:
         app(prog_name="biomezoo")
     except (InputError, OSError) as error:
-        print(f"Error: {error}", file=sys.stderr)
+        print(f"Error: {printable(str(error))}", file=sys.stderr)
         sys.exit(BAD_INPUT)
     finally:
+        trim(since=started)
         gc.freeze()  # Spares the interpreter a last sweep over all of JAX.
+
+
+def printable(text: str) -> str:
+    """With control characters spelt out, so that a name cannot drive the terminal."""
+    return "".join(x if x.isprintable() or x in "\n\t" else repr(x)[1:-1] for x in text)
 
 
 def _tune_process() -> None:
@@ -31,4 +42,9 @@ def _tune_process() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A name must not crash a finished fit.
     logging.getLogger("bs4").setLevel(logging.ERROR)  # We report undecodable files ourselves.
-    collect_garbage_seldom()
+    warnings.formatwarning = _plain_warning
+    take_over_process()
+
+
+def _plain_warning(message: Warning | str, *origin: Any, **more: Any) -> str:
+    return f"Warning: {message}\n"

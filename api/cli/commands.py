@@ -1,14 +1,17 @@
 """The commands and their flags. Heavy imports wait until a command runs."""
 
 import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 import biomezoo
-from biomezoo.cli import BAD_INPUT, NOT_CONVERGED
+from biomezoo.cli import BAD_INPUT, NOT_CONVERGED, printable
 from biomezoo.cli.flags import add_entry_command, words_of
+from biomezoo.cli.outputs import input_files, is_report, refuse_to_replace_inputs
 from biomezoo.data.errors import InputError
 from biomezoo.models.entry import Entry
 from biomezoo.models.registry import MODELS
@@ -98,9 +101,11 @@ def _simulate(
     seed: Seed = 0,
     overwrite: Overwrite = False,
 ) -> None:
-    _refuse_to_replace(out, overwrite)
-    simulation = entry.load()(**keywords, seed=seed)
-    simulation.save(out)
+    with _folder_of_tables(out, overwrite):
+        simulation = entry.load()(**keywords, seed=seed)
+        names = *simulation.inputs, *(f"truth_{name}" for name in simulation.truth)
+        refuse_to_replace_inputs(input_files(keywords), (out / f"{name}.csv" for name in names))
+        simulation.save(out)
     flags = {name: out / f"{name}.csv" for name in simulation.inputs} | simulation.options
     words = [word for name, value in flags.items() for word in words_of(name, value)]
     model = simulation.model or entry.name
@@ -119,9 +124,9 @@ def demo(out: Out = Path("demo"), seed: Seed = 0, overwrite: Overwrite = False) 
     """Simulate a study of microbes and metabolites, fit it, and write a report."""
     from biomezoo.cli.fitting import run_fit
 
-    _refuse_to_replace(out / "data", overwrite)
-    simulation = biomezoo.sim.orthus(seed=seed)
-    simulation.save(out / "data")
+    with _folder_of_tables(out / "data", overwrite):
+        simulation = biomezoo.sim.orthus(seed=seed)
+        simulation.save(out / "data")
     typer.echo(f"Simulated a treatment study; its data and truth are in {out / 'data'}.")
     keywords = simulation.inputs | simulation.options
     run_fit(biomezoo.Orthus, keywords, {"seed": seed}, out, overwrite=overwrite)
@@ -129,7 +134,7 @@ def demo(out: Out = Path("demo"), seed: Seed = 0, overwrite: Overwrite = False) 
 
 @app.command()
 def report(
-    fit: Annotated[Path, typer.Argument(help="A saved fit, or the folder that holds fit.nc.")],
+    fit: Annotated[Path, typer.Argument(help="A saved fit or checkpoint, or fit.nc's folder.")],
     out: Annotated[
         Path | None, typer.Option(help="By default, report.html beside the fit.", metavar="FILE")
     ] = None,
@@ -139,6 +144,9 @@ def report(
     """Write the HTML report of a saved fit."""
     path = _fit_file(fit)
     target = out or path.with_name("report.html")
+    refuse_to_replace_inputs([path], [target])
+    if target.exists() and not (is_report(target) or target.suffix.lower() in (".html", ".htm")):
+        raise InputError(f"{target}: exists, and is not a report. Choose another --out.")
     if target.exists() and not overwrite:
         raise InputError(f"{target}: already exists. Pass --overwrite, or choose another --out.")
     biomezoo.write_report(biomezoo.load(path), target, fdr=fdr)
@@ -157,6 +165,9 @@ def study(
     retry_failed: Annotated[
         bool, typer.Option("--retry-failed", help="Run failed cells again.")
     ] = False,
+    rerun_outdated: Annotated[
+        bool, typer.Option("--rerun-outdated", help="Run again the cells of older versions.")
+    ] = False,
     no_report: Annotated[bool, typer.Option("--no-report", help="Skip the plots.")] = False,
 ) -> None:
     """Score models on simulated data. Repeat the command to run only what is missing."""
@@ -168,6 +179,7 @@ def study(
         workers=workers,
         small=small,
         retry_failed=retry_failed,
+        rerun_outdated=rerun_outdated,
         plots=not no_report,
     )
     typer.echo(f"{result}\nResults: {folder}")
@@ -198,17 +210,22 @@ def compare(
 ) -> None:
     """Rank fits of the same data by how well they predict held-out samples."""
     from biomezoo.data.files import write_table
+    from biomezoo.inference.claims import claimed_folder
 
     names = {"comparison.csv": "table", "comparison_pointwise.csv": "pointwise"}
-    if out and not overwrite and any((out / name).exists() for name in names):
-        raise InputError(f"{out}: already holds a comparison. Pass --overwrite, or change --out.")
-    candidates = dict(map(_candidate, fits))
-    if len(candidates) < len(fits):
-        raise InputError("Two fits have the same name. Write NAME=FIT to tell them apart.")
-    result = biomezoo.compare(candidates, method=method, folds=folds, draws=draws, seed=seed)
-    typer.echo(repr(result))
-    for name, table in names.items() if out else ():
-        write_table(getattr(result, table), out / name)  # type: ignore[operator]
+    tables = {out / name: table for name, table in names.items()} if out else {}
+    with claimed_folder(out) if out else nullcontext():
+        if not overwrite and any(map(Path.exists, tables)):
+            raise InputError(
+                f"{out}: already holds a comparison. Pass --overwrite, or change --out."
+            )
+        candidates = dict(map(_candidate, fits))
+        if len(candidates) < len(fits):
+            raise InputError("Two fits have the same name. Write NAME=FIT to tell them apart.")
+        result = biomezoo.compare(candidates, method=method, folds=folds, draws=draws, seed=seed)
+        typer.echo(printable(repr(result)))
+        for path, table in tables.items():
+            write_table(getattr(result, table), path)
     if result.warnings:
         raise typer.Exit(NOT_CONVERGED)
 
@@ -221,7 +238,7 @@ def inspect(
 ) -> None:
     """Say what each file is read as, and how their ids match."""
     inspection = biomezoo.inspect(*files)
-    typer.echo(repr(inspection))
+    typer.echo(printable(repr(inspection)))
     if inspection.errors:
         raise typer.Exit(BAD_INPUT)
 
@@ -236,8 +253,13 @@ def _fit_file(path: Path) -> Path:
     return path / "fit.nc" if path.is_dir() else path
 
 
-def _refuse_to_replace(folder: Path, overwrite: bool) -> None:
-    if not overwrite and any(folder.glob("*.csv")):
-        raise InputError(
-            f"{folder}: already holds tables. Pass --overwrite, or choose another --out."
-        )
+@contextmanager
+def _folder_of_tables(folder: Path, overwrite: bool) -> Iterator[None]:
+    from biomezoo.inference.claims import claimed_folder
+
+    with claimed_folder(folder):
+        if not overwrite and any(folder.glob("*.csv")):
+            raise InputError(
+                f"{folder}: already holds tables. Pass --overwrite, or choose another --out."
+            )
+        yield

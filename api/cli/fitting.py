@@ -7,9 +7,9 @@ from typing import Any
 
 import typer
 
-from biomezoo.cli import INTERRUPTED, NOT_CONVERGED
+from biomezoo.cli import INTERRUPTED, NOT_CONVERGED, printable
+from biomezoo.cli.outputs import input_files
 from biomezoo.cli.results_folder import ResultsFolder
-from biomezoo.data.formats import file_of
 from biomezoo.inference.convergence import ConvergenceWarning
 from biomezoo.inference.model import Model
 from biomezoo.inference.results import Result
@@ -33,24 +33,30 @@ def run_fit(
 ) -> None:
     check_fdr(fdr)
     folder = ResultsFolder(out)
-    inputs = [file_of(value) for value in keywords.values() if isinstance(value, Path)]
     model = model_class(**keywords)
-    folder.check_free(model.fit_class, inputs, resume=resume, overwrite=overwrite)
-    typer.echo("\n".join([repr(model), *model.notes]))
-    if resume and not folder.checkpoint.exists():
-        typer.echo(f"There is no checkpoint in {out}, so this run starts from the beginning.")
-
-    warnings.simplefilter("ignore", ConvergenceWarning)  # The verdict is printed below.
-    try:
-        fit = model.fit(
-            **sampling, checkpoint=folder.checkpoint, resume=resume, overwrite=overwrite
+    with folder.claimed():
+        folder.check_free(
+            model.fit_class,
+            input_files(keywords),
+            resume=resume,
+            overwrite=overwrite,
+            report=report,
         )
-        results = fit.results(fdr)
-        folder.write(fit, results, fdr, report=report)
-    except KeyboardInterrupt:
-        raise _interrupted() from None
+        typer.echo(printable("\n".join([repr(model), *model.notes])))
+        if resume and not folder.checkpoint.exists():
+            typer.echo(f"There is no checkpoint in {out}, so this run starts from the beginning.")
 
-    typer.echo(f"{fit.sampling}\n{fit.verdict}")
+        warnings.simplefilter("ignore", ConvergenceWarning)  # The verdict is printed below.
+        try:
+            fit = model.fit(
+                **sampling, checkpoint=folder.checkpoint, resume=resume, overwrite=overwrite
+            )
+            results = fit.results(fdr)
+            folder.write(fit, results, fdr, report=report)
+        except KeyboardInterrupt:
+            raise _interrupted() from None
+
+    typer.echo(printable(f"{fit.sampling}\n{fit.verdict}"))
     for result in results:
         _print_findings(result, fdr)
     typer.echo(f"\nTables: {out}" + (f"\nReport: {folder.report}" if report else ""))

@@ -3,13 +3,16 @@
 import json
 import os
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from biomezoo.cli.outputs import is_report, refuse_to_replace_inputs
 from biomezoo.data.errors import InputError, listing
 from biomezoo.data.files import write_table, write_text
+from biomezoo.inference.claims import STAGING_PREFIX, claimed_folder, writing
 from biomezoo.inference.fit import Fit
 from biomezoo.inference.results import Result
 
@@ -28,21 +31,30 @@ class ResultsFolder:
     def report(self) -> Path:
         return self.path / "report.html"
 
-    def check_free(
-        self, kind: type[Fit], inputs: Sequence[Path], *, resume: bool, overwrite: bool
-    ) -> None:
-        """Refuse, before any work, a folder that cannot be written or holds something to lose."""
+    @contextmanager
+    def claimed(self) -> Iterator[None]:
         existing = next(p for p in (self.path, *self.path.absolute().parents) if p.exists())
         if not (existing.is_dir() and os.access(existing, os.W_OK)):
             raise InputError(f"{existing}: is not a folder that can be written. Change --out.")
+        with claimed_folder(self.path):
+            yield
+
+    def check_free(
+        self,
+        kind: type[Fit],
+        inputs: Sequence[Path],
+        *,
+        resume: bool,
+        overwrite: bool,
+        report: bool,
+    ) -> None:
+        """Refuse, before any work, a folder that holds something to lose."""
         tables = (f"{table}.csv" for table in kind.table_names)
-        names = "fit.nc", self.report.name, _MANIFEST, *tables, *kind.other_files
+        names = "fit.nc", *[self.report.name] * report, _MANIFEST, *tables, *kind.other_files
         taken = [self.path / name for name in names if (self.path / name).exists()]
-        for given in filter(Path.exists, inputs):
-            if any(map(given.samefile, [self.path, *taken] if self.path.exists() else [])):
-                raise InputError(
-                    f"{given}: is an input, and results would land on it. Change --out."
-                )
+        refuse_to_replace_inputs(inputs, [self.path, self.checkpoint, *taken, *self._earlier()])
+        if folders := list(filter(Path.is_dir, taken)):
+            raise InputError(f"{folders[0]}: is a folder, where a result must go. Change --out.")
         if overwrite:
             return
         unfinished = self.checkpoint.exists() and self._manifest().get("interrupted", True)
@@ -59,8 +71,11 @@ class ResultsFolder:
 
     def write(self, fit: Fit, results: list[Result], fdr: float, *, report: bool) -> None:
         """Prepare every file aside, so that a failure leaves earlier results as they were."""
-        self.path.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".partial-", dir=self.path) as scratch:
+        advice = "Earlier results are as they were. Make room, and add --resume to the command."
+        with (
+            writing(self.path, advice),
+            tempfile.TemporaryDirectory(prefix=STAGING_PREFIX, dir=self.path) as scratch,
+        ):
             staged = Path(scratch)
             fit.save(staged / "fit.nc")
             for result in results:
@@ -75,17 +90,23 @@ class ResultsFolder:
             manifest = fit.overview() | {"fdr": fdr, "files": names}
             write_text(json.dumps(manifest, indent=2) + "\n", staged / _MANIFEST)
 
-            # An earlier result's other files would pass for this one's.
-            outdated = {*self._manifest().get("files", []), self.report.name, _MANIFEST}
-            for path in self.path.iterdir():
-                if path.name in outdated and path.name not in names:
+            for path in self._earlier():  # Its other files would pass for this result's.
+                if path.name not in names:
                     path.unlink()
             for name in [*names, _MANIFEST]:  # The manifest goes last: it marks a whole result.
                 (staged / name).replace(self.path / name)
-        for abandoned in self.path.glob(f".{self.checkpoint.name}.*.partial"):
-            abandoned.unlink()  # Left by a run that was killed while writing.
         if fit.converged and not fit.run.interrupted:
             self.checkpoint.unlink(missing_ok=True)
+
+    def _earlier(self) -> list[Path]:
+        """The files of an earlier result, and none of the user's own."""
+        manifest = self._manifest()
+        listed = manifest.get("files", []) if manifest.keys() >= {"model", "fdr"} else []
+        return [
+            path
+            for path in self.path.iterdir()
+            if (is_report(path) if path == self.report else path.name in listed)
+        ]
 
     def _manifest(self) -> dict[str, Any]:
         try:

@@ -52,6 +52,7 @@ class BNR(Model[BNRFit]):
 
     name = "bnr"
     fit_class = BNRFit
+    how_to_shrink = "Keep fewer nodes (min_prevalence, aggregate), or use a sparser network."
     default_warmup = 80
     dims: ClassVar = {
         "edge_effects": ("edge",),
@@ -78,7 +79,7 @@ class BNR(Model[BNRFit]):
         require_memory(
             8 * samples * columns * (4 + _COPIES_PER_CHAIN * min(usable_cores(), 4)),
             f"A fit of {samples:,} networks with {columns:,} distinct edges",
-            "Keep fewer nodes (min_prevalence), or use a sparser network.",
+            self.how_to_shrink,
         )
         columns_used, units = standardise(study, tied=main_effects == "tied")
         nodes = len(np.unique(study.networks.pairs[columns_used]))

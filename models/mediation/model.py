@@ -63,6 +63,7 @@ class LNMMediation(Model[MediationFit]):
     name = "mediation"
     fit_class = MediationFit
     kernel = KERNEL
+    sampler_version = 2
     default_warmup = 80
     dims: ClassVar = {
         "coefficients": ("term", "taxon"),

@@ -1,5 +1,6 @@
 """What an RGM fit answers, as labelled tables."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -22,6 +23,9 @@ from biomezoo.models.rgm.figures import RGMPlots, rgm_results
 
 if TYPE_CHECKING:
     import networkx as nx
+
+_NOT_IN_XML = re.compile("[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]")
+_OR_BACKSLASH = re.compile(rf"{_NOT_IN_XML.pattern}|\\")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -179,11 +183,14 @@ class RGMFit(Fit):
     def write_graphml(
         self, path: PathLike, environment: str | None = None, *, fdr: float = DEFAULT_FDR
     ) -> None:
-        """Write `to_networkx` for Cytoscape, Gephi or igraph."""
+        """Write `to_networkx` for Cytoscape, Gephi or igraph.
+
+        XML cannot hold control characters, so a name has them spelt out, as in `\\x01`.
+        """
         import networkx as nx
 
         with replacing(path) as scratch:
-            nx.write_graphml(self.to_networkx(environment, fdr=fdr), scratch)
+            nx.write_graphml(_for_xml(self.to_networkx(environment, fdr=fdr)), scratch)
 
     def write_other_file(self, path: PathLike, fdr: float) -> None:
         self.write_graphml(path, fdr=fdr)
@@ -222,3 +229,17 @@ class RGMFit(Fit):
         names = self.model.coords["environment"]
         require_known(str(environment), names, "an environment")
         return names.index(str(environment))
+
+
+def _for_xml(graph: "nx.Graph") -> "nx.Graph":
+    import networkx as nx
+
+    def spelt(text: str, pattern: re.Pattern = _NOT_IN_XML) -> str:
+        return pattern.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+    for *_, attributes in (*graph.nodes(data=True), *graph.edges(data=True)):
+        attributes.update({k: spelt(x) for k, x in attributes.items() if isinstance(x, str)})
+    if not any(map(_NOT_IN_XML.search, graph)):
+        return graph
+    # Backslashes are doubled, or a spelt name could merge with another node's.
+    return nx.relabel_nodes(graph, lambda name: spelt(name, _OR_BACKSLASH))
