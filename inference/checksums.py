@@ -1,14 +1,38 @@
-"""Checksums of what a saved fit holds, which survive being copied by other netCDF programs."""
+"""The two checksums of a saved fit.
+
+One of the whole file follows HDF5's last byte. It is checked first, because HDF5 can loop for ever
+on a damaged file. Other netCDF programs drop it when they copy or edit a fit, so there is also one
+of each array.
+"""
 
 import json
+import os
 import zlib
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import xarray as xr
 
 _ATTRIBUTE = "biomezoo_checksums"
 _DESCRIBED_BY = "model", "biomezoo"
+_TRAILER = b"\nbiomezoo crc32 %08x\n"
+_BLOCK_BYTES = 2**20
+
+
+def trailer(content: memoryview) -> bytes:
+    return _TRAILER % zlib.crc32(content)
+
+
+def contradicts_its_trailer(file: BinaryIO) -> bool:
+    length = max(file.seek(0, os.SEEK_END) - len(_TRAILER % 0), 0)
+    file.seek(length)
+    if not (stored := file.read()).startswith(_TRAILER.partition(b"%")[0]):
+        return False
+    file.seek(0)
+    checksum = 0
+    for start in range(0, length, _BLOCK_BYTES):
+        checksum = zlib.crc32(file.read(min(_BLOCK_BYTES, length - start)), checksum)
+    return stored != _TRAILER % checksum
 
 
 def sealed(tree: xr.DataTree) -> xr.DataTree:

@@ -34,7 +34,7 @@ class DrawsAlone(Model[Fit]):
         }
 
     def describe(self) -> str:
-        return f"the draws of a {self._of} run"
+        return f"the draws of a run of {self._of}"
 
     def monitor(self, draws: Draws, seed: int) -> list[Monitored]:
         quantities = {name: by_quantity(draws[name]).astype(float) for name in self.dims}

@@ -14,7 +14,7 @@ from biomezoo.data.errors import InputError, listing
 from biomezoo.data.files import PathLike, reading, replacing
 from biomezoo.data.limits import hdf5_bytes
 from biomezoo.inference.checkpoint import is_checkpoint
-from biomezoo.inference.checksums import changed_parts, sealed
+from biomezoo.inference.checksums import changed_parts, contradicts_its_trailer, sealed, trailer
 from biomezoo.inference.claims import claimed_file, writing
 from biomezoo.inference.convergence import Convergence
 from biomezoo.inference.inputs import Inputs
@@ -94,6 +94,8 @@ def write_tree(tree: xr.DataTree, path: PathLike) -> None:
     # In memory first, because HDF5 crashes the process if a write to disk fails.
     content: Any = io.BytesIO()
     sealed(tree).to_netcdf(content, engine="h5netcdf", encoding=encoding)
+    content.seek(0, io.SEEK_END)
+    content.write(trailer(content.getbuffer()))
     with claimed_file(Path(path)), writing(Path(path)), replacing(path) as scratch:
         scratch.write_bytes(content.getbuffer())
 
@@ -131,6 +133,8 @@ def _read_tree(path: Path) -> xr.DataTree:
         file: Any = path.open("rb")  # Given a name, HDF5 refuses a file that a writer has open.
     try:
         with file:
+            if contradicts_its_trailer(file):
+                raise InputError(f"{path}: is damaged or was edited. Its checksum fails.")
             require_memory(hdf5_bytes(file), f"Opening {path}", "Open it on a larger machine.")
             file.seek(0)
             with xr.open_datatree(file, engine="h5netcdf") as opened:
