@@ -16,11 +16,12 @@ import xarray as xr
 _ATTRIBUTE = "biomezoo_checksums"
 _DESCRIBED_BY = "model", "biomezoo"
 _TRAILER = b"\nbiomezoo crc32 %08x\n"
+_SUPERBLOCK_BYTES = 48  # Left out: HDF5 flags there that a program has the file open.
 _BLOCK_BYTES = 2**20
 
 
 def trailer(content: memoryview) -> bytes:
-    return _TRAILER % zlib.crc32(content)
+    return _TRAILER % zlib.crc32(content[_SUPERBLOCK_BYTES:])
 
 
 def contradicts_its_trailer(file: BinaryIO) -> bool:
@@ -28,9 +29,9 @@ def contradicts_its_trailer(file: BinaryIO) -> bool:
     file.seek(length)
     if not (stored := file.read()).startswith(_TRAILER.partition(b"%")[0]):
         return False
-    file.seek(0)
+    file.seek(_SUPERBLOCK_BYTES)
     checksum = 0
-    for start in range(0, length, _BLOCK_BYTES):
+    for start in range(_SUPERBLOCK_BYTES, length, _BLOCK_BYTES):
         checksum = zlib.crc32(file.read(min(_BLOCK_BYTES, length - start)), checksum)
     return stored != _TRAILER % checksum
 

@@ -14,7 +14,9 @@ from biomezoo.inference.kernel import Kernel
 from biomezoo.inference.resources import memory_limit, memory_shortage, usable_cores
 from biomezoo.inference.settings import FEW_CHAINS, Settings
 
-_COMPILER_BYTES = 2**27
+# Fitted to the built-in models' peaks, and on the low side, since a refusal cannot be overruled.
+_PROCESS_BYTES = 0.75 * 2**30  # With JAX, once it has compiled a sampler.
+_WORKING_STATES, _WORKING_DATA = 8, 3  # Within one chain's step.
 _COPIES_OF_STATES = 4
 _COPIES_OF_DRAWS = 2  # Joining the chunks copies them, and so does saving.
 _FEWEST_USEFUL_DRAWS = 200
@@ -40,11 +42,12 @@ class Footprint:
         kept = self.draw * min(limits["draws"] or most, most)
         kept += self.thinned_draw * min(limits["thinned"] or most, most)
         each = _COPIES_OF_DRAWS * kept + _COPIES_OF_STATES * self.state
-        moving = BUFFER_DRAWS * (self.draw + self.thinned_draw) + self.data
+        moving = BUFFER_DRAWS * (self.draw + self.thinned_draw)
+        moving += _WORKING_STATES * self.state + _WORKING_DATA * self.data
         return self.data + settings.chains * each + min(settings.chains, usable_cores()) * moving
 
     def require_room(self, settings: Settings, how_to_shrink: str) -> None:
-        in_use = psutil.Process().memory_info().rss + _COMPILER_BYTES
+        in_use = _in_use()
         needed, limit = in_use + self.bytes_for(settings), memory_limit()
         if needed > limit:
             remedies = self._remedies(settings, limit - in_use, how_to_shrink)
@@ -72,6 +75,10 @@ class Footprint:
                 "may not converge."
             )
         return how_to_shrink, ""
+
+
+def _in_use() -> float:
+    return max(psutil.Process().memory_info().rss, _PROCESS_BYTES)
 
 
 def _bytes(arrays: Any) -> int:

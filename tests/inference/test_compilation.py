@@ -1,3 +1,4 @@
+import os
 from typing import NamedTuple
 
 import jax
@@ -5,7 +6,7 @@ import numpy as np
 import pytest
 
 import biomezoo as bz
-from biomezoo.inference import compilation
+from biomezoo.inference import cache, compilation
 from biomezoo.inference.environment import TRACE_CACHE, process_defaults
 
 
@@ -43,12 +44,27 @@ def test_a_stored_trace_serves_only_the_same_shapes_and_code(run_afresh, monkeyp
     assert run_afresh((ones, ones))[1]
 
 
-def test_a_cut_trace_is_made_again(run_afresh, tmp_path):
+@pytest.mark.parametrize("damage", [lambda x: x[:50], lambda x: x[:600] + bytes(512) + x[1112:]])
+def test_a_damaged_trace_is_made_again(damage, run_afresh, tmp_path):
     run_afresh((1.0, 2.0))
     (path,) = tmp_path.iterdir()
-    path.write_bytes(path.read_bytes()[:50])
+    path.write_bytes(damage(path.read_bytes()))
     assert run_afresh((1.0, 2.0))[0].total == 3
     assert not run_afresh((1.0, 2.0))[1]
+
+
+def test_the_cache_drops_what_was_longest_unused_and_nothing_of_the_users(monkeypatch, tmp_path):
+    monkeypatch.setenv("JAX_COMPILATION_CACHE_DIR", str(tmp_path))
+    monkeypatch.setenv("JAX_COMPILATION_CACHE_MAX_SIZE", "250")
+    (tmp_path / "traces").mkdir()
+    forms = "jit_flat-{}-cache", "traces/{}"
+    entries = [tmp_path / forms[age % 2].format(str(age) * 64) for age in range(4)]
+    own = [tmp_path / "my-cache", tmp_path / "traces/notes.txt"]
+    for used, path in enumerate([*own, *entries]):
+        path.write_bytes(bytes(100))
+        os.utime(path, (used, 0))
+    cache.trim(since=0)
+    assert set(filter(os.path.isfile, tmp_path.rglob("*"))) == {*own, *entries[2:]}
 
 
 def test_workers_that_may_run_a_users_kernel_store_no_traces(monkeypatch):

@@ -4,8 +4,10 @@ The files hold simulated data. Add a folder for a new format; never regenerate a
 """
 
 import shutil
+import sys
+import warnings
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,15 +15,19 @@ import pandas as pd
 import pytest
 
 import biomezoo as bz
+from biomezoo.inference.chains import Chains
+from biomezoo.sim import cells
 
 STORED = Path(__file__).parents[1] / "stored"
+# The samplers of checkpoints that do not name theirs.
+UNNUMBERED = {"format_1": 0, "format_2": 1, "checkpoint_format_2": 1}
 
 
 @pytest.mark.filterwarnings("ignore::biomezoo.ConvergenceWarning")
 @pytest.mark.parametrize(
     "table", sorted(STORED.glob("*/*.csv")), ids=lambda path: f"{path.parent.name}-{path.stem}"
 )
-def test_a_stored_fit_opens_and_its_checkpoint_resumes(table, tmp_path):
+def test_a_stored_fit_and_its_checkpoint_open_whole(table, tmp_path):
     model, method = table.stem.split("_", 1)
     fit = bz.load(table.with_name(f"{model}.nc"))
     expected = pd.read_csv(table)
@@ -32,19 +38,50 @@ def test_a_stored_fit_opens_and_its_checkpoint_resumes(table, tmp_path):
     assert all(len(result.table) for result in fit.checks())
 
     checkpoint = shutil.copy(table.with_name(f"{model}.npz"), tmp_path)
-    np.testing.assert_equal(bz.checkpoint_draws(checkpoint)["draws"], fit.draws)
-    has_older_sampler = (table.parent.name, model) == ("format_2", "mediation")
-    with pytest.warns(match="cannot be continued") if has_older_sampler else nullcontext():
-        longer = fit.model.fit(chains=2, warmup=20, draws=30, checkpoint=checkpoint, resume=True)
+    alone, opened = bz.load(checkpoint), fit.model.open_checkpoint(checkpoint)
+    for group in ("draws", "thinned", "stats"):
+        np.testing.assert_equal(getattr(alone, group), getattr(fit, group))
+        np.testing.assert_equal(getattr(opened, group), getattr(fit, group))
+    assert opened.diagnostics().equals(fit.diagnostics())
+    assert (type(alone) is type(fit)) == (table.parent.name not in UNNUMBERED)
+    alone.save(tmp_path / "alone.nc")
+    np.testing.assert_equal(bz.load(tmp_path / "alone.nc").draws, fit.draws)
+    shutil.copy(table.with_name(f"{model}.nc"), tmp_path / "fit.nc")
+    assert type(bz.load(checkpoint)) is type(fit)
+
+
+@pytest.mark.filterwarnings("ignore::biomezoo.ConvergenceWarning")
+@pytest.mark.parametrize(
+    "path", sorted(STORED.glob("*/*.npz")), ids=lambda path: f"{path.parent.name}-{path.stem}"
+)
+def test_a_stored_checkpoint_goes_on_under_its_own_sampler_only(path, tmp_path, monkeypatch):
+    checkpoint, fit = shutil.copy(path, tmp_path), bz.load(path.with_suffix(".nc"))
+    written_by = bz.load(checkpoint).run.sampler_version
+    assert written_by == (fit.run.sampler_version or UNNUMBERED[path.parent.name])
+    resume = partial(
+        fit.model.fit, chains=2, warmup=20, draws=30, checkpoint=checkpoint, resume=True
+    )
+    if written_by < fit.model.sampler_version:
+        monkeypatch.setattr(Chains, "start", lambda chains: sys.exit("starts again"))
+        with pytest.warns(bz.OlderSamplerWarning), pytest.raises(SystemExit, match="starts again"):
+            resume()
+        assert (tmp_path / f"{path.stem}-older-1.npz").read_bytes() == path.read_bytes()
+        return
+    with warnings.catch_warnings(action="error", category=bz.OlderSamplerWarning):
+        longer = resume()
     for name, stored in fit.draws.items():
-        assert longer.draws[name].shape[1] == (10 if has_older_sampler else 30)
+        assert longer.draws[name].shape[1] == 30
         np.testing.assert_array_equal(longer.draws[name][:, :10], stored)
 
 
-def test_a_stored_study_opens_without_running_anything(tmp_path):
-    folder = shutil.copytree(STORED / "study_format_1", tmp_path / "study")
-    with ThreadPoolExecutor(1) as executor:
-        executor.shutdown()
+@pytest.mark.parametrize("stored", sorted(STORED.glob("study_*")), ids=lambda path: path.name)
+def test_a_stored_study_opens_without_running_anything(stored, tmp_path, monkeypatch):
+    monkeypatch.setattr(cells, "_RELEASE", "a later release")
+    folder = shutil.copytree(stored, tmp_path / "study")
+    executor = ThreadPoolExecutor(1)
+    executor.shutdown()
+    with pytest.warns(bz.OlderSamplerWarning, match="2 cells"):
         result = bz.study(folder / "plan.toml", folder, executor=executor)
     assert result.cells["status"].tolist() == ["not converged", "failed"]
     assert result.table["value"].count() > 5
+    assert pd.read_csv(folder / "scores.csv")["outdated"].all()

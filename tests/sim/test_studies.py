@@ -13,6 +13,7 @@ import pytest
 import biomezoo as bz
 from biomezoo.sim.plan import read_plan
 from helpers import toy_study
+from helpers.toy_model import Autoregression
 
 
 def in_process(plan, out=None, **options):
@@ -33,6 +34,53 @@ def test_a_cell_depends_on_its_content_and_runs_once(tmp_path):
     assert grown.cells["fit_seed"].nunique() == 6
     assert len(pd.read_csv(tmp_path / "out/scores.csv")) == len(grown.table)
     assert (tmp_path / "out/summary.pdf").read_bytes().startswith(b"%PDF")
+
+
+def test_an_older_samplers_cells_are_marked_and_summarised_apart(tmp_path, monkeypatch):
+    log, out = tmp_path / "log", tmp_path / "out"
+    assert not in_process(toy_study.plan(log, 2, [0.5]), out).cells["outdated"].any()
+    older = {path.read_bytes() for path in out.glob("cells/*")}
+    monkeypatch.setattr(Autoregression, "sampler_version", 2)
+    plan = toy_study.plan(log, 3, [0.5])
+    with pytest.warns(bz.OlderSamplerWarning, match="2 cells"):
+        mixed = in_process(plan, out)
+    assert mixed.cells["sampler_version"].tolist() == [1, 1, 2]
+    rows = mixed.summary().query("metric == 'rmse'")
+    assert rows[["outdated", "scored"]].to_numpy().tolist() == [[True, 2], [False, 1]]
+    assert "2 outdated" in mixed.plot("rmse").get_supxlabel()
+
+    renewed = in_process(plan, out, rerun_outdated=True)
+    assert (len(toy_study.runs(log)), renewed.cells["outdated"].any()) == (5, False)
+    assert {path.read_bytes() for path in out.glob("outdated/*")} == older
+
+
+@pytest.mark.parametrize("damage", [lambda x: x.replace("0.", "1.", 1), lambda x: x[:40], len])
+def test_a_damaged_cell_is_refused(damage, tmp_path):
+    plan = toy_study.plan(tmp_path / "log", 1, [0.5])
+    in_process(plan, tmp_path / "out", plots=False)
+    (path,) = tmp_path.glob("out/cells/*")
+    path.write_text(str(damage(path.read_text())))
+    with pytest.raises(bz.InputError, match="is damaged"):
+        in_process(plan, tmp_path / "out")
+
+
+def test_a_failed_cell_keeps_its_checkpoint_until_a_retry_succeeds(tmp_path, monkeypatch):
+    plan, out = toy_study.plan(tmp_path / "log", 1, [0.5]), tmp_path / "out"
+    with monkeypatch.context() as patch:
+        patch.setattr(Autoregression, "monitor", lambda *_: 1 / 0)
+        assert in_process(plan, out).cells["status"].item() == "failed"
+    assert len(list(out.glob("running/*.npz"))) == 1
+    assert in_process(plan, out, retry_failed=True).cells["status"].item() == "converged"
+    assert not list(out.glob("running/*.npz"))
+
+
+def test_skipping_the_plots_removes_stale_ones_but_not_the_users(tmp_path):
+    result = in_process(toy_study.plan(tmp_path / "log", 1, [0.5]), tmp_path)
+    result.save(tmp_path, plots=False)
+    assert not (tmp_path / "summary.pdf").exists()
+    (tmp_path / "summary.pdf").write_text("mine")
+    result.save(tmp_path, plots=False)
+    assert (tmp_path / "summary.pdf").read_text() == "mine"
 
 
 def test_vmapped_replicates_give_the_same_table(tmp_path, monkeypatch):
