@@ -42,15 +42,29 @@ def remembered[T](path: Path, make: Callable[[], T]) -> T:
     return value
 
 
+def check_compiled(folder: Path, function: str) -> None:
+    """Give JAX's new entries for `function` a checksum, and remove those that fail theirs.
+
+    JAX compresses them with Zstandard where it can, and that lets some damage through.
+    """
+    for entry in folder.glob(f"jit_{function}-*-cache"):
+        with suppress(OSError):
+            checksum, seal = hashlib.sha256(entry.read_bytes()).digest(), _seal_of(entry)
+            if not seal.exists():
+                seal.write_bytes(checksum)
+            elif seal.read_bytes() != checksum:
+                _remove(entry)
+
+
 def mend_as_read() -> None:
-    """For processes of our own. JAX warns of a damaged entry, but never writes over one."""
+    """For processes of our own. JAX warns of an entry that was cut short, but leaves it."""
     show = warnings.showwarning
 
     def mend_or_show(message: Warning | str, *details: Any, **more: Any) -> None:
         if (unreadable := _UNREADABLE.match(str(message))) and (folder := cache_folder()):
             for entry in folder.glob(f"{unreadable[1]}-*-cache"):  # The warning omits the key.
                 with suppress(OSError):
-                    entry.unlink()
+                    _remove(entry)
         else:
             show(message, *details, **more)
 
@@ -77,4 +91,13 @@ def trim(since: float) -> None:
             if size <= most:
                 break
             size -= entries[path].st_size
-            path.unlink(missing_ok=True)
+            _remove(path)
+
+
+def _seal_of(entry: Path) -> Path:
+    return entry.with_name(f"{entry.name}.sha256")
+
+
+def _remove(entry: Path) -> None:
+    entry.unlink(missing_ok=True)
+    _seal_of(entry).unlink(missing_ok=True)

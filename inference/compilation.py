@@ -17,7 +17,7 @@ import jax
 from jax import export
 from jax.tree_util import PyTreeDef
 
-from biomezoo.inference.cache import remembered
+from biomezoo.inference.cache import check_compiled, remembered
 from biomezoo.inference.environment import TRACE_CACHE
 
 _TRACED_PACKAGES = "jax", "jaxlib", "blackjax", "numpyro"
@@ -43,8 +43,11 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
 
         if platform == "cpu" and (path := _stored_at(function, structure, shapes)):
             serialised, outputs = remembered(path, partial(_trace, flat, shapes))
-            flat = partial(_replay, export.deserialize(serialised), outputs)
-        return jax.jit(flat, compiler_options=_OPTIONS.get(platform))
+            flat = _replay(export.deserialize(serialised), outputs)
+        # JAX names the entries of its cache after the function, and so they can be found.
+        digest = hashlib.sha256(repr((function.__qualname__, shapes)).encode()).hexdigest()
+        flat.__name__ = name = f"biomezoo_{digest[:16]}"
+        return _checking_cache(jax.jit(flat, compiler_options=_OPTIONS.get(platform)), name)
 
     @wraps(function)
     def call(*arguments: Any) -> Any:
@@ -78,6 +81,23 @@ def plain_shapes(arrays: Any, *leading: int) -> Any:
     return jax.tree.map(lambda x: jax.ShapeDtypeStruct((*leading, *x.shape), x.dtype), arrays)
 
 
+def _checking_cache(jitted: Callable[..., Any], name: str) -> Callable[..., Any]:
+    folder = jax.config.jax_compilation_cache_dir
+    has_run = not folder
+
+    def call(*leaves: Any) -> Any:
+        nonlocal has_run
+        if has_run:
+            return jitted(*leaves)
+        check_compiled(Path(folder), name)
+        outputs = jitted(*leaves)
+        check_compiled(Path(folder), name)
+        has_run = True
+        return outputs
+
+    return call
+
+
 def _platform_of(leaves: list[Any]) -> str:
     placed = (x.device for x in leaves if isinstance(x, jax.Array))
     device: Any = next(placed, jax.config.jax_default_device or jax.default_backend())
@@ -104,8 +124,8 @@ def _trace(function: Callable[..., Any], shapes: tuple) -> tuple[bytearray, PyTr
     return export.export(jax.jit(flattened), platforms=["cpu"])(*shapes).serialize(), structures[0]
 
 
-def _replay(exported: export.Exported, outputs: PyTreeDef, *leaves: Any) -> Any:
-    return jax.tree.unflatten(outputs, exported.call(*leaves))
+def _replay(exported: export.Exported, outputs: PyTreeDef) -> Callable[..., Any]:
+    return lambda *leaves: jax.tree.unflatten(outputs, exported.call(*leaves))
 
 
 def _digest(*parts: Any) -> str:

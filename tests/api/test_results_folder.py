@@ -141,11 +141,15 @@ def test_a_full_disk_is_a_plain_error_that_loses_nothing(most_bytes, named, repo
     assert names(out) - {"checkpoint.npz"} == {"fit.nc", "diagnostics.json"}
 
 
-def test_a_damaged_cache_is_rebuilt_without_a_word(repository, tmp_path):
+@pytest.mark.parametrize("has_checksums", [True, False])
+def test_a_damaged_cache_is_rebuilt_without_a_word(has_checksums, repository, tmp_path):
     out, cache = tmp_path / "out", tmp_path / "out-cache"
     assert toy_command(out, repository).returncode == 0
-    damaged = {}
-    for path in filter(Path.is_file, cache.rglob("*")):
+    damaged, seals = {}, list(cache.glob("*.sha256"))
+    assert len(seals) == 2
+    for seal in [] if has_checksums else seals:  # As if killed while writing.
+        seal.unlink()
+    for path in [*cache.glob("*-cache"), *cache.glob("traces/*")]:
         whole = path.read_bytes()
         middle = len(whole) // 2
         damaged[path] = (whole[:middle] + bytes(512) + whole[middle + 512 :])[: len(whole)]

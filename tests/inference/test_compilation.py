@@ -53,6 +53,16 @@ def test_a_damaged_trace_is_made_again(damage, run_afresh, tmp_path):
     assert not run_afresh((1.0, 2.0))[1]
 
 
+def test_compiled_code_that_changes_on_disk_is_dropped_before_jax_reads_it(tmp_path):
+    sound, damaged = (tmp_path / f"jit_step-{key * 64}-cache" for key in "ab")
+    for entry in (sound, damaged):
+        entry.write_bytes(b"machine code")
+    cache.check_compiled(tmp_path, "step")
+    damaged.write_bytes(b"machine c\0de")
+    cache.check_compiled(tmp_path, "step")
+    assert {path.name for path in tmp_path.iterdir()} == {sound.name, f"{sound.name}.sha256"}
+
+
 def test_the_cache_drops_what_was_longest_unused_and_nothing_of_the_users(monkeypatch, tmp_path):
     monkeypatch.setenv("JAX_COMPILATION_CACHE_DIR", str(tmp_path))
     monkeypatch.setenv("JAX_COMPILATION_CACHE_MAX_SIZE", "250")

@@ -14,8 +14,7 @@ from biomezoo.inference.convergence import Convergence
 from biomezoo.inference.footprint import Footprint
 from biomezoo.inference.forecast import Forecast
 from biomezoo.inference.settings import Settings
-from biomezoo.models.registry import find_model
-from helpers.samplers import CASES
+from helpers.samplers import CASES, model_of
 from helpers.toy_model import Autoregression
 
 GIB = 2**30
@@ -90,9 +89,7 @@ def test_a_quota_limits_the_cores(monkeypatch):
 
 @pytest.mark.parametrize("case", CASES)
 def test_every_model_is_refused_by_its_cgroup_before_compiling(case, confine):
-    name, size, own = CASES[case]
-    study = getattr(bz.sim, name)(**size, seed=3)
-    large = find_model(name)(**study.inputs, **study.options | own)
+    large = model_of(case)
     confine("0::/job", {"job/memory.max": int(footprint._in_use()) + GIB // 2})
     events = []
 
