@@ -16,7 +16,7 @@ from biomezoo.inference.settings import FEW_CHAINS, Settings
 
 # Fitted to the built-in models' peaks, and on the low side, since a refusal cannot be overruled.
 _PROCESS_BYTES = 0.75 * 2**30  # With JAX, once it has compiled a sampler.
-_WORKING_STATES, _WORKING_DATA = 8, 3  # Within one chain's step.
+_WORKING_STATES = 10  # Within one chain's step.
 _COPIES_OF_STATES = 4
 _COPIES_OF_DRAWS = 2  # Joining the chunks copies them, and so does saving.
 _FEWEST_USEFUL_DRAWS = 200
@@ -43,7 +43,7 @@ class Footprint:
         kept += self.thinned_draw * min(limits["thinned"] or most, most)
         each = _COPIES_OF_DRAWS * kept + _COPIES_OF_STATES * self.state
         moving = BUFFER_DRAWS * (self.draw + self.thinned_draw)
-        moving += _WORKING_STATES * self.state + _WORKING_DATA * self.data
+        moving += _WORKING_STATES * self.state + self.data
         return self.data + settings.chains * each + min(settings.chains, usable_cores()) * moving
 
     def require_room(self, settings: Settings, how_to_shrink: str) -> None:

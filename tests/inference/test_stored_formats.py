@@ -20,14 +20,17 @@ from biomezoo.sim import cells
 
 STORED = Path(__file__).parents[1] / "stored"
 # The samplers of checkpoints that do not name theirs.
-UNNUMBERED = {"format_1": 0, "format_2": 1, "checkpoint_format_2": 1}
+UNNUMBERED = {"format_1": 0, "format_2": 0, "checkpoint_format_2": 1}
+EACH_CHECKPOINT = pytest.mark.parametrize(
+    "path", sorted(STORED.glob("*/*.npz")), ids=lambda path: f"{path.parent.name}-{path.stem}"
+)
 
 
 @pytest.mark.filterwarnings("ignore::biomezoo.ConvergenceWarning")
 @pytest.mark.parametrize(
     "table", sorted(STORED.glob("*/*.csv")), ids=lambda path: f"{path.parent.name}-{path.stem}"
 )
-def test_a_stored_fit_and_its_checkpoint_open_whole(table, tmp_path):
+def test_a_stored_fit_gives_its_tables(table):
     model, method = table.stem.split("_", 1)
     fit = bz.load(table.with_name(f"{model}.nc"))
     expected = pd.read_csv(table)
@@ -37,23 +40,24 @@ def test_a_stored_fit_and_its_checkpoint_open_whole(table, tmp_path):
     assert {result.name for result in fit.results()} == set(fit.table_names) - lacking
     assert all(len(result.table) for result in fit.checks())
 
-    checkpoint = shutil.copy(table.with_name(f"{model}.npz"), tmp_path)
+
+@EACH_CHECKPOINT
+def test_a_stored_checkpoint_opens_with_all_its_draws(path, tmp_path):
+    checkpoint, fit = shutil.copy(path, tmp_path), bz.load(path.with_suffix(".nc"))
     alone, opened = bz.load(checkpoint), fit.model.open_checkpoint(checkpoint)
     for group in ("draws", "thinned", "stats"):
         np.testing.assert_equal(getattr(alone, group), getattr(fit, group))
         np.testing.assert_equal(getattr(opened, group), getattr(fit, group))
     assert opened.diagnostics().equals(fit.diagnostics())
-    assert (type(alone) is type(fit)) == (table.parent.name not in UNNUMBERED)
+    assert (type(alone) is type(fit)) == (path.parent.name not in UNNUMBERED)
     alone.save(tmp_path / "alone.nc")
     np.testing.assert_equal(bz.load(tmp_path / "alone.nc").draws, fit.draws)
-    shutil.copy(table.with_name(f"{model}.nc"), tmp_path / "fit.nc")
+    shutil.copy(path.with_suffix(".nc"), tmp_path / "fit.nc")
     assert type(bz.load(checkpoint)) is type(fit)
 
 
 @pytest.mark.filterwarnings("ignore::biomezoo.ConvergenceWarning")
-@pytest.mark.parametrize(
-    "path", sorted(STORED.glob("*/*.npz")), ids=lambda path: f"{path.parent.name}-{path.stem}"
-)
+@EACH_CHECKPOINT
 def test_a_stored_checkpoint_goes_on_under_its_own_sampler_only(path, tmp_path, monkeypatch):
     checkpoint, fit = shutil.copy(path, tmp_path), bz.load(path.with_suffix(".nc"))
     written_by = bz.load(checkpoint).run.sampler_version
