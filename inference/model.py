@@ -69,9 +69,9 @@ class Model[F: Fit](ABC):
     @abstractmethod
     def from_inputs(cls, inputs: Inputs) -> Self: ...
 
-    def least_draw_bytes(self) -> int:
-        """Of one chain's draw. Give it if `data` is slow to prepare, so that refusals are not."""
-        return 0
+    def rough_footprint(self) -> Footprint | None:
+        """From sizes alone, and not above the truth: for a model whose `data` are slow to make."""
+        return None
 
     def judge(self, draws: Draws, seed: int) -> Convergence:
         return assess(self.monitor(draws, seed))
@@ -208,8 +208,8 @@ class Model[F: Fit](ABC):
 
     def _sample(self, settings: Settings, path: Path | None, resume: bool, progress: bool) -> F:
         forecast = Forecast(settings, announcer(progress))
-        if least := self.least_draw_bytes():
-            Footprint(self.kernel, least).require_room(settings, self.how_to_shrink)
+        if rough := self.rough_footprint():
+            rough.require_room(settings, self.how_to_shrink)
         # Chains already fill the cores; BLAS threads would only spin.
         with one_blas_thread(), progress_bar(progress) as show_progress:
             show_progress("preparing", 0)

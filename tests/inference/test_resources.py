@@ -105,13 +105,13 @@ def test_every_model_is_refused_by_its_cgroup_before_compiling(case, confine):
     assert not [event for event in events if "backend_compile" in event]
 
 
-def test_a_model_that_knows_its_draws_size_is_refused_before_its_data_are_prepared():
+def test_a_model_that_knows_its_size_is_refused_before_its_data_are_prepared():
     class Huge(Autoregression):
         def __init__(self):
             pass
 
-        def least_draw_bytes(self):
-            return 2**40
+        def rough_footprint(self):
+            return Footprint(self.kernel, draw=2**40)
 
     with pytest.raises(bz.InputError, match=r"GiB\. Keep fewer taxa"):
         Huge().fit()
