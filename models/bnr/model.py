@@ -1,5 +1,6 @@
 """The class that users construct."""
 
+from functools import cached_property
 from typing import Any, ClassVar, Self, Unpack
 
 import numpy as np
@@ -13,6 +14,7 @@ from biomezoo.data.networks import Networks, NetworksLike
 from biomezoo.data.prior_file import PriorLike
 from biomezoo.data.tables import TableLike
 from biomezoo.inference.convergence import Monitored
+from biomezoo.inference.footprint import Footprint
 from biomezoo.inference.inputs import Inputs
 from biomezoo.inference.kernel import Draws
 from biomezoo.inference.model import Model
@@ -20,7 +22,7 @@ from biomezoo.inference.resources import require_memory, usable_cores
 from biomezoo.inference.stored_tables import design_from, design_inputs, to_array, to_frame
 from biomezoo.inference.summary import by_quantity
 from biomezoo.inference.validation import Validation
-from biomezoo.models.bnr.kernel import KERNELS, prepare
+from biomezoo.models.bnr.kernel import KERNELS, Data, prepare
 from biomezoo.models.bnr.prior import Prior, resolve_prior
 from biomezoo.models.bnr.problem import Layout, Problem, Units
 from biomezoo.models.bnr.results import BNRFit
@@ -103,28 +105,41 @@ class BNR(Model[BNRFit]):
         ends = ends.reshape(-1, 2)
         is_value = ends[:, 0] == ends[:, 1]
         self.layout = Layout.of(ends[~is_value], ends[is_value, 0], len(informed))
-        self.problem = Problem(
-            networks.weights[:, columns].toarray()
+
+        names = networks.nodes[informed].to_numpy(object)
+        self.coords = {
+            "node": list(names),
+            "valued_node": list(names[self.layout.valued_nodes]),
+            "edge": [f"{a} -- {b}" for a, b in zip(*names[self.layout.edges.T], strict=True)],
+            "term": list(study.design.matrix.columns),
+        }
+        silent = networks.nodes.difference(list(names), sort=False)
+        self.notes = study.notes
+        if len(silent):
+            self.notes += (f"Nodes that never vary, so the data say nothing: {listing(silent)}.",)
+
+    @cached_property
+    def problem(self) -> Problem:
+        study, units = self.study, self.units
+        is_value = np.equal(*study.networks.pairs[self.columns].T)
+        return Problem(
+            study.networks.weights[:, self.columns].toarray()
             / np.where(is_value, units.node_values, units.edges),
             self.layout.edges,
             self.layout.valued_nodes,
             study.design.matrix.to_numpy(),
-            prior,
+            self.prior,
             study.response.to_numpy() / units.response,
         )
-        self.data = prepare(self.problem, self.layout, units)
 
-        names = networks.nodes[informed]
-        self.coords = {
-            "node": list(names),
-            "valued_node": list(names[self.layout.valued_nodes]),
-            "edge": [f"{names[a]} -- {names[b]}" for a, b in self.layout.edges],
-            "term": list(study.design.matrix.columns),
-        }
-        silent = networks.nodes.difference(names, sort=False)
-        self.notes = study.notes
-        if len(silent):
-            self.notes += (f"Nodes that never vary, so the data say nothing: {listing(silent)}.",)
+    @cached_property
+    def data(self) -> Data:
+        return prepare(self.problem, self.layout, self.units)
+
+    def rough_footprint(self) -> Footprint:
+        rows = len(self.study.response) - len(self.coords["term"])
+        columns = len(self.columns)
+        return Footprint(self.kernel, draw=4 * columns, data=16 * min(rows, columns) * columns)
 
     def describe(self) -> str:
         study, coords = self.study, self.coords

@@ -10,6 +10,7 @@ import pytest
 
 import biomezoo as bz
 from biomezoo.inference import cgroups, footprint, forecast, model, resources
+from biomezoo.inference.chains import outline
 from biomezoo.inference.convergence import Convergence
 from biomezoo.inference.footprint import Footprint
 from biomezoo.inference.forecast import Forecast
@@ -103,6 +104,14 @@ def test_every_model_is_refused_by_its_cgroup_before_compiling(case, confine):
     finally:
         jax.monitoring.unregister_event_duration_listener(listen)
     assert not [event for event in events if "backend_compile" in event]
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_a_rough_footprint_refuses_nothing_that_the_full_one_allows(case):
+    small, settings = model_of(case), Settings(0, 4, 10, None, 20_000, "gibbs")
+    full = Footprint.of(small.kernel, *outline(small.kernel, small.data), small.data)
+    rough = small.rough_footprint() or full
+    assert 0 < rough.bytes_for(settings) <= full.bytes_for(settings)
 
 
 def test_a_model_that_knows_its_size_is_refused_before_its_data_are_prepared():
