@@ -10,6 +10,7 @@ import warnings
 from functools import partial
 from pathlib import Path
 
+import blackjax  # noqa: F401  # Imported during a trace, it would add an operation of its own.
 import jax
 import numpy as np
 from jax.extend import core
