@@ -9,7 +9,9 @@ from biomezoo.inference.convergence import GOOD_ESS, WORST_ESS, WORST_PROBABILIT
 from biomezoo.inference.settings import Settings
 
 _WORTH_SAYING_SECONDS = 60
-_FIRST_PACE_SECONDS, _PACE_SECONDS = 3, 30
+_PACE_SECONDS = 20
+# The first iterations of warm-up can take ten times as long as later ones.
+_FIRST_PACE_SECONDS, _FIRST_PACE_IN_WARMUP_SECONDS = 3, 15
 _REVISED_IF_OFF_BY = 2
 _USUAL_DRAWS = 500
 # The rule's limits apply to the worst quantities, and its R-hat asks for more than its ESS.
@@ -29,13 +31,13 @@ class Forecast:
         self._clock, self._started = clock, clock()
         self._draws: float = settings.draws or settings.per_chain(_USUAL_DRAWS)
         self._marks: deque[tuple[float, int]] = deque()
-        self._total_said = 0.0
+        self._total_said = self._quiet_until = 0.0
 
     def checked(self, draws: int, convergence: Convergence) -> None:
         """Effective sample size grows in proportion to the draws."""
         shortfalls = (
             _MARGIN * GOOD_ESS / max(convergence.median_ess, 1),
-            _MARGIN * WORST_ESS / max(convergence.min_ess, 1),
+            WORST_ESS / max(convergence.min_ess, 1),
             _MARGIN * (convergence.max_probability_error / WORST_PROBABILITY_ERROR) ** 2,
         )
         self._draws = draws * max([1.1, *filter(math.isfinite, shortfalls)])
@@ -43,18 +45,22 @@ class Forecast:
     def reached(self, iteration: int) -> None:
         """The first call must follow compilation, whose time says nothing of the pace."""
         marks, settings, seconds = self._marks, self._settings, self._clock() - self._started
+        if (done := iteration - settings.warmup) == 0:
+            marks.clear()
         marks.append((seconds, iteration))
         while len(marks) > 2 and seconds - marks[1][0] >= _PACE_SECONDS:
             marks.popleft()
-        if (span := seconds - marks[0][0]) < _FIRST_PACE_SECONDS:
+        span = seconds - marks[0][0]
+        if span < (_FIRST_PACE_IN_WARMUP_SECONDS if done < 0 else _FIRST_PACE_SECONDS):
             return
-        pace, done = span / (iteration - marks[0][1]), iteration - settings.warmup
+        pace = span / (iteration - marks[0][1])
         left, at_most = (pace * (draws - done) for draws in (self._draws, settings.most_draws))
         left = min(left, at_most)
         total, said = seconds + left, self._total_said
         is_news = not said / _REVISED_IF_OFF_BY < total < said * _REVISED_IF_OFF_BY
-        if left > 0 and is_news and (said or total > _WORTH_SAYING_SECONDS):
-            self._total_said = total
+        is_due = seconds >= self._quiet_until and (said or total > _WORTH_SAYING_SECONDS)
+        if left > 0 and is_news and is_due:
+            self._total_said, self._quiet_until = total, seconds + _WORTH_SAYING_SECONDS
             limit = f", or up to {duration(at_most)} if it is slow to converge"
             self._say(
                 f"Sampling will take about {duration(left)} more"

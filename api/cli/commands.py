@@ -142,6 +142,8 @@ def report(
     overwrite: Overwrite = False,
 ) -> None:
     """Write the HTML report of a saved fit."""
+    from biomezoo.inference.claims import claimed_file, writing
+
     path = _fit_file(fit)
     target = out or path.with_name("report.html")
     refuse_to_replace_inputs([path], [target])
@@ -149,7 +151,9 @@ def report(
         raise InputError(f"{target}: exists, and is not a report. Choose another --out.")
     if target.exists() and not overwrite:
         raise InputError(f"{target}: already exists. Pass --overwrite, or choose another --out.")
-    biomezoo.write_report(biomezoo.load(path), target, fdr=fdr)
+    loaded = biomezoo.load(path)
+    with claimed_file(target), writing(target):
+        biomezoo.write_report(loaded, target, fdr=fdr)
     typer.echo(f"Report: {target}")
 
 

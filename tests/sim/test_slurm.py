@@ -26,10 +26,10 @@ def on_cluster(tmp_path, monkeypatch):
 
 
 def test_arrays_keep_to_the_clusters_size_and_srun_gets_the_cores(on_cluster, tmp_path):
-    settings = {"cells_per_job": 1, "cpus_per_task": 3, "array_parallelism": 2, "mem": "8G"}
+    settings = {"cells_per_job": 1, "cpus_per_task": 3, "array_parallelism": 1, "mem": "8G"}
     plan = toy_study.plan(tmp_path / "log", 3, [0.1]) | {"slurm": settings}
     result, scripts = on_cluster(plan, max_array_size=2)
-    assert ["#SBATCH --array=0-1%2" in script for script in scripts] == [True, False]
+    assert ["#SBATCH --array=0-1%1" in script for script in scripts] == [True, False]
     assert all("--cpus-per-task=3" in script.rpartition("\nsrun ")[2] for script in scripts)
     seeds = [int(run) for run in toy_study.runs(tmp_path / "log")]
     assert seeds == result.cells["data_seed"].tolist()  # The second array waited its turn.
