@@ -42,6 +42,7 @@ def stopped_plan(tmp_path, signal, times):
     options = {"log": str(tmp_path / "stops"), "signal": signal, "times": times}
     return toy_study.plan(tmp_path / "log", 1) | {
         "models": [{"name": toy_study.Stopped, "persistence": 0.7, **options}],
+        "fit": {},  # No cap on the draws, since the seed varies with the folder.
         "slurm": {"time": "2:00:00"},
     }
 
