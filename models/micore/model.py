@@ -1,5 +1,6 @@
 """The class that users construct."""
 
+from dataclasses import replace
 from functools import cached_property
 from numbers import Integral
 from typing import ClassVar, Unpack
@@ -9,6 +10,7 @@ from biomezoo.data.errors import InputError
 from biomezoo.data.prior_file import PriorLike
 from biomezoo.data.tables import TableLike
 from biomezoo.inference.convergence import Monitored
+from biomezoo.inference.footprint import Footprint
 from biomezoo.inference.kernel import Draws
 from biomezoo.models.micore.covariances import Change, changes_of, covariance_at
 from biomezoo.models.micore.kernel import KERNEL
@@ -59,12 +61,19 @@ class MiCoRe(RegressionModel[MiCoReFit]):
         self._set(community, *resolve_prior(community, prior, zero_inflation, rank))
 
     def _prepare(self) -> None:
-        self.kernel, self.data = KERNEL, joint.prepare(self.problem)
+        self.kernel = KERNEL
         self.rank = len(self.prior.coefficient_root) // len(self.coords["term"]) - 1
+
+    @cached_property
+    def data(self) -> joint.Data:
+        return joint.prepare(self.problem)
 
     @cached_property
     def changes(self) -> list[Change]:
         return changes_of(self.community.design)
+
+    def rough_footprint(self) -> Footprint:
+        return replace(super().rough_footprint(), draw=4 * len(self.coords["taxon"]) ** 2)
 
     def describe(self) -> str:
         fixed = "" if "term_freedom" in self.extras else ", fixed Γ"

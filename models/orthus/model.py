@@ -1,6 +1,7 @@
 """The classes that users construct."""
 
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, ClassVar, Self, Unpack
 
 from biomezoo.data.community import CommunityOptions, PairedOptions
@@ -52,12 +53,18 @@ class _LogisticNormal[F: RegressionFit](RegressionModel[F]):
         terms = problem.membership, problem.missing, problem.presence, problem.shrinkage
         if all(term is None for term in terms):
             self.kernel = KERNEL
-            self.data = prepare(problem.counts, problem.gaussian, problem.design, problem.prior)
             return
-        self.kernel, self.data = JOINT_KERNEL, joint.prepare(problem)
-        responses, samples = self.data.responses.shape
+        self.kernel = JOINT_KERNEL
+        responses, samples = len(self.coords["feature"]), len(self.design)
         if responses * min(responses, samples) > _LARGE_SCATTER:
             self.kernel = replace(self.kernel, kept_draws=self.kernel.kept_draws // 2)
+
+    @cached_property
+    def data(self) -> Any:
+        problem = self.problem
+        if self.kernel is not KERNEL:
+            return joint.prepare(problem)
+        return prepare(problem.counts, problem.gaussian, problem.design, problem.prior)
 
     def approximation(self) -> tuple[Kernel, Any]:
         from biomezoo.models.orthus import laplace

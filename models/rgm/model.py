@@ -13,6 +13,7 @@ from biomezoo.data.errors import InputError, listing, require_known
 from biomezoo.data.prior_file import PriorLike
 from biomezoo.data.tables import TableLike
 from biomezoo.inference.convergence import Monitored
+from biomezoo.inference.footprint import Footprint
 from biomezoo.inference.inputs import Inputs
 from biomezoo.inference.kernel import Draws
 from biomezoo.inference.model import Model
@@ -147,6 +148,10 @@ class RGM(Model[RGMFit]):
             samples = np.bincount(self.environment)
             bounds = *self.score_intervals(), self.environment
         return prepare(scatters, samples, self.varies, bounds, covariates, self.prior, self._rounds)
+
+    def rough_footprint(self) -> Footprint:
+        edges = self.is_informed.size
+        return Footprint(self.kernel, draw=4 * edges, thinned_draw=4 * edges, state=32 * edges)
 
     def describe(self) -> str:
         study, coords = self.study, self.coords

@@ -14,6 +14,7 @@ from biomezoo.data.measurements import detection_limits
 from biomezoo.data.tables import TableLike
 from biomezoo.inference.convergence import Monitored, spread
 from biomezoo.inference.fit import Fit
+from biomezoo.inference.footprint import Footprint
 from biomezoo.inference.inputs import Inputs
 from biomezoo.inference.kernel import Draws, Program
 from biomezoo.inference.model import Model
@@ -44,10 +45,13 @@ if TYPE_CHECKING:
 
 _SHORT_WARMUP = 100  # With absences or the learned prior, chains start nearer the posterior.
 _BYTES_PER_RESPONSE_PAIR = 120  # Dense priors and their roots, and a table row for half the pairs.
+_STATE_BYTES_PER_COUNT, _DATA_BYTES_PER_PAIR = 64, 10
 _PRIOR_DIMS = Prior(("term", "response"), ("term", "root"), ("response", "response_b"), ())
 
 
 class RegressionModel[F: Fit](Model[F]):
+    sampler_version = 2
+    how_to_shrink = "Keep fewer with min_prevalence (--min-prevalence), max_taxa or max_features."
     program_name: ClassVar[str]
     """Imported only when needed, because the kernels do without numpyro."""
     dims: ClassVar[dict[str, tuple[str, ...]]] = {
@@ -63,7 +67,17 @@ class RegressionModel[F: Fit](Model[F]):
 
     @abstractmethod
     def _prepare(self) -> None:
-        """Set the kernel and its data, from `problem`."""
+        """Set the kernel, from `problem`. Its data take time, and wait until they are needed."""
+
+    def rough_footprint(self) -> Footprint:
+        (samples, taxa), responses = self.community.counts.shape, len(self.coords["feature"])
+        return Footprint(
+            self.kernel,
+            draw=4 * taxa * min(samples, taxa),
+            thinned_draw=4 * samples * taxa,
+            state=_STATE_BYTES_PER_COUNT * samples * taxa,
+            data=_DATA_BYTES_PER_PAIR * responses**2,
+        )
 
     def _assemble(
         self, counts: TableLike, gaussian: TableLike, options: CommunityOptions
@@ -74,7 +88,7 @@ class RegressionModel[F: Fit](Model[F]):
         require_memory(
             _BYTES_PER_RESPONSE_PAIR * (taxa + features) ** 2,
             f"A fit of {taxa:,} taxa and {features:,} Gaussian features",
-            "Keep fewer with min_prevalence (--min-prevalence), max_taxa or max_features.",
+            self.how_to_shrink,
         )
         return community
 

@@ -23,8 +23,9 @@ from biomezoo.models.registry import find_model
 PINS = Path(__file__).parents[1] / "stored" / "samplers.json"
 _SMALL = {"samples": 24, "taxa": 5, "features": 2, "zeros": 0.2}
 CASES = {
-    "orthus": ("orthus", _SMALL, {}),
-    "orthus, published": ("orthus", _SMALL, {"zero_inflation": False}),
+    "orthus": ("orthus", _SMALL, {"zero_inflation": True}),
+    "orthus, default": ("orthus", _SMALL, {}),
+    "orthus, published": ("orthus", _SMALL, {"prior": {"prior_samples": 3}}),
     "pibble, subjects": ("pibble", {"samples": 24, "taxa": 5, "visits": 2}, {}),
     "micore": ("micore", {"samples": 30, "taxa": 4}, {}),
     "mediation": ("mediation", {"samples": 24, "taxa": 5, "absence": 0.2}, {}),

@@ -16,6 +16,7 @@ from biomezoo.models.counts.count_evidence import CountEvidence
 from biomezoo.models.mediation import program
 from biomezoo.models.mediation.problem import PARAMETERS
 from biomezoo.models.shared.prediction import Parameters, Rows
+from biomezoo.models.shared.sample_scales import NewScales
 from helpers.mediation import make_metadata, make_model
 
 
@@ -75,7 +76,8 @@ def test_a_subject_with_gaps_loadings_and_an_empty_sample():
     parts = (
         0.5 * generator.normal(size=shape) @ centring for shape in [(2, 5), (12, 5), (1, 2, 5)]
     )
-    draw = Parameters(next(parts), next(parts).T, next(parts), np.zeros((0, 5)), 0.8)
+    scales = NewScales(np.array([-0.1, 0.3]), np.zeros(1))
+    draw = Parameters(next(parts), next(parts).T, scales, next(parts), np.zeros((0, 5)), 0.8)
 
     class OneDraw:
         def joint_draws(self, draws):
