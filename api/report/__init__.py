@@ -2,12 +2,14 @@
 
 import base64
 import io
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from biomezoo.data.errors import InputError
 from biomezoo.data.files import PathLike, write_text
 from biomezoo.inference import convergence
 from biomezoo.inference.fit import Fit
@@ -47,6 +49,8 @@ _NUMBER_FORMATS = {
 
 def write_report(fit: Fit, path: PathLike, *, fdr: float = DEFAULT_FDR) -> None:
     """Write a page with the fit's verdict, figures and main tables. It needs no network."""
+    if Path(path).is_file() and Path(path).suffix.lower() in (".nc", ".npz"):
+        raise InputError(f"{path}: is a fit or a checkpoint. Give the report a name of its own.")
     write_text(render_report(fit, fit.results(fdr), fdr), path)
 
 

@@ -28,6 +28,7 @@ from biomezoo.models.effects.terms import Terms
 from biomezoo.models.effects.unchanged_taxa import DRAWS, Errors, effects_given_shift, infer_shift
 
 _LOAD_SD = 1.0  # Of the change in log load over one step of a term, before the data.
+_LOAD_PER_SPREAD = 0.25  # A community whose taxa change by orders of magnitude may shift further.
 _NEGLIGIBLE = (
     0.1  # A change in the log chance of being present, as a taxon that is always there has.
 )
@@ -177,9 +178,10 @@ def _inferred(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """From draws of log proportions: the load, what to add to each draw, and sparse draws."""
     errors = Errors.of(effects)
-    spread = np.hypot(_LOAD_SD, errors.shared.std())
+    load_sd = np.hypot(_LOAD_SD, _LOAD_PER_SPREAD * errors.mean.std())
+    spread = np.hypot(load_sd, errors.shared.std())
     shifts, sparse = infer_shift(errors, spread, generator)
-    shifts, part = np.resize(shifts, len(effects)), _LOAD_SD / spread
+    shifts, part = np.resize(shifts, len(effects)), load_sd / spread
     # The shift stands in for the shared error, and the load takes its part of both.
     return part**2 * shifts + part * errors.shared, shifts - errors.shared, sparse
 

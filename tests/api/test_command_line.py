@@ -54,9 +54,8 @@ def test_simulate_then_fit_writes_every_file(run, tmp_path):
         f"{name}.csv"
         for name in (
             "coefficients",
-            "prevalence_effects",
             "load_changes",
-            "cross_covariances",
+            "cross_correlations",
             "correlations",
             "variances",
         )
@@ -139,7 +138,8 @@ def edit(name, change):
 
 
 BAD_INPUT = [
-    (edit("counts", lambda t: t.div(t.sum(axis=1), axis=0)), "edited.csv, row 'sample_01'"),
+    (edit("counts", lambda t: np.log((t + 1) / 1e6)), "edited.csv, row 'sample_01'"),
+    (edit("gaussian", lambda t: np.exp(2 * t)), "--transform log"),
     (edit("counts", lambda t: t - 1), "is negative"),
     (edit("counts", lambda t: t.where(t > 0)), "is missing"),
     (edit("counts", lambda t: t.rename({"sample_02": "sample_01"})), "duplicate row ids"),

@@ -242,6 +242,8 @@ def test_laplace_is_close_for_deep_counts_and_says_what_it_is(published_study, t
 
     rough.save(tmp_path / "fit.nc")
     loaded = bz.load(tmp_path / "fit.nc")
+    with pytest.raises(bz.InputError, match="is a fit"):
+        bz.write_report(loaded, tmp_path / "fit.nc")
     bz.write_report(loaded, tmp_path / "report.html")
     tables = [x.table for x in (*loaded.results(), *loaded.checks())] + [loaded.predict()]
     assert all((table["warning"] == "approximate").all() for table in tables)
