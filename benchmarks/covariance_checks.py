@@ -1,5 +1,6 @@
 """The parts of `accuracy.py` about covariances: prediction, shuffles and implanted pairs."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,6 +10,7 @@ from abundance_peers import FDR
 from known_effects import read
 from real_data_checks import Rows, Run
 from scipy import stats
+from skbio.stats.ordination import mmvec
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import RidgeCV
 
@@ -25,11 +27,23 @@ def paired_tables(run: Run) -> Iterator[tuple[str, pd.DataFrame, pd.DataFrame, n
     counts, measured = (read(run.data / "paired/prediction", x) for x in ("counts", "gaussian"))
     yield "adults", counts, measured, np.arange(len(counts)) % 3
     counts, metadata = run.tables("infants")
-    raw = read(run.data / "infants", "metabolites").loc[counts.index]
-    raw = raw.loc[:, (raw > 0).mean() >= 0.8]
-    logs = np.log(raw.where(raw > 0, raw[raw > 0].min() / 2, axis=1))
+    logs = np.log(_concentrations(run).loc[counts.index])
     folds = pd.factorize(metadata["subject"])[0] % 3
     yield "infants", counts.loc[:, (counts > 0).mean() >= 0.1], standardised(logs), folds
+
+
+def _concentrations(run: Run) -> pd.DataFrame:
+    """The infants' well detected metabolites, with zeros filled in so that tools can be scored."""
+    raw = read(run.data / "infants", "metabolites")
+    raw = raw.loc[:, (raw > 0).mean() >= 0.8]
+    return raw.where(raw > 0, raw[raw > 0].min() / 2, axis=1)
+
+
+def by_mmvec(counts: pd.DataFrame, raw: pd.DataFrame, used: pd.Index) -> pd.DataFrame:
+    """Changes from the training mean, in sds of the logs. It predicts only the composition."""
+    counts = counts.loc[:, counts.loc[used].any()]
+    logs = np.log(mmvec(counts.loc[used], raw.loc[used], seed=0).predict(counts))
+    return (logs - logs.loc[used].mean()) / np.log(raw).std()
 
 
 def standardised(table: pd.DataFrame) -> pd.DataFrame:
@@ -50,7 +64,8 @@ def prediction(run: Run) -> Rows:
     for name, counts, measured, folds in paired_tables(run):
         clr = clr_of(counts)
         for most in (None, _FEW):
-            errors, covered, converged = dict.fromkeys(["orthus", *others, "mean"], 0.0), [], 0
+            errors: dict[str, float] = defaultdict(float)
+            covered, converged = [], 0
             for fold in range(3):
                 used, held = counts.index[folds != fold][:most], counts.index[folds == fold]
                 training, truth = measured.loc[used], measured.loc[held].to_numpy()
@@ -62,6 +77,9 @@ def prediction(run: Run) -> Rows:
                     for x, tool in others.items()
                 }
                 predicted["orthus"] = table["mean"].to_numpy().reshape(truth.shape)
+                if name == "infants":  # The adults' metabolites are signed, and no composition.
+                    changes = by_mmvec(counts, _concentrations(run), used).loc[held]
+                    predicted["mmvec"] = (changes + training.mean()).to_numpy()
                 for x, values in (predicted | {"mean": training.mean().to_numpy()}).items():
                     errors[x] += np.sum((truth - values) ** 2)
                 covered.append(pd.Series(truth.ravel()).between(table["lower"], table["upper"]))
@@ -70,6 +88,7 @@ def prediction(run: Run) -> Rows:
             yield {
                 "data": name,
                 "training samples": len(used),
+                "mmvec": np.nan,
                 **{x: 1 - error / total for x, error in errors.items()},
                 "95% intervals cover": pd.concat(covered).mean(),
                 "converged": converged,

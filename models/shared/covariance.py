@@ -100,7 +100,7 @@ class InverseWishartCovariance:
     varying_root: np.ndarray
     """R for the leading features: (chain, draw, feature, rank)."""
     fixed_root: np.ndarray
-    """R for the remaining features, whose responses are observed."""
+    """R for the remaining features, whose responses are observed. Empty if the prior is learned."""
     coefficient_noise: np.ndarray
     """(chain, draw, term, feature): what each draw of the coefficients adds to the scatter."""
     degrees_of_freedom: np.ndarray

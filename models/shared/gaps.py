@@ -27,7 +27,7 @@ class Gaps(NamedTuple):
         return jnp.sum(self.is_undetected * jax.nn.log_sigmoid(values))
 
     def added_to(self, rows: Array, values: Array) -> Array:
-        cells = rows.at[self.responses, self.samples]
+        cells = jnp.asarray(rows).at[self.responses, self.samples]
         return cells.add(self.changes(values), unique_indices=True, mode="promise_in_bounds")
 
 

@@ -18,7 +18,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.scipy.special import gammaln
 
 from biomezoo.models.shared.sample_scales import ScalePrior
 
@@ -119,6 +118,16 @@ def log_normaliser(values: Values, prior: Shrinkage, taxa: int, samples: int) ->
     density = -freedom * log_volume / 2
     for worth, dimension in zip(worths, (taxa - 1, len(scales) - taxa), strict=False):
         halves = (worth + jnp.arange(2, dimension + 2, dtype=worth.dtype)) / 2
-        density += jnp.sum(gammaln(halves + freedom / 2) - gammaln(halves))
+        density += jnp.sum(_log_gamma(halves + freedom / 2) - _log_gamma(halves))
     sds = value_sds(prior, taxa)
     return density - sum(jnp.sum((values[name] / sd) ** 2) for name, sd in sds.items()) / 2
+
+
+def _log_gamma(values: Array) -> Array:
+    """Up to a constant, by Stirling's series, which is good to 1e-9 from 1 up.
+
+    JAX's own rounds differently in a stored trace, so a command's draws would not be Python's.
+    """
+    x, skipped = values + 6, values * (values + 5)
+    series = (1 / 12 - (1 / 360 - 1 / (1260 * x**2)) / x**2) / x
+    return (x - 0.5) * jnp.log(x) - x + series - jnp.log(skipped * (skipped + 4) * (skipped + 6))

@@ -14,6 +14,7 @@ import pandas as pd
 import pytest
 
 import biomezoo as bz
+from biomezoo.inference.settings import FEWEST_DRAWS
 
 COMMAND = sys.executable, "-m", "biomezoo"
 
@@ -200,7 +201,7 @@ def test_a_stopped_fit_resumes_to_the_same_draws(run, fit_orthus, tmp_path, stop
         "main()"
     )
     with subprocess.Popen([sys.executable, "-c", eager, *command, f"--out={out}"]) as process:
-        while not draws_in_checkpoint(out) and process.poll() is None:
+        while draws_in_checkpoint(out) < FEWEST_DRAWS and process.poll() is None:
             time.sleep(0.01)
         process.send_signal(stop)
     assert process.returncode == status

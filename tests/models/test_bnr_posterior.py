@@ -173,5 +173,6 @@ def test_a_saved_fit_gives_the_same_answers_and_every_plot(fit, tmp_path):
     labels = [label.get_text() for label in bars.get_yticklabels()]
     drawn = dict(zip(labels, (bar.get_width() for bar in bars.patches), strict=True))
     assert drawn == pytest.approx(fit.nodes().set_index("node")["probability"].to_dict())
-    assert len(loaded.plot.network().axes[0].lines) == fit.edges(fdr=0.1)["selected"].sum()
+    arcs = sum(len(x.get_segments()) for x in loaded.plot.network().axes[0].collections[:2])
+    assert arcs == fit.edges(fdr=0.1)["selected"].sum() > 0
     assert len(loaded.plot.edges(top=5).axes[0].get_yticklabels()) == 5

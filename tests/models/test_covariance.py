@@ -28,10 +28,11 @@ def posterior(roots, request):
     scales = np.float32([0.2, 3, 9] if request.param else 1)
     learned = np.tile(scales, (2, DRAWS, 1))
     learned[0, 0] *= 5  # One odd draw must not touch the others.
+    varying = 4 if request.param else 3  # Only the fixed prior's sampler has fixed rows.
     return InverseWishartCovariance(
         prior_root=mapping @ prior / np.sqrt(scales),
-        varying_root=np.tile((mapping @ scatter)[:3].astype(np.float32), (2, DRAWS, 1, 1)),
-        fixed_root=(mapping @ scatter)[3:],
+        varying_root=np.tile((mapping @ scatter)[:varying].astype(np.float32), (2, DRAWS, 1, 1)),
+        fixed_root=(mapping @ scatter)[varying:],
         coefficient_noise=np.tile((mapping @ noise).T, (2, DRAWS, 1, 1)),
         degrees_of_freedom=np.full((2, DRAWS), FREEDOM),
         dimension=3,

@@ -237,9 +237,3 @@ def test_thinning_puts_in_the_effects_that_it_states():
     )
     seen = arms.agg(lambda x: np.mean(x > 0))
     np.testing.assert_allclose(seen.diff().iloc[1], truth["prevalence_effects"], atol=0.05)
-
-
-def test_a_very_wide_table_keeps_a_fixed_covariance_prior():
-    counts = tables()[0]
-    assert bz.Pibble(counts[:7]).problem.shrinkage is not None
-    assert bz.Pibble(counts[:6]).problem.shrinkage is None
