@@ -38,7 +38,7 @@ def with_pair_errors(
 
 def independent_taxa(clr_variances: np.ndarray, responses: Responses) -> np.ndarray:
     """The covariance that dividing by the same taxa gives to independent log abundances."""
-    taxa = len(clr_variances)
+    taxa, clr_variances = len(clr_variances), clr_variances.astype(float)
     own = (clr_variances - clr_variances.mean() / (taxa - 1)) * taxa / max(taxa - 2, 1)
     root = responses.of(centred(np.diag(np.maximum(own, 0.01 * clr_variances) ** 0.5)), axis=0)
     return root @ root.T

@@ -127,8 +127,9 @@ def with_evidence(
     if units is not None:
         draws = np.tanh(draws) * units[rows, None]
     least = None if delta is None else np.broadcast_to(delta, len(table))[rows]
-    mixed, table = summarise(draws[:, None], least, diagnosed=False), table.copy()
-    table.loc[table.index[rows], mixed.columns] = mixed.to_numpy()
+    if len(rows):
+        mixed, table = summarise(draws[:, None], least, diagnosed=False), table.copy()
+        table.loc[table.index[rows], mixed.columns] = mixed.to_numpy()
     return table.assign(**signs.columns(table["mean"].to_numpy())) if is_judged else table
 
 

@@ -44,7 +44,9 @@ def test_results_follow_from_the_draws(study, fit):
 
     def covariance(value):
         added = loadings[:, :, 0] + value * loadings[:, :, 1]
-        return fit.draws["covariance"] + added[..., None] * added[..., None, :]
+        scale = np.exp(fit.draws["scale_slopes"] @ [1, value]) * fit.draws["unexplained_scale"]
+        baseline = fit.draws["covariance"] * scale[..., None, None] ** 2
+        return baseline + added[..., None] * added[..., None, :]
 
     def first_correlation(matrices):
         return matrices[..., 0, 1] / np.sqrt(matrices[..., 0, 0] * matrices[..., 1, 1])

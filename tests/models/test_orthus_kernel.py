@@ -10,6 +10,7 @@ from scipy.special import logsumexp
 from biomezoo.inference.exact import wishart_root
 from biomezoo.inference.forwards import draw_sites
 from biomezoo.models.counts import latent_counts
+from biomezoo.models.counts.bend import bent
 from biomezoo.models.counts.log_ratios import to_clr
 from biomezoo.models.orthus import kernel
 from biomezoo.models.orthus.program import orthus
@@ -152,6 +153,13 @@ def test_kernel_leaves_the_joint_invariant_but_not_with_fidos_exponent(shape):
     assert test(shape[1] - 2.0).rejected
 
 
-def test_a_skipped_jacobian_is_caught(monkeypatch):
-    monkeypatch.setattr(latent_counts, "_log_jacobian", lambda *_: 0.0)
+@pytest.mark.parametrize(
+    ("name", "wrong"),
+    [
+        ("bent", lambda x: (bent(x)[0], 0.0)),
+        ("_unfolded", lambda position, cells: position),
+    ],
+)
+def test_a_wrong_change_of_coordinates_is_caught(monkeypatch, name, wrong):
+    monkeypatch.setattr(latent_counts, name, wrong)
     assert kernel_test(TALL)(0.0).rejected

@@ -35,7 +35,7 @@ def test_posterior_matches_nuts(fitted):
 
 def test_posterior_with_absences_matches_nuts(study):
     fit = refit(study, zero_inflation=True)
-    nuts = fit.model.fit(sampler="nuts")
+    nuts = fit.model.fit(sampler="nuts", draws=600)
     assert nuts.converged
     for name in (*TABLES, "covariances", "feature_covariances", "prevalence_effects"):
         assert_tables_agree(getattr(fit, name)(), getattr(nuts, name)())

@@ -76,9 +76,9 @@ def test_compositions_follow_the_counts_and_resolve_zeros(study, orthus_fit):
     assert np.abs(shares - counts.div(counts.sum(axis=1), axis=0)).mean().mean() < 0.02
 
 
-def test_whole_matrices_agree_with_the_tables(orthus_fit):
-    draws = orthus_fit.covariance_draws()
-    table = orthus_fit.cross_covariances().set_index(["taxon", "feature"])
+def test_whole_matrices_agree_with_the_tables_under_a_given_prior(published_fit):
+    draws = published_fit.covariance_draws()
+    table = published_fit.cross_covariances().set_index(["taxon", "feature"])
     whole = draws.mean(["chain", "draw"]).to_series().loc[table.index]
     assert ((whole - table["mean"]).abs() < 0.12 * table["sd"]).all()
 
