@@ -8,6 +8,7 @@ from scipy.linalg import cho_factor, cho_solve
 from biomezoo.inference.kernel import Draws
 from biomezoo.models.counts.log_ratios import to_alr
 from biomezoo.models.shared.problem import Problem
+from biomezoo.models.shared.rank_scores import RankScores
 
 _FOLDS = 10
 
@@ -78,14 +79,17 @@ class Penalties(NamedTuple):
 
 
 def held_out_correlations(
-    scores: np.ndarray, taxa: int, subjects: np.ndarray, penalties: Penalties, components: int
+    scores: RankScores, taxa: int, subjects: np.ndarray, penalties: Penalties, components: int
 ) -> np.ndarray:
-    """Of the variates in subjects that had no part in finding them. Columns have unit variance."""
+    """Of the variates in subjects that had no part in finding them."""
     folds, moments = subjects % _FOLDS, np.zeros((3, components))
     for fold in np.unique(folds):
-        used = scores[folds != fold]
+        # Regressed afresh, or the held-out residuals would be determined by the others.
+        is_used, values = folds != fold, scores.values * len(folds) ** 0.5
+        values -= scores.basis @ np.linalg.lstsq(scores.basis[is_used], values[is_used])[0]
+        used = values[is_used]
         weights = _mean_weights(used[:, :taxa], used[:, taxa:], penalties, components)
-        first, second = map(np.matmul, np.hsplit(scores[folds == fold], [taxa]), weights)
+        first, second = map(np.matmul, np.hsplit(values[~is_used], [taxa]), weights)
         moments += [np.sum(x, axis=0) for x in (first * second, first**2, second**2)]
     return moments[0] / np.sqrt(moments[1] * moments[2])
 

@@ -147,7 +147,7 @@ class OrthusFit(RegressionFit):
             found = [canonical(root, taxa, components).correlations for root in roots]
             table["chance"] = np.mean(found, axis=0)
         held_out = held_out_correlations(
-            scores.values * len(scores.rows) ** 0.5,
+            scores,
             taxa,
             self.model.independent_units()[0][scores.rows],
             Penalties.of(self.model.problem, self.draws),

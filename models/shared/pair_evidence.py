@@ -22,7 +22,6 @@ NEARLY_ONE = 1 - 1e-6
 _RIDGE = 0.2
 _SUPPORT = 2  # The z score that a pair needs by itself, before other features may sharpen it.
 _CHANCE_SDS = 3
-_LEAST_VARIANCE = 0.1
 _MEAN_CAPPED_SQUARE = 0.9205  # Of a standard normal, capped at 4.
 _DOUBTFUL = 0.5, 0.8  # The chances of being real between which a pair's two estimates are mixed.
 _DRAWS = 1000
@@ -58,7 +57,7 @@ def correlation_evidence(
     bound = np.arctanh(np.clip(if_unrelated, -NEARLY_ONE, NEARLY_ONE))
     beyond = estimates - np.clip(estimates, np.minimum(bound, 0), np.maximum(bound, 0))
     skews = np.sum(scores.values**3, axis=0) * np.sqrt(samples)
-    z = _unskewed(beyond * reliability / sd, skews[pairs[0]] * skews[pairs[1]] * sd)
+    z = _z_scores(beyond * reliability, sd, skews[pairs[0]] * skews[pairs[1]])
     return Evidence(estimates, sd / reliability, z / _chance_spread(z, scores, pairs))
 
 
@@ -75,8 +74,8 @@ def cross_evidence(scores: RankScores, pairs: Pairs, taxa: int) -> Evidence:
         own = np.linalg.solve(right @ right.T + _RIDGE * np.eye(len(right)), right)
     own /= np.linalg.norm(own, axis=0) + _TINY
     sd = _sd(scores, np.full(len(own), 1 / len(own)))
-    skews = np.outer(np.sum(left**3, axis=0), np.sum(own**3, axis=0)) * len(own) * sd
-    sharper = _unskewed(np.arctanh(np.clip(left.T @ own, -NEARLY_ONE, NEARLY_ONE)) / sd, skews)
+    skews = np.outer(np.sum(left**3, axis=0), np.sum(own**3, axis=0)) * len(own)
+    sharper = _z_scores(np.arctanh(np.clip(left.T @ own, -NEARLY_ONE, NEARLY_ONE)), sd, skews)
     is_clearest = np.abs(sharper) == np.abs(sharper).max(axis=1, keepdims=True)
     return evidence.sharpened((sharper * is_clearest).ravel(), _SUPPORT)
 
@@ -134,10 +133,20 @@ def with_evidence(
 
 
 def _fisher(values: np.ndarray, weights: np.ndarray, pairs: Pairs) -> np.ndarray:
-    moments = (values.T * weights * len(values)) @ values
-    sds = np.sqrt(np.maximum(np.diag(moments), _LEAST_VARIANCE))
-    correlations = moments[pairs] / (sds[pairs[0]] * sds[pairs[1]])
-    return np.arctanh(np.clip(correlations, -NEARLY_ONE, NEARLY_ONE))
+    """Negative weights could give a correlation beyond one, so they enter to first order only."""
+
+    def moments(weights: np.ndarray) -> tuple[np.ndarray, ...]:
+        products = (values.T * weights * len(values)) @ values
+        return products[pairs], np.diag(products)[pairs[0]], np.diag(products)[pairs[1]]
+
+    kept = np.maximum(weights, 0) / np.maximum(weights, 0).sum()
+    product, first, second = moments(kept)
+    fisher = np.arctanh(np.clip(product / np.sqrt(first * second + _TINY), -NEARLY_ONE, NEARLY_ONE))
+    if weights.min() > -_TINY:
+        return fisher
+    pooled = np.clip((values.T @ values)[pairs], -NEARLY_ONE, NEARLY_ONE)
+    product, first, second = moments(weights - kept)
+    return fisher + (product - pooled * (first + second) / 2) / (1 - pooled**2)
 
 
 def _reliability(scores: RankScores, pairs: Pairs) -> np.ndarray:
@@ -149,11 +158,14 @@ def _sd(scores: RankScores, weights: np.ndarray) -> float:
     return float(np.linalg.norm(weights) * np.sqrt(len(weights) / max(scores.freedom - 2, _TINY)))
 
 
-def _unskewed(z: np.ndarray, skews: np.ndarray) -> np.ndarray:
-    """Two sparse responses meet by chance more often than a normal allows (Wilson-Hilferty)."""
-    towards = np.maximum(skews * np.sign(z), 1e-6)
-    sizes = 6 / towards * (np.cbrt(1 + towards * np.abs(z) / 2) - 1) + towards / 6
-    return np.sign(z) * np.minimum(sizes, np.abs(z))
+def _z_scores(fisher: np.ndarray, sd: float, skews: np.ndarray) -> np.ndarray:
+    """`skews` are the products of the two responses' skewness."""
+    # With few samples, Fisher's z overstates the far tail. This follows Student's t.
+    z = np.sqrt(2 * np.log(np.cosh(fisher))) / sd
+    # Two sparse responses meet by chance more often than a normal allows (Wilson-Hilferty).
+    towards = np.maximum(skews * sd * np.sign(fisher), 1e-6)
+    unskewed = 6 / towards * (np.cbrt(1 + towards * z / 2) - 1) + towards / 6
+    return np.sign(fisher) * np.minimum(unskewed, z)
 
 
 def _chance_spread(z: np.ndarray, scores: RankScores, pairs: Pairs) -> float:

@@ -29,6 +29,8 @@ class RankScores:
     information: np.ndarray
     """The share of each response's variance that its zeros and gaps leave in the scores."""
     design: np.ndarray
+    basis: np.ndarray
+    """Orthonormal columns that span what was regressed out of the values."""
     rows: np.ndarray
 
     @classmethod
@@ -36,9 +38,9 @@ class RankScores:
         rows = np.flatnonzero(problem.depths > 0)
         residuals, is_limit = _residuals(problem, draws, responses, rows)
         scores = np.transpose(list(map(normal_scores, residuals.T, is_limit.T)))
-        design, values = problem.design[rows], whitened(scores, problem, draws, rows)
+        design, (basis, values) = problem.design[rows], _whitened(scores, problem, draws, rows)
         lengths = np.linalg.norm(values, axis=0)
-        return cls(values / (lengths + _TINY), np.mean(scores**2, axis=0), design, rows)
+        return cls(values / (lengths + _TINY), np.mean(scores**2, axis=0), design, basis, rows)
 
     @property
     def freedom(self) -> int:
@@ -59,8 +61,10 @@ def normal_scores(values: np.ndarray, is_limit: np.ndarray) -> np.ndarray:
     return scores
 
 
-def whitened(values: np.ndarray, problem: Problem, draws: Draws, rows: np.ndarray) -> np.ndarray:
-    """The residuals of generalised least squares, at the mean sample and subject scales."""
+def _whitened(
+    values: np.ndarray, problem: Problem, draws: Draws, rows: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The design's basis and the residuals of generalised least squares, at the mean scales."""
     stacked: Any = np.hstack([problem.design[rows], values])
     weights = np.ones((len(rows), 1))
     if "sample_scales" in draws:
@@ -71,7 +75,7 @@ def whitened(values: np.ndarray, problem: Problem, draws: Draws, rows: np.ndarra
         stacked = Whitener.of(factor)(stacked.T).T
     design, values = np.split(stacked, [problem.design.shape[1]], axis=1)
     basis = np.linalg.qr(design)[0]
-    return values - basis @ (basis.T @ values)
+    return basis, values - basis @ (basis.T @ values)
 
 
 def _residuals(

@@ -64,11 +64,12 @@ def test_a_more_variable_group_has_no_effects_and_wider_predictions():
     assert sds.iloc[1] / sds.iloc[0] == pytest.approx(2.5, rel=0.2)
 
 
-def test_the_learned_scales_of_a_very_wide_table_do_not_run_to_zero():
-    values = np.random.default_rng(2).normal(size=(6, TAXA + 300))
+def test_a_very_wide_table_keeps_its_scales_and_finds_no_component():
+    values = np.random.default_rng(2).normal(size=(10, TAXA + 600))
     fit = bz.Orthus(*tables(values)).fit()
     assert fit.converged
     assert 0.7 < np.median(fit.draws["unexplained_variances"]) < 1.3
+    assert not fit.canonical_correlations(draws=8)["selected"].any()
 
 
 def test_scores_are_normal_ranks_and_ignore_how_deep_a_sample_was_read():
