@@ -9,11 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtr
 
 from biomezoo.data.formula import least_squares
 from biomezoo.inference.selection import is_pooled
 from biomezoo.inference.summary import Delta, summarise
-from biomezoo.inference.two_groups import sign_probabilities
+from biomezoo.inference.two_groups import Signs, sign_probabilities
 from biomezoo.models.shared.rank_scores import RankScores
 
 type Pairs = tuple[np.ndarray, np.ndarray]
@@ -110,7 +111,7 @@ def with_evidence(
     The table's values are `units` times correlations, or with None are on the evidence's own scale.
     """
     scores = np.where(is_pooled(table), np.nan, evidence.scores)
-    signs = sign_probabilities(scores * evidence.sds, evidence.sds)
+    signs = _with_lone_pairs(sign_probabilities(scores * evidence.sds, evidence.sds), scores)
     means, sds = table["mean"].to_numpy(), table["sd"].to_numpy()
     shares = np.interp(np.maximum(*signs), _DOUBTFUL, (0, 1))
     if units is not None:
@@ -130,6 +131,17 @@ def with_evidence(
         mixed, table = summarise(draws[:, None], least, diagnosed=False), table.copy()
         table.loc[table.index[rows], mixed.columns] = mixed.to_numpy()
     return table.assign(**signs.columns(table["mean"].to_numpy())) if is_judged else table
+
+
+def _with_lone_pairs(signs: Signs, scores: np.ndarray) -> Signs:
+    """The two-group prior spreads over every share of real pairs, and so doubts a single one.
+
+    A pair is at least as likely as its Bonferroni p-value makes it at even odds, by the calibration
+    of Sellke, Bayarri and Berger (2001).
+    """
+    adjusted = np.maximum(2 * ndtr(-np.abs(scores)) * np.isfinite(scores).sum(), 1e-300)
+    chances = (adjusted < 1 / np.e) / (1 - np.e * adjusted * np.log(np.minimum(adjusted, 1)))
+    return Signs(*np.maximum(signs, [chances * (scores > 0), chances * (scores < 0)]))
 
 
 def _fisher(values: np.ndarray, weights: np.ndarray, pairs: Pairs) -> np.ndarray:

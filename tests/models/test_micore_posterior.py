@@ -39,7 +39,9 @@ def test_order_units_and_origin_do_not_matter(study, fit):
     assert_tables_agree(fit.variances(profile={"x": 1}), other.variances(profile={"x": 365 + 2e7}))
 
 
-def test_results_follow_from_the_draws(study, fit):
+def test_results_follow_from_the_draws(study, fit, monkeypatch):
+    # Or a pair that is probably real would have its rank estimate.
+    monkeypatch.setattr(type(fit), "_rank_scores", lambda *_: None)
     x, loadings = study.inputs["metadata"]["x"], fit.draws["loadings"][:, :, 0]
 
     def covariance(value):
