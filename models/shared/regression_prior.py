@@ -155,8 +155,10 @@ def _covariance_scale(settings: PriorSettings, default: np.ndarray, taxa: int) -
         return given
     if given is not None and (given <= 0).any():
         raise settings.error(name, "must be positive")
-    independent = np.diag(default if given is None else np.broadcast_to(given, size))
-    return to_alr(to_alr(independent, taxa).T, taxa)
+    variances = default if given is None else np.broadcast_to(given, size)
+    scale = np.diag(np.delete(variances, taxa - 1))  # In place, since it can be gigabytes.
+    scale[: taxa - 1, : taxa - 1] += variances[taxa - 1]
+    return scale
 
 
 def _root(settings: PriorSettings, name: str, matrix: np.ndarray) -> np.ndarray:
