@@ -31,6 +31,14 @@ def float64():
         yield
 
 
+@pytest.fixture
+def posterior_only(monkeypatch):
+    """Pair tables without their rank estimates, whose error the columns of ESS do not measure."""
+    from biomezoo.models.shared.parameter_tables import ParameterTables
+
+    monkeypatch.setattr(ParameterTables, "_rank_scores", lambda *_: None)
+
+
 @pytest.fixture(scope="session")
 def study():
     """The one small study that most tests fit, since each new shape costs a compilation."""

@@ -77,10 +77,7 @@ class MiCoReFit(RegressionFit):
             # The loadings see what many pairs share, and the ranks see a pair that changes alone.
             of_loadings = (table["mean"] / table["sd"]).to_numpy()
             evidence = change_evidence(scores, pairs, rows).sharpened(of_loadings, _SUPPORT)
-            generator = self._generator()
-            tables.append(
-                with_evidence(table, evidence, None, delta, generator, is_judged=is_judged)
-            )
+            tables.append(with_evidence(table, evidence, None, delta, is_judged=is_judged))
         return self.finished_table(pd.concat(tables, ignore_index=True), fdr, ["term"])
 
     def variances(

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr
+from scipy.special import ndtr, ndtri
 
 from biomezoo.data.formula import least_squares
 from biomezoo.inference.selection import is_pooled
@@ -26,6 +26,7 @@ _CHANCE_SDS = 3
 _MEAN_CAPPED_SQUARE = 0.9205  # Of a standard normal, capped at 4.
 _DOUBTFUL = 0.5, 0.8  # The chances of being real between which a pair's two estimates are mixed.
 _DRAWS = 1000
+_GOLDEN_RATIO = (1 + 5**0.5) / 2
 _TINY = 1e-9
 
 
@@ -53,7 +54,8 @@ def correlation_evidence(
     """In all samples, or at a `row` of the design. Nothing between 0 and `if_unrelated` counts."""
     samples = len(scores.values)
     weights = np.full(samples, 1 / samples) if row is None else row @ least_squares(scores.design)
-    reliability, sd = _reliability(scores, pairs), _sd(scores, weights)
+    overlaps = scores.overlaps[pairs]
+    reliability, sd = _reliability(scores, pairs) * overlaps, _sd(scores, weights) * overlaps**0.5
     estimates = _fisher(scores.values, weights, pairs) / reliability
     bound = np.arctanh(np.clip(if_unrelated, -NEARLY_ONE, NEARLY_ONE))
     beyond = estimates - np.clip(estimates, np.minimum(bound, 0), np.maximum(bound, 0))
@@ -102,7 +104,6 @@ def with_evidence(
     evidence: Evidence,
     units: np.ndarray | None,
     delta: Delta | None,
-    generator: np.random.Generator,
     *,
     is_judged: bool,
 ) -> pd.DataFrame:
@@ -118,7 +119,8 @@ def with_evidence(
         correlations = np.clip(means / units, -NEARLY_ONE, NEARLY_ONE)
         means, sds = np.arctanh(correlations), sds / units / (1 - correlations**2)
     rows = np.flatnonzero((shares > 0) & ((evidence.estimates - means) * evidence.estimates > 0))
-    normal, uniform = generator.standard_normal(_DRAWS), generator.random(_DRAWS)
+    places = np.arange(_DRAWS) + 0.5  # A lattice, which adds no Monte Carlo error of its own.
+    normal, uniform = ndtri(places / _DRAWS), places * _GOLDEN_RATIO % 1
     draws = np.where(
         uniform < shares[rows, None],
         evidence.estimates[rows, None] + evidence.sds[rows, None] * normal,
@@ -136,11 +138,11 @@ def with_evidence(
 def _with_lone_pairs(signs: Signs, scores: np.ndarray) -> Signs:
     """The two-group prior spreads over every share of real pairs, and so doubts a single one.
 
-    A pair is at least as likely as its Bonferroni p-value makes it at even odds, by the calibration
-    of Sellke, Bayarri and Berger (2001).
+    So its error is at most −e p log p for its Bonferroni p-value, which is the Bayes factor of
+    Sellke, Bayarri and Berger (2001). That reaches one, with no jump, at p = 1/e.
     """
-    adjusted = np.maximum(2 * ndtr(-np.abs(scores)) * np.isfinite(scores).sum(), 1e-300)
-    chances = (adjusted < 1 / np.e) / (1 - np.e * adjusted * np.log(np.minimum(adjusted, 1)))
+    adjusted = np.clip(2 * ndtr(-np.abs(scores)) * np.isfinite(scores).sum(), 1e-300, 1 / np.e)
+    chances = 1 + np.e * adjusted * np.log(adjusted)
     return Signs(*np.maximum(signs, [chances * (scores > 0), chances * (scores < 0)]))
 
 
@@ -170,7 +172,7 @@ def _sd(scores: RankScores, weights: np.ndarray) -> float:
     return float(np.linalg.norm(weights) * np.sqrt(len(weights) / max(scores.freedom - 2, _TINY)))
 
 
-def _z_scores(fisher: np.ndarray, sd: float, skews: np.ndarray) -> np.ndarray:
+def _z_scores(fisher: np.ndarray, sd: np.ndarray | float, skews: np.ndarray) -> np.ndarray:
     """`skews` are the products of the two responses' skewness."""
     # With few samples, Fisher's z overstates the far tail. This follows Student's t.
     z = np.sqrt(2 * np.log(np.cosh(fisher))) / sd

@@ -227,9 +227,7 @@ class ParameterTables(EffectTables):
         table = labelled(keys, covariance.entries(*pairs, correlation), least)
         if evidence is not None:
             evidence = evidence._replace(scores=np.where(is_pair, evidence.scores, np.nan))
-            table = with_evidence(
-                table, evidence, units, least, self._generator(), is_judged=is_judged
-            )
+            table = with_evidence(table, evidence, units, least, is_judged=is_judged)
         if delta is not None:
             table.loc[~is_pair, ["delta", "error_probability"]] = np.nan
         elif is_judged and evidence is None:

@@ -28,6 +28,7 @@ class RankScores:
     """Samples × responses, free of the terms and subjects. Columns have unit length."""
     information: np.ndarray
     """The share of each response's variance that its zeros and gaps leave in the scores."""
+    is_known: np.ndarray
     design: np.ndarray
     basis: np.ndarray
     """Orthonormal columns that span what was regressed out of the values."""
@@ -40,7 +41,14 @@ class RankScores:
         scores = np.transpose(list(map(normal_scores, residuals.T, is_limit.T)))
         design, (basis, values) = problem.design[rows], _whitened(scores, problem, draws, rows)
         lengths = np.linalg.norm(values, axis=0)
-        return cls(values / (lengths + _TINY), np.mean(scores**2, axis=0), design, basis, rows)
+        information, is_known = np.mean(scores**2, axis=0), ~np.isnan(residuals)
+        return cls(values / (lengths + _TINY), information, is_known, design, basis, rows)
+
+    @property
+    def overlaps(self) -> np.ndarray:
+        """How many samples each two responses share, over what unrelated gaps would leave."""
+        known = self.is_known / np.maximum(self.is_known.mean(axis=0), _TINY)
+        return np.maximum(known.T @ known, 1) / len(known)
 
     @property
     def freedom(self) -> int:

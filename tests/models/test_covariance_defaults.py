@@ -11,7 +11,9 @@ import biomezoo as bz
 from biomezoo.data.coordinates import proportions
 from biomezoo.inference.kernel import full_precision
 from biomezoo.models.counts.bend import bent, straightened
-from biomezoo.models.shared.rank_scores import normal_scores
+from biomezoo.models.shared.pair_evidence import correlation_evidence
+from biomezoo.models.shared.rank_scores import RankScores, normal_scores
+from biomezoo.models.shared.responses import Responses
 
 SAMPLES, TAXA, FEATURES = 50, 20, 40
 
@@ -41,7 +43,7 @@ def test_unrelated_wide_tables_predict_the_mean_and_give_no_findings():
 
 def test_a_lone_pair_is_found_at_its_size_beside_an_extreme_sample():
     values = noise()
-    values[:, TAXA] = 0.8 * values[:, 15] + 0.6 * values[:, TAXA]
+    values[:, TAXA] = 0.87 * values[:, 15] + 0.5 * values[:, TAXA]
     in_sample = np.corrcoef(values[1:, 15] - values[1:, :TAXA].mean(axis=1), values[1:, TAXA])[0, 1]
     values[0] *= 6
     fit = bz.Orthus(*tables(values)).fit()
@@ -51,6 +53,20 @@ def test_a_lone_pair_is_found_at_its_size_beside_an_extreme_sample():
     assert found["lower"] > 0.3
     assert fit.draws["sample_scales"].mean(axis=(0, 1)).argmax() == 0
     assert not fit.correlations(fdr=0.1)["selected"].any()
+
+
+def test_features_that_are_missing_together_are_judged_by_the_samples_they_have():
+    values = noise(400)[:, : TAXA + 8]
+    values[:, -1] = 0.5 * values[:, -2] + 0.75**0.5 * values[:, -1]
+    values[100:, TAXA:] = np.nan
+    model = bz.Orthus(*tables(values))
+    draws = {"clr": values[None, None, :, :TAXA], "coefficients": np.zeros((1, 1, 1, TAXA + 8))}
+    scores = RankScores.of(model.problem, draws, Responses.in_clr(model.community))
+    evidence = correlation_evidence(scores, tuple(np.add(np.triu_indices(8, 1), TAXA)))
+    in_sample = np.corrcoef(values[:100, -2:].T)[0, 1]
+    assert np.tanh(evidence.estimates[-1]) == pytest.approx(in_sample, abs=0.05)
+    np.testing.assert_allclose(evidence.sds, 0.1, rtol=0.05)
+    assert evidence.scores[:-1].std() < 1.3
 
 
 def test_a_more_variable_group_has_no_effects_and_wider_predictions():

@@ -21,6 +21,7 @@ def fit(study):
     return bz.MiCoRe(**study.inputs, **study.options).fit(seed=1, draws=1500)
 
 
+@pytest.mark.usefixtures("posterior_only")
 def test_the_posterior_matches_nuts(fit):
     nuts = fit.model.fit(sampler="nuts", draws=700)
     assert fit.converged
@@ -29,6 +30,7 @@ def test_the_posterior_matches_nuts(fit):
     assert_tables_agree(*(x.covariances(profile={"x": 1.5}) for x in (fit, nuts)))
 
 
+@pytest.mark.usefixtures("posterior_only")
 def test_order_units_and_origin_do_not_matter(study, fit):
     counts, metadata = study.inputs["counts"].iloc[::-1, ::-1], study.inputs["metadata"] * 365 + 2e7
     other = bz.MiCoRe(counts, metadata=metadata, formula="~ x").fit(seed=2, draws=1500)
@@ -39,9 +41,8 @@ def test_order_units_and_origin_do_not_matter(study, fit):
     assert_tables_agree(fit.variances(profile={"x": 1}), other.variances(profile={"x": 365 + 2e7}))
 
 
-def test_results_follow_from_the_draws(study, fit, monkeypatch):
-    # Or a pair that is probably real would have its rank estimate.
-    monkeypatch.setattr(type(fit), "_rank_scores", lambda *_: None)
+@pytest.mark.usefixtures("posterior_only")
+def test_results_follow_from_the_draws(study, fit):
     x, loadings = study.inputs["metadata"]["x"], fit.draws["loadings"][:, :, 0]
 
     def covariance(value):

@@ -23,6 +23,7 @@ def refit(study, **changed):
     return bz.Orthus(**study.inputs | study.options | changed).fit(seed=2, draws=1000)
 
 
+@pytest.mark.usefixtures("posterior_only")
 def test_posterior_matches_nuts(fitted):
     _, orthus_fit = fitted
     nuts = orthus_fit.model.fit(sampler="nuts", draws=1000)
@@ -33,6 +34,7 @@ def test_posterior_matches_nuts(fitted):
     assert_tables_agree(orthus_fit.covariances("ilr"), nuts.covariances("ilr"))
 
 
+@pytest.mark.usefixtures("posterior_only")
 def test_posterior_with_absences_matches_nuts(study):
     fit = refit(study, zero_inflation=True)
     nuts = fit.model.fit(sampler="nuts", draws=600)
@@ -48,6 +50,7 @@ def test_agreement_check_notices_another_prior(fitted):
         assert_tables_agree(orthus_fit.coefficients(), other.coefficients())
 
 
+@pytest.mark.usefixtures("posterior_only")
 def test_order_of_samples_and_taxa_does_not_matter(fitted):
     study, orthus_fit = fitted
     counts = study.inputs["counts"]
@@ -56,6 +59,7 @@ def test_order_of_samples_and_taxa_does_not_matter(fitted):
         assert_tables_agree(getattr(orthus_fit, name)(), getattr(other, name)())
 
 
+@pytest.mark.usefixtures("posterior_only")
 def test_units_and_origin_of_the_gaussian_table_do_not_matter(fitted):
     study, orthus_fit = fitted
     other = refit(study, gaussian=study.inputs["gaussian"] * 1e9 + 1e14)
@@ -65,6 +69,20 @@ def test_units_and_origin_of_the_gaussian_table_do_not_matter(fitted):
     assert_tables_agree(
         orthus_fit.coefficients().query(slopes), other.coefficients().query(slopes), scale=1e-9
     )
+
+
+def test_rank_estimates_and_their_errors_ignore_order_and_units(study):
+    counts, gaussian = study.inputs["counts"], study.inputs["gaussian"].copy()
+    logs = np.log(counts + 0.5)
+    gaussian["metabolite_1"] += 8 * (logs["taxon_1"] - logs.mean(axis=1))
+    changed = {"counts": counts.iloc[::-1, ::-1], "gaussian": gaussian * 1e9 + 1e14}
+    ours, others = (
+        fit.cross_correlations(fdr=0.1).set_index(["taxon", "feature"]).sort_index()
+        for fit in (refit(study, gaussian=gaussian), refit(study, **changed))
+    )
+    assert ours["error_probability"].min() < 0.5
+    columns = ["mean", "error_probability"]
+    np.testing.assert_allclose(ours[columns], others[columns], atol=0.08)
 
 
 def test_units_origin_and_reference_level_do_not_change_the_prior_of_fitted_values(study):

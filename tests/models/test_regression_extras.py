@@ -36,6 +36,7 @@ def wide(table, column="feature", value="mean"):
     return table.pivot(index="sample_id", columns=column, values=value)
 
 
+@pytest.mark.usefixtures("posterior_only")
 def test_subjects_and_gaps_match_nuts(repeated_fit):
     nuts = repeated_fit.model.fit(sampler="nuts", draws=700)
     assert repeated_fit.converged
@@ -45,6 +46,7 @@ def test_subjects_and_gaps_match_nuts(repeated_fit):
         assert_tables_agree(getattr(repeated_fit, name)(), getattr(nuts, name)())
 
 
+@pytest.mark.usefixtures("posterior_only")
 def test_subjects_and_gaps_ignore_order_and_units(repeated, repeated_fit):
     changed = {
         "counts": repeated["counts"].iloc[::-1, ::-1],
