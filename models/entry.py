@@ -55,6 +55,7 @@ ZERO_INFLATION = Option(
     can_be_negated=True,
 )
 MAX_TAXA = Option("max_taxa", int, "Keep the most abundant taxa, and merge the rest.", "N")
+MAX_FEATURES = Option("max_features", int, "Keep the best measured features.", "N")
 TRANSFORM = Option(
     "transform", str, "'log' for raw intensities, or 'none' if already transformed.", "NAME"
 )

@@ -28,7 +28,7 @@ ORTHUS = entry.Entry(
         entry.COUNTS.needed(),
         entry.GAUSSIAN.needed(),
         entry.TRANSFORM,
-        entry.Option("max_features", int, "Keep the best measured features.", "N"),
+        entry.MAX_FEATURES,
         *_OPTIONS,
     ),
 )

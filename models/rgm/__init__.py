@@ -13,7 +13,7 @@ RGM = entry.Entry(
         entry.COUNTS,
         entry.GAUSSIAN,
         entry.TRANSFORM,
-        Option("max_features", int, "Keep the best measured features.", "N"),
+        entry.MAX_FEATURES,
         entry.METADATA,
         Option("environment", str, "The column that names each sample's environment.", "COL"),
         Option("edge_covariates", Path, "A table of node_a, node_b and covariates.", "FILE"),

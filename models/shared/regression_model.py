@@ -223,9 +223,8 @@ class RegressionModel[F: Fit](Model[F]):
     def _monitor_covariances(self, draws: Draws, seed: int) -> list[Monitored]:
         responses = Responses.in_clr(self.community)
         covariance = self.covariance(draws, seed, responses)
-        if isinstance(
-            covariance, TwoTableCovariance
-        ):  # The sampler draws what it needs of the rest.
+        if isinstance(covariance, TwoTableCovariance):
+            # The sampler's own draws of slopes and variances stand in for the features.
             covariance = covariance.taxa
             responses = replace(responses, names=responses.names[: responses.taxa])
         return monitored_covariances(covariance, responses, WATCHED_TAXA)

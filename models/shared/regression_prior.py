@@ -30,7 +30,7 @@ SETTINGS = (
 _GROUP_SCALE = 3.0
 _LOADING_SD = 0.5  # In residual sds, over all terms and ranks together.
 _FIXING = {"covariance_scale", "degrees_of_freedom", "prior_samples"}
-PRIOR_SAMPLES = 3  # How many samples a covariance prior that is not learned is worth.
+_PRIOR_SAMPLES = 3  # How many samples a covariance prior that is not learned is worth.
 _MOST_ZEROS = 0.9
 _INTERCEPT_SD = 10  # In residual sds.
 _SMALLEST_VARIANCE = 1e-4
@@ -117,7 +117,7 @@ def _unit_information(design: np.ndarray, rank: int) -> tuple[np.ndarray, np.nda
 def _degrees_of_freedom(settings: PriorSettings, taxa_and_features: int) -> float:
     given = settings.array("degrees_of_freedom", {(): "a number"})
     if given is None:
-        return taxa_and_features + settings.positive("prior_samples", PRIOR_SAMPLES)
+        return taxa_and_features + settings.positive("prior_samples", _PRIOR_SAMPLES)
     if "prior_samples" in settings.values:
         raise settings.error("prior_samples", "sets degrees_of_freedom, so give only one of them")
     # The default scale is set through the prior's mean, which needs two more to exist.
