@@ -15,11 +15,11 @@ from numpyro.infer.util import constrain_fn, potential_energy, unconstrain_fn
 from sizes import SIZES
 
 import biomezoo as bz
-from biomezoo.inference.chains import Chains
-from biomezoo.inference.convergence import assess
-from biomezoo.inference.history import History
-from biomezoo.inference.kernel import Kernel, Program
-from biomezoo.inference.resources import one_blas_thread
+from biomezoo.inference.diagnostics.convergence import assess
+from biomezoo.inference.mcmc.kernel import Kernel, Program
+from biomezoo.inference.run.chains import Chains
+from biomezoo.inference.run.history import History
+from biomezoo.inference.run.resources import one_blas_thread
 from biomezoo.models.registry import find_model
 
 CHAINS, WARMUP, DRAWS = 2, 200, 400

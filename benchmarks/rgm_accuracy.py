@@ -15,7 +15,7 @@ import pandas as pd
 from scipy.special import logit, softmax
 
 import biomezoo as bz
-from biomezoo.inference.kernel import full_precision
+from biomezoo.inference.mcmc.kernel import full_precision
 from biomezoo.models.rgm import node_update
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))

@@ -1,10 +1,8 @@
 """The one error that bad input raises, and helpers for wording it."""
 
 import difflib
-import inspect
 import unicodedata
-from collections.abc import Callable, Iterable
-from typing import Any, get_args
+from collections.abc import Iterable
 
 _MOST_NAMES_SHOWN = 5
 
@@ -44,14 +42,3 @@ def require_known(name: object, known: Iterable[object], what: str) -> None:
     known = list(known)
     if name not in known:
         raise InputError(f"{name!r} is not {what}. {choices(name, known)}")
-
-
-def keywords_of(function: Callable[..., Any]) -> list[str]:
-    """Its parameters, with those of a TypedDict that it unpacks."""
-    names = []
-    for parameter in inspect.signature(function).parameters.values():
-        if parameter.kind is not parameter.VAR_KEYWORD:
-            names.append(parameter.name)
-        else:
-            names += [x for typed in get_args(parameter.annotation) for x in typed.__annotations__]
-    return names

@@ -7,10 +7,6 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from biomezoo.data.abundances import as_reads
-from biomezoo.data.align import likely_cause, orient
-from biomezoo.data.counts import Counted, load_counts
-from biomezoo.data.edge_lists import recognised
 from biomezoo.data.errors import InputError, listing
 from biomezoo.data.files import PathLike
 from biomezoo.data.formats import read_contents
@@ -18,9 +14,13 @@ from biomezoo.data.formats.contents import Contents
 from biomezoo.data.formats.layouts import layout_of, samples_in_rows
 from biomezoo.data.formats.names import are_lineages
 from biomezoo.data.formats.sheets import Sheet
-from biomezoo.data.sparse_counts import SparseCounts
-from biomezoo.data.tables import as_metadata
-from biomezoo.data.taxonomy import as_taxonomy, taxonomy_of_ids, with_header
+from biomezoo.data.graphs.edge_lists import recognised
+from biomezoo.data.tables.align import likely_cause, orient
+from biomezoo.data.tables.checked import as_metadata
+from biomezoo.data.taxa.abundances import as_reads
+from biomezoo.data.taxa.counts import Counted, load_counts
+from biomezoo.data.taxa.sparse_counts import SparseCounts
+from biomezoo.data.taxa.taxonomy import as_taxonomy, taxonomy_of_ids, with_header
 
 _MOST_COLUMNS_LISTED = 40
 
@@ -74,11 +74,11 @@ def _read(contents: Contents) -> _File:
     file, sheet = _File(contents.source, contents.format), contents.sheet
     if sheet is not None and {"node_a", "node_b"} <= set(columns := recognised(sheet.header)):
         file.taxa = pd.Index(
-            sheet.cells[:, [columns["node_a"], columns["node_b"]]].ravel()
+            sheet.fields[:, [columns["node_a"], columns["node_b"]]].ravel()
         ).unique()
-        file.lines.append(f"Edges: {len(sheet.cells):,} rows, among {len(file.taxa):,} nodes.")
+        file.lines.append(f"Edges: {len(sheet.fields):,} rows, among {len(file.taxa):,} nodes.")
         if "sample_id" in columns:
-            file.samples = pd.DataFrame(index=pd.unique(sheet.cells[:, columns["sample_id"]]))
+            file.samples = pd.DataFrame(index=pd.unique(sheet.fields[:, columns["sample_id"]]))
         return file
     if sheet is not None and _is_taxonomy(sheet):
         ranks = as_taxonomy(contents)
@@ -137,7 +137,7 @@ def _named_shares(ranks: pd.DataFrame) -> str:
 
 def _is_taxonomy(sheet: Sheet) -> bool:
     """It has ranks or lineages, and hardly any columns that could be samples."""
-    if with_header(sheet) is not sheet and any(map(are_lineages, sheet.cells.T[1:])):
+    if with_header(sheet) is not sheet and any(map(are_lineages, sheet.fields.T[1:])):
         return True
     layout = layout_of(sheet)
     return layout.taxonomy is not None and len(layout.sheet.header) <= 2

@@ -9,9 +9,9 @@ _MIB = 2**20
 MOST_TEXT_BYTES = 256 * _MIB
 """Also for R files and Excel workbooks, which are parsed a value at a time."""
 MOST_BINARY_BYTES = 1024 * _MIB
-MOST_CELLS = 50_000_000
+MOST_VALUES = 50_000_000
 """Of a dense table."""
-MOST_NETWORK_CELLS = 100_000_000
+MOST_NETWORK_VALUES = 100_000_000
 """Samples × edges, of networks made from counts. A fit of that many needs 6 to 16 GB."""
 _BYTES_PER_STRING = 100
 
@@ -24,10 +24,10 @@ def check_bytes(size: int, most: int, source: str | PathLike[str]) -> None:
         )
 
 
-def check_cells(cells: int, source: str | PathLike[str]) -> None:
-    if cells > MOST_CELLS:
+def check_size(fields: int, source: str | PathLike[str]) -> None:
+    if fields > MOST_VALUES:
         raise InputError(
-            f"{source}: has more than {MOST_CELLS:,} cells, which is the limit for a dense table. "
+            f"{source}: has more than {MOST_VALUES:,} cells, which is the limit for a dense table. "
             "Save it as sparse BIOM or AnnData, and shrink it with min_prevalence or aggregate."
         )
 

@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 
 from biomezoo.data.errors import InputError, choices
-from biomezoo.data.files import PathLike, read_text
-
-type PriorLike = Mapping[str, Any] | PathLike | None
+from biomezoo.data.files import read_text
+from biomezoo.data.options import PriorLike
 
 
 class UnknownSettingError(InputError):

@@ -3,57 +3,31 @@
 import html
 import math
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from dataclasses import asdict
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
+from biomezoo.data.declaration import Json
 from biomezoo.data.files import PathLike
-from biomezoo.inference import storage
-from biomezoo.inference.convergence import Convergence, Monitored, diagnostic_table
-from biomezoo.inference.kernel import Draws
-from biomezoo.inference.results import Explorer, Result
-from biomezoo.inference.selection import DEFAULT_FDR, with_selection
-from biomezoo.inference.settings import RunRecord, Settings
+from biomezoo.inference.diagnostics.convergence import Monitored, diagnostic_table
+from biomezoo.inference.model import Model
+from biomezoo.inference.predictive import log_densities, simulated_tables
+from biomezoo.inference.sampled import Sampled
+from biomezoo.inference.store import netcdf
+from biomezoo.inference.summary.results import Explorer, Result
+from biomezoo.inference.summary.selection import DEFAULT_FDR, with_selection
 
-if TYPE_CHECKING:
-    import xarray as xr
-
-UNCONVERGED, APPROXIMATE = "not converged", "approximate"
+ARVIZ_DRAWS = 1000
 
 
-@dataclass(frozen=True, repr=False, eq=False)
-class Fit:
+class Fit[M: Model](Sampled[M]):
     table_names: ClassVar[tuple[str, ...]] = ()
     """The names of `results`, known before fitting so that no file is overwritten unasked."""
     other_files: ClassVar[tuple[str, ...]] = ()
     """The names of any files besides tables that the command line writes."""
-
-    model: Any
-    settings: Settings
-    run: RunRecord
-    convergence: Convergence
-    draws: Draws
-    stats: Draws
-    thinned: Draws
-
-    @property
-    def converged(self) -> bool:
-        return self.convergence.converged
-
-    @property
-    def warning(self) -> str:
-        """What every table and figure must say about itself; empty if nothing."""
-        applies = {APPROXIMATE: self.settings.method != "exact", UNCONVERGED: not self.converged}
-        return ", ".join(word for word in applies if applies[word])
-
-    @property
-    def verdict(self) -> str:
-        if self.settings.method == "exact":
-            return str(self.convergence)
-        caveat = "APPROXIMATE (Laplace): for exploring only. Use the exact method for results."
-        return caveat if self.converged else f"{caveat} {self.convergence}"
 
     def diagnostics(self) -> pd.DataFrame:
         """R-hat and bulk ESS, or Monte Carlo error, of each monitored quantity."""
@@ -78,7 +52,7 @@ class Fit:
         """Write the one of `other_files` that `path` names."""
         raise NotImplementedError
 
-    def overview(self) -> dict[str, Any]:
+    def overview(self) -> dict[str, Json]:
         """The verdict and the run's figures, as plain JSON values."""
         figures = {
             name: None if isinstance(value, float) and not math.isfinite(value) else value
@@ -93,16 +67,43 @@ class Fit:
             "divergences": divergences,
             **asdict(self.settings),
             **asdict(self.run),
+            "options": dict(self.model.options),
             "notes": list(self.model.notes),
         }
 
-    def to_arviz(self) -> "xr.DataTree":
-        """The draws, data and settings, with named dimensions."""
-        return storage.to_tree(self)
+    def predictive_check(self, *, draws: int = 200) -> pd.DataFrame:
+        """Statistics of the data, beside those of data sets replicated from the fit.
+
+        A replicate has the same design and sequencing depths.
+        """
+        return self.finished_table(self.model._check(self, draws, self.settings.seed))
+
+    def to_arviz(self, *, draws: int = ARVIZ_DRAWS) -> xr.DataTree:
+        """The draws, data and settings, with named dimensions.
+
+        `log_likelihood` and `posterior_predictive` use about `draws` draws, and are computed when
+        they are first read.
+        """
+        tree = self._stored_tree()
+        if not self.model.has_validation:
+            return tree
+        validation, fewer = self.model.validation(), self._with_fewer(draws)
+        groups = {"log_likelihood": log_densities(validation, fewer).to_dataset()}
+        if validation.simulated:
+            observed, seed = tree["observed_data"].to_dataset(), self.settings.seed
+            groups["posterior_predictive"] = simulated_tables(validation, observed, fewer, 0, seed)
+            # ArviZ would look for a replicate of every observed variable.
+            groups["observed_data"] = observed.set_coords(observed.keys() - {*validation.simulated})
+        for name, group in groups.items():
+            tree[name] = group.assign_attrs(netcdf.group_attributes(self))
+        return tree
 
     def save(self, path: PathLike) -> None:
         """Write a netCDF file that `biomezoo.load` and plain ArviZ can open."""
-        storage.write_tree(self.to_arviz(), path)
+        netcdf.write_tree(self._stored_tree(), path)
+
+    def _stored_tree(self) -> xr.DataTree:
+        return netcdf.to_tree(self)
 
     @property
     def sampling(self) -> str:

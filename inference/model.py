@@ -2,37 +2,48 @@
 
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Mapping
 from contextlib import nullcontext
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from types import MappingProxyType
+from typing import TYPE_CHECKING, ClassVar, Self
 
-from biomezoo.data.errors import InputError, keywords_of, require_known
+import pandas as pd
+import xarray as xr
+
+from biomezoo.data.declaration import Json
+from biomezoo.data.errors import InputError
 from biomezoo.data.files import PathLike
-from biomezoo.inference.chains import default_chains
-from biomezoo.inference.checkpoint import Checkpoint, Run, Stored
-from biomezoo.inference.claims import claimed_file
-from biomezoo.inference.convergence import Convergence, ConvergenceWarning, Monitored, assess
-from biomezoo.inference.driver import Driver
-from biomezoo.inference.fit import Fit
-from biomezoo.inference.footprint import Footprint
-from biomezoo.inference.forecast import Forecast
-from biomezoo.inference.inputs import Inputs
-from biomezoo.inference.kernel import Draws, Kernel, Program
-from biomezoo.inference.progress import announcer, progress_bar
-from biomezoo.inference.resources import one_blas_thread
-from biomezoo.inference.settings import FEWEST_DRAWS, RunRecord, Settings
+from biomezoo.inference.diagnostics.convergence import (
+    Convergence,
+    ConvergenceWarning,
+    Monitored,
+    assess,
+)
+from biomezoo.inference.mcmc.kernel import AnyKernel, Draws, Program, PyTree
+from biomezoo.inference.predictive import log_densities, simulated_tables
+from biomezoo.inference.run.chains import default_chains
+from biomezoo.inference.run.driver import Driver, Finished
+from biomezoo.inference.run.footprint import Footprint
+from biomezoo.inference.run.forecast import Forecast
+from biomezoo.inference.run.progress import announcer, progress_bar
+from biomezoo.inference.run.resources import one_blas_thread
+from biomezoo.inference.run.settings import FEWEST_DRAWS, RunRecord, Settings
+from biomezoo.inference.sampled import Sampled
+from biomezoo.inference.store.checkpoint import Checkpoint, Stored
+from biomezoo.inference.store.claims import claimed_file
+from biomezoo.inference.store.inputs import Inputs
 from biomezoo.inference.validation import Validation
 
 if TYPE_CHECKING:
-    from biomezoo.inference.numpyro_kernel import NumpyroKernel
+    from biomezoo.inference.mcmc.numpyro_kernel import NumpyroKernel
 
 _RECORDED_VERSIONS = "biomezoo", "jax", "numpyro", "blackjax", "numpy"
 
 
-class Model[F: Fit](ABC):
+class Model[F: Sampled](ABC):
     name: ClassVar[str]
     """The name in the registry, on the command line and in saved fits."""
     sampler_version: ClassVar[int] = 1
@@ -47,12 +58,14 @@ class Model[F: Fit](ABC):
     """Dimensions, after chain and draw, of the recorded arrays that form the posterior."""
 
     fit_class: type[F]
-    kernel: Kernel
-    data: Any
+    kernel: AnyKernel
+    data: PyTree
     """The kernel's data: a pytree of arrays."""
     coords: dict[str, list[str]]
     notes: tuple[str, ...] = ()
     """What was done to the input, in sentences."""
+    options: Mapping[str, Json] = MappingProxyType({})
+    """The options that were given to a built-in model. Tables and files are only named."""
 
     @abstractmethod
     def describe(self) -> str:
@@ -76,11 +89,11 @@ class Model[F: Fit](ABC):
     def judge(self, draws: Draws, seed: int) -> Convergence:
         return assess(self.monitor(draws, seed))
 
-    def program(self) -> tuple[Program, Any]:
+    def program(self) -> tuple[Program[PyTree], PyTree]:
         """The numpyro program and its data, if NUTS can sample it."""
         raise InputError(f"{self.name} has discrete parameters, which NUTS cannot sample.")
 
-    def approximation(self) -> tuple[Kernel, Any]:
+    def approximation(self) -> tuple[AnyKernel, PyTree]:
         """A kernel that draws from Laplace's approximation, and its data."""
         raise InputError(f"Laplace's method is for pibble and orthus, not {self.name}.")
 
@@ -89,17 +102,29 @@ class Model[F: Fit](ABC):
         return self
 
     def validation(self) -> Validation:
-        """What `compare` and `calibrate` need."""
+        """What predictive checks, `compare` and `calibrate` need."""
         raise InputError(
-            f"{self.name} defines no validation(), so it cannot be compared or calibrated."
+            f"{self.name} defines no validation(), so it cannot be checked, compared or calibrated."
         )
 
-    @classmethod
-    def of(cls, *parts: Any) -> Self:
-        """A model from parts that are already checked: the arguments of its `_set`."""
-        model = cls.__new__(cls)
-        model._set(*parts)  # type: ignore[attr-defined]
-        return model
+    @property
+    def has_validation(self) -> bool:
+        """Whether the model defines `validation`."""
+        return type(self).validation is not Model.validation
+
+    def prior_predictive_check(self, *, draws: int = 200, seed: int = 0) -> pd.DataFrame:
+        """As a fit's `predictive_check`, for data sets drawn from the prior."""
+        return self._check(None, draws, seed)
+
+    def simulate(self, fit: F | None = None, *, draws: int = 200, seed: int = 0) -> xr.Dataset:
+        """Data sets of this design, one for each of about `draws` draws of `fit` or of the prior."""
+        fit = fit and fit._with_fewer(draws)
+        observed = self.inputs().groups["observed_data"]
+        return simulated_tables(self.validation(), observed, fit, draws, seed).load()
+
+    def log_predictive(self, fit: F, *, draws: int = 400) -> xr.DataArray:
+        """The log density of each sample, or each subject's samples, at about `draws` draws."""
+        return log_densities(self.validation(), fit._with_fewer(draws)).load()
 
     def fit(
         self,
@@ -174,29 +199,24 @@ class Model[F: Fit](ABC):
         kept = run.histories["draws"].draws() | run.histories["thinned"].draws()
         convergence = self.judge(kept, settings.seed)
         is_done = draws == settings.most_draws or (settings.draws is None and convergence.converged)
+        finished = Finished(run, convergence, not is_done, header["device"])
         return self._fit_of(
-            run,
-            settings,
-            convergence,
-            interrupted=not is_done,
-            device=header["device"],
-            versions=header.get("versions", {}),
-            sampler_version=header["sampler_version"],
+            finished, settings, header.get("versions", {}), header["sampler_version"]
         )
 
     def numpyro_kernel(self) -> "NumpyroKernel":
         """This model's own kernel, for `numpyro.infer.MCMC`."""
-        from biomezoo.inference.numpyro_kernel import NumpyroKernel
+        from biomezoo.inference.mcmc.numpyro_kernel import NumpyroKernel
 
         return NumpyroKernel(self.kernel, self.data)
 
     def __repr__(self) -> str:
         return f"{self.name}: {self.describe()}"
 
-    def _require_keywords(self, given: Iterable[str]) -> None:
-        known = keywords_of(type(self))
-        for name in given:
-            require_known(name, known, f"an option of {self.name}")
+    def _check(self, fit: F | None, draws: int, seed: int) -> pd.DataFrame:
+        observed = self.inputs().groups["observed_data"]
+        tables = {str(name): values.to_numpy() for name, values in observed.items()}
+        return self.validation()._check(tables, fit, draws, seed)
 
     def _chains_in(self, checkpoint: Path | None) -> int | None:
         """A run that goes on keeps its number, whatever this device's default."""
@@ -218,7 +238,7 @@ class Model[F: Fit](ABC):
             if path:
                 origin = self.name, self.sampler_version, settings, self.inputs(), _versions()
                 checkpoint = Checkpoint(path, *origin)
-            sampled = Driver(
+            finished = Driver(
                 kernel,
                 data,
                 settings,
@@ -228,34 +248,32 @@ class Model[F: Fit](ABC):
                 checkpoint,
                 self.how_to_shrink,
             ).sample(resume)
-        return self._fit_of(
-            sampled.run,
-            settings,
-            sampled.convergence,
-            interrupted=sampled.interrupted,
-            device=sampled.device,
-            versions=dict(_versions()),
-            sampler_version=self.sampler_version,
-        )
+        return self._fit_of(finished, settings, dict(_versions()), self.sampler_version)
 
-    def _fit_of(self, run: Run, settings: Settings, convergence: Convergence, **origin: Any) -> F:
+    def _fit_of(
+        self, finished: Finished, settings: Settings, versions: dict[str, str], sampler_version: int
+    ) -> F:
+        run, convergence = finished.run, finished.convergence
         record = RunRecord(
             draws=run.iteration - settings.warmup,
             stride=run.histories["draws"].stride,
             thinned_stride=run.histories["thinned"].stride,
             seconds=run.seconds,
             cpu_seconds=run.cpu_seconds,
-            **origin,
+            interrupted=finished.interrupted,
+            device=finished.device,
+            versions=versions,
+            sampler_version=sampler_version,
         )
         kept = {group: history.draws() for group, history in run.histories.items()}
         return self.fit_class(self, settings, record, convergence, **kept)
 
-    def _kernel_for(self, settings: Settings) -> tuple[Kernel, Any]:
+    def _kernel_for(self, settings: Settings) -> tuple[AnyKernel, PyTree]:
         if settings.method != "exact":
             return self.approximation()
         if settings.sampler == "gibbs":
             return self.kernel, self.data
-        from biomezoo.inference.nuts import nuts_kernel
+        from biomezoo.inference.mcmc.nuts import nuts_kernel
 
         program, data = self.program()
         return nuts_kernel(program), data

@@ -3,32 +3,36 @@
 from typing import TYPE_CHECKING
 
 from biomezoo.data.errors import InputError, require_known
-from biomezoo.models import bnr, mediation, micore, orthus, rgm
-from biomezoo.models.entry import Entry, Option
+from biomezoo.models.bnr.options import BNROptions
+from biomezoo.models.entry import Entry
+from biomezoo.models.mediation.options import MediationOptions
+from biomezoo.models.micore.options import MiCoReOptions
+from biomezoo.models.orthus.options import OrthusOptions, PibbleOptions
+from biomezoo.models.rgm.options import RGMOptions
 
 if TYPE_CHECKING:
     from biomezoo.data.files import PathLike
     from biomezoo.inference.fit import Fit
     from biomezoo.inference.model import Model
 
-MODELS = {
-    entry.name: entry
-    for entry in (
-        orthus.PIBBLE,
-        orthus.ORTHUS,
-        micore.MICORE,
-        bnr.BNR,
-        rgm.RGM,
-        mediation.MEDIATION,
+MODELS: "dict[str, Entry[type[Model]]]" = {
+    name: Entry.declared(name, f"biomezoo.models.{target}", declaration)
+    for name, target, declaration in (
+        ("pibble", "orthus.model:Pibble", PibbleOptions),
+        ("orthus", "orthus.model:Orthus", OrthusOptions),
+        ("micore", "micore.model:MiCoRe", MiCoReOptions),
+        ("bnr", "bnr.model:BNR", BNROptions),
+        ("rgm", "rgm.model:RGM", RGMOptions),
+        ("mediation", "mediation.model:LNMMediation", MediationOptions),
     )
 }
 
 
-def register[M: type[Model]](model: M, options: tuple[Option, ...] = ()) -> M:
+def register[M: type[Model]](model: M) -> M:
     """Make a model of your own known under its `name`, so that its saved fits can be loaded."""
     if model.name in MODELS and isinstance(MODELS[model.name].target, str):
         raise InputError(f"{model.name!r} is the name of a built-in model. Choose another.")
-    MODELS[model.name] = Entry(model.name, (model.__doc__ or "").split("\n")[0], model, options)
+    MODELS[model.name] = Entry(model.name, (model.__doc__ or "").split("\n")[0], model)
     return model
 
 
@@ -39,6 +43,6 @@ def find_model(name: str) -> "type[Model]":
 
 def load(path: "PathLike") -> "Fit":
     """Open a fit that `fit.save` or the command line wrote."""
-    from biomezoo.inference.storage import read_fit
+    from biomezoo.inference.store.opening import read_fit
 
     return read_fit(path, find_model)

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from biomezoo.inference.summary.results import Figure
 from biomezoo.plots import figure as style
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 _COLOURS = {"taxon": style.BLUE, "feature": style.VERMILION}
 _LABEL_GAP = 0.06  # Of the loadings' range, between two names on one side.
@@ -21,7 +21,7 @@ def biplot(
     axis_labels: tuple[str, str],
     *,
     warning: str = "",
-) -> "Figure":
+) -> Figure:
     """Both tables have `x` and `y`. Samples may have a `group`; arrows have `name` and `kind`."""
     margins = 2 * style.label_inches([style.plain(x) for x in arrows["name"]])
     figure = style.new_figure(6.5 + margins, 6.2, warning=warning)

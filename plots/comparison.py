@@ -1,17 +1,13 @@
 """How far each model's predictions fall short of the best one's."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
-from biomezoo.inference.comparison import NEGLIGIBLE, Comparison
+from biomezoo.inference.compare.comparison import NEGLIGIBLE, Comparison
+from biomezoo.inference.summary.results import Figure
 from biomezoo.plots.figure import BLUE, LABEL_POINTS, label_inches, new_figure, plain
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
-
-def plot_comparison(comparison: Comparison) -> "Figure":
+def plot_comparison(comparison: Comparison) -> Figure:
     """Each model's difference in ELPD from the best, with two standard errors either side."""
     table = comparison.table[::-1]
     labels, heights = list(map(plain, table["model"])), np.arange(len(table))

@@ -4,16 +4,16 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from biomezoo.inference.summary.results import Figure
 from biomezoo.plots.figure import BLUE, new_figure, panel_grid, plain, warning_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 
 def curve_plot(
     curve: pd.DataFrame, observed: pd.Series, *, title: tuple[str, ...], axis_label: str
-) -> "Figure":
+) -> Figure:
     """A band over the numbers in `value`, with a tick per sample, or an interval per level."""
     figure = new_figure(6, 4, warning=warning_of(curve))
     axes = figure.subplots()
@@ -37,7 +37,7 @@ def curve_plot(
 
 def band_grid(
     table: pd.DataFrame, *, along: str, panels: list[str], x_label: str, y_label: str
-) -> "Figure":
+) -> Figure:
     """A mean and its interval along a column, in a panel per value of the columns `panels`."""
     parts = list(table.groupby(panels, sort=False))
     figure, grid = panel_grid(len(parts), (3.1, 2.5), warning=warning_of(table))

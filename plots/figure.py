@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from biomezoo.data.taxonomy import label_column
+from biomezoo.data.taxa.taxonomy import label_column
+from biomezoo.inference.summary.results import Figure
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 BLUE = "#0072b2"
@@ -26,7 +26,7 @@ _LONGEST_LABEL = 48
 _PAIR = " – "
 
 
-def new_figure(width: float, height: float, *, warning: str) -> "Figure":
+def new_figure(width: float, height: float, *, warning: str) -> Figure:
     # matplotlib takes longer to import than a small fit takes to run.
     from biomezoo.plots.notebook_figure import NotebookFigure
 

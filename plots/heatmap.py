@@ -1,15 +1,10 @@
 """Clustered heat maps of a table of pairs."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
 
-from biomezoo.inference.results import strongest_first
+from biomezoo.inference.summary.results import Figure, strongest_first
 from biomezoo.plots.figure import LABEL_POINTS, label_inches, new_figure, plain, warning_of
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _INCHES_PER_CELL = 0.145
 _SHORTEST_SIDE = 2.5
@@ -25,7 +20,7 @@ def heatmap(
     top: int | None,
     scale_label: str,
     symmetric: bool = False,
-) -> "Figure":
+) -> Figure:
     """Posterior means for the `top` rows and columns that hold the clearest pairs.
 
     A `symmetric` table lists each pair once.
@@ -72,7 +67,7 @@ def heatmap(
     return figure
 
 
-def probability_heatmap(table: pd.DataFrame, row: str, column: str, *, least: float) -> "Figure":
+def probability_heatmap(table: pd.DataFrame, row: str, column: str, *, least: float) -> Figure:
     """A few rows by the many columns whose `probability` reaches `least` in some row."""
     grid = _grid(table, row, column, "probability")
     reaches = grid.max() >= min(least, grid.max(axis=None))

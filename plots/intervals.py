@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from biomezoo.inference.results import strongest_first
+from biomezoo.inference.summary.results import Figure, strongest_first
 from biomezoo.plots.figure import (
     BLUE,
     GREY,
@@ -21,7 +21,6 @@ from biomezoo.plots.figure import (
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 _PANELS_PER_ROW = 4
 _TITLE_WIDTH = 32
@@ -35,7 +34,7 @@ def interval_plot(
     top: int | None,
     axis_label: str,
     as_folds: bool = False,
-) -> "Figure":
+) -> Figure:
     """A panel per value of `panel`, for the `top` values of `row` with the clearest effects.
 
     `as_folds` marks an axis of log changes with the factors that they stand for.
@@ -75,7 +74,7 @@ def interval_plot(
     return figure
 
 
-def ranked_interval_plot(table: pd.DataFrame, *, rows_label: str, axis_label: str) -> "Figure":
+def ranked_interval_plot(table: pd.DataFrame, *, rows_label: str, axis_label: str) -> Figure:
     """Every row's interval, in order of its mean, for tables too long to name each row."""
     ranked = table.sort_values("mean")
     places, colours = np.arange(len(ranked)) + 1, list(np.where(_is_clear(ranked), BLUE, "#c8c8c8"))
@@ -95,7 +94,7 @@ def ranked_interval_plot(table: pd.DataFrame, *, rows_label: str, axis_label: st
 
 def probability_plot(
     table: pd.DataFrame, *, row: str, top: int | None, probability_label: str, effect_label: str
-) -> "Figure":
+) -> Figure:
     """A bar for each row's `probability`, beside its interval if any row has one."""
     shown = table.loc[strongest_first(table)[:top][::-1]]
     labels, heights = list(map(plain, shown[row])), np.arange(len(shown))

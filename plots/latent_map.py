@@ -2,19 +2,16 @@
 
 from collections.abc import Sequence
 from itertools import cycle
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from biomezoo.inference.summary.results import Figure
 from biomezoo.plots import figure as style
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _HALF_MASS_RADIUS = 1.177  # Of a bivariate normal, in sds.
 
 
-def latent_map(draws: np.ndarray, names: Sequence[str], *, warning: str) -> "Figure":
+def latent_map(draws: np.ndarray, names: Sequence[str], *, warning: str) -> Figure:
     """`draws` is (draw, point, axis). Points are numbered, since similar ones lie close."""
     labels = [f"{number}  {style.plain(name)}" for number, name in enumerate(names, 1)]
     figure = style.new_figure(6.5 + style.label_inches(labels), 5.5, warning=warning)

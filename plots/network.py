@@ -7,12 +7,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from biomezoo.inference.results import strongest_first
+from biomezoo.inference.summary.results import Figure, strongest_first
 from biomezoo.plots import figure as style
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 _PANELS_PER_ROW = 4
 _MOST_NAMED_IN_A_GRID = 45
@@ -30,7 +29,7 @@ def network_plot(
     node_label: str,
     shade: str = "probability",
     italic: Container[str] = (),
-) -> "Figure":
+) -> Figure:
     """Nodes on a circle, so that labels never overlap, shaded by the column `shade`."""
     import networkx as nx
 
@@ -77,7 +76,7 @@ def network_plot(
     return figure
 
 
-def edge_network(edges: pd.DataFrame, top: int, italic: Container[str] = ()) -> "Figure":
+def edge_network(edges: pd.DataFrame, top: int, italic: Container[str] = ()) -> Figure:
     """The same from a table of edges alone. Nodes are shaded by their selected edges."""
     nodes = _nodes_of(edges)
     return network_plot(
@@ -85,7 +84,7 @@ def edge_network(edges: pd.DataFrame, top: int, italic: Container[str] = ()) -> 
     )
 
 
-def network_grid(edges: pd.DataFrame, *, panel: str) -> "Figure":
+def network_grid(edges: pd.DataFrame, *, panel: str) -> Figure:
     """The selected edges for each value of `panel`, with the nodes in the same places in all."""
     import networkx as nx
 

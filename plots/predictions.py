@@ -1,17 +1,13 @@
 """Observations against their predictive intervals."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
 
+from biomezoo.inference.summary.results import Figure
 from biomezoo.plots.figure import BLUE, VERMILION, new_figure, panel_grid, plain, warning_of
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
-
-def prediction_plot(predictions: pd.DataFrame, observed: pd.Series) -> "Figure":
+def prediction_plot(predictions: pd.DataFrame, observed: pd.Series) -> Figure:
     figure = new_figure(5, 4.5, warning=warning_of(predictions))
     axes = figure.subplots()
     axes.vlines(observed, predictions["lower"], predictions["upper"], color=BLUE, alpha=0.2)
@@ -24,7 +20,7 @@ def prediction_plot(predictions: pd.DataFrame, observed: pd.Series) -> "Figure":
     return figure
 
 
-def check_plot(checks: pd.DataFrame) -> "Figure":
+def check_plot(checks: pd.DataFrame) -> Figure:
     """For each statistic of several features, its replicated values against the observed ones."""
     panels = [
         (name, part) for name, part in checks.groupby("statistic", sort=False) if len(part) > 1
@@ -39,7 +35,7 @@ def check_plot(checks: pd.DataFrame) -> "Figure":
         axes.set_title(f"{name}: {(~is_inside).sum()} of {len(part)} outside", fontsize=9)
         axes.set(xlabel="Observed", ylabel="Replicated")
     figure.supxlabel(
-        "A point per taxon or feature, with its 95% interval. Orange: the data lie outside it.",
+        "Each point is a row of the check, with its 95% interval. Orange: the data lie outside it.",
         fontsize=9,
     )
     return figure

@@ -2,19 +2,16 @@
 
 from collections.abc import Sequence
 from itertools import cycle
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
+from biomezoo.inference.summary.results import Figure
 from biomezoo.plots import figure as style
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
-
-def residual_plot(residuals: pd.DataFrame, named: Sequence[str]) -> "Figure":
+def residual_plot(residuals: pd.DataFrame, named: Sequence[str]) -> Figure:
     """A normal quantile plot of every column, with some in colour."""
     expected = ndtri((np.arange(len(residuals)) + 0.5) / len(residuals))
     figure = style.new_figure(6.5, 5, warning="")  # They do not depend on the chains.

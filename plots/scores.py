@@ -1,20 +1,18 @@
 """Scores of simulation studies."""
 
 from itertools import cycle, product
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
+from biomezoo.inference.summary.results import Figure
 from biomezoo.plots.figure import COLOURS, LABEL_POINTS, panel_grid, plain
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _MARKERS = "os^Dv<"
 _DASHES = "-", "--", ":", "-."
 
 
-def score_plot(summary: pd.DataFrame, along: str, metric: str, caveat: str = "") -> "Figure":
+def score_plot(summary: pd.DataFrame, along: str, metric: str, caveat: str = "") -> Figure:
     """`mean` and `se` against a column, with a panel per `quantity` and a colour per `line`."""
     places, styles = summary[along], _styles(summary)
     is_numeric = places.dtype.kind in "if" and places.notna().all()
@@ -36,7 +34,7 @@ def score_plot(summary: pd.DataFrame, along: str, metric: str, caveat: str = "")
     return _finished(figure, styles, f"Means of replicates, ± one standard error. {caveat}")
 
 
-def trade_off_plot(curves: pd.DataFrame, caveat: str = "") -> "Figure":
+def trade_off_plot(curves: pd.DataFrame, caveat: str = "") -> Figure:
     """`power` against `false_sign_rate`, with a panel per `quantity` and `simulator`."""
     styles, panels = _styles(curves), curves.groupby(["quantity", "simulator"], sort=False)
     order = sorted(panels.groups, key=lambda key: key[0])
@@ -59,7 +57,7 @@ def _styles(table: pd.DataFrame) -> dict[Any, dict[str, Any]]:
     }
 
 
-def _finished(figure: "Figure", styles: dict[Any, dict], note: str) -> "Figure":
+def _finished(figure: Figure, styles: dict[Any, dict], note: str) -> Figure:
     from matplotlib.lines import Line2D
 
     if len(styles) > 1:

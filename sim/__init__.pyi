@@ -1,4 +1,6 @@
 from .covariance_regression import micore as micore
+from .examples import example as example
+from .examples import example_fit as example_fit
 from .graphs import rgm as rgm
 from .logistic_normal import orthus as orthus
 from .logistic_normal import pibble as pibble

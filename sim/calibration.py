@@ -2,21 +2,19 @@
 
 import warnings
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 
 from biomezoo.data.errors import InputError
-from biomezoo.inference.convergence import ConvergenceWarning
+from biomezoo.inference.diagnostics.convergence import ConvergenceWarning
+from biomezoo.inference.diagnostics.ranks import BINS, Ranks
 from biomezoo.inference.model import Model
-from biomezoo.inference.progress import progress_bar
-from biomezoo.inference.ranks import BINS, Ranks
+from biomezoo.inference.run.progress import progress_bar
+from biomezoo.inference.summary.results import Figure
 from biomezoo.plots.figure import BLUE, panel_grid, plain
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, repr=False)
@@ -40,7 +38,7 @@ class Calibration:
         ]
         return pd.DataFrame(rows, columns=["kind", "quantities", "coverage", "p_value"])
 
-    def plot(self) -> "Figure":
+    def plot(self) -> Figure:
         """Flat is right. A U means intervals are too narrow, and a slope that they are biased."""
         figure, grid = panel_grid(len(self.kinds), (3.1, 2.4))
         for axes, (kind, ranks) in zip(grid, self.kinds.items(), strict=True):

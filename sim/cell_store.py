@@ -60,7 +60,7 @@ class CellStore:
 
     def iterations(self, name: str) -> int:
         """How far an unfinished cell's fit has come."""
-        from biomezoo.inference.checkpoint import Stored
+        from biomezoo.inference.store.checkpoint import Stored
 
         try:
             return Stored(self.checkpoint(name)).header["iteration"]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import batched
 
-from biomezoo.inference.settings import FEW_CHAINS
+from biomezoo.inference.run.settings import FEW_CHAINS
 from biomezoo.sim.cell_store import CONVERGED, UNCONVERGED, CellStore, Outcome, failure
 from biomezoo.sim.cells import Cell
 
@@ -21,8 +21,8 @@ class Task:
     batch: int | None
 
     def __call__(self) -> dict[str, Outcome]:
-        from biomezoo.inference.convergence import ConvergenceWarning
-        from biomezoo.inference.lockstep import run_together
+        from biomezoo.inference.diagnostics.convergence import ConvergenceWarning
+        from biomezoo.inference.run.lockstep import run_together
 
         lanes = self.batch or self._best_batch()
         outcomes: dict[str, Outcome] = {}

@@ -1,6 +1,7 @@
 """A study's cells, whose seeds and names come from their content alone."""
 
 import hashlib
+import inspect
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from biomezoo.data.errors import InputError, keywords_of
+from biomezoo.data.errors import InputError
 from biomezoo.data.files import reading
 from biomezoo.data.formats import file_of
 from biomezoo.models.entry import Entry
@@ -85,7 +86,7 @@ class Cell:
 
 
 def keywords_for(entry: Entry) -> list[str]:
-    return [*(option.name for option in entry.options), *keywords_of(entry.load())]
+    return [*(option.name for option in entry.options), *inspect.signature(entry.load()).parameters]
 
 
 def _digest(*parts: Any) -> str:

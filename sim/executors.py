@@ -10,8 +10,8 @@ from typing import Any
 
 import psutil
 
-from biomezoo.inference.environment import process_defaults, take_over_process
-from biomezoo.inference.resources import SHARING_PROCESSES, usable_cores
+from biomezoo.inference.run.process_settings import process_defaults, take_over_process
+from biomezoo.inference.run.resources import SHARING_PROCESSES, usable_cores
 from biomezoo.sim.cell_worker import Task
 
 type Finished = Iterator[tuple[Task, Any]]

@@ -7,8 +7,8 @@ import pandas as pd
 from scipy.optimize import brentq
 
 from biomezoo.data.errors import InputError
-from biomezoo.inference.compilation import compiled
-from biomezoo.inference.kernel import full_precision
+from biomezoo.inference.mcmc.kernel import full_precision
+from biomezoo.inference.run.compilation import compiled
 from biomezoo.models.rgm.draws import partial_correlations
 from biomezoo.models.rgm.g_wishart import GWishart
 from biomezoo.models.rgm.latent_network import EdgeCovariates, Network, RelatedGraphs

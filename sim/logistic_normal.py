@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 from scipy.optimize import brentq
 
-from biomezoo.data.coordinates import proportions
 from biomezoo.data.errors import InputError
+from biomezoo.data.taxa.coordinates import proportions
 from biomezoo.sim.simulation import Simulation, numbered, tidy_truth
 
 _TERMS = ["Intercept", "group[T.treated]", "age"]

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from biomezoo.data.coordinates import proportions
-from biomezoo.data.counts import as_counts
 from biomezoo.data.errors import InputError
-from biomezoo.data.filtering import merge_rare_taxa
-from biomezoo.data.tables import TableLike
+from biomezoo.data.options import TableLike
+from biomezoo.data.taxa.coordinates import proportions
+from biomezoo.data.taxa.counts import as_counts
+from biomezoo.data.taxa.filtering import merge_rare_taxa
 from biomezoo.sim.simulation import Simulation, numbered
 from biomezoo.sim.true_effects import true_effects
 

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 
 from biomezoo.data.errors import InputError, require_known
-from biomezoo.data.networks import restricted_networks, tree_network
-from biomezoo.data.trees import tip_distances
+from biomezoo.data.graphs.networks import restricted_networks, tree_network
+from biomezoo.data.graphs.trees import tip_distances
 from biomezoo.sim.simulation import Simulation, numbered
 
 SCENARIOS = "theoretical", "additive", "interaction", "redundancy"

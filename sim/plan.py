@@ -13,8 +13,8 @@ import pandas as pd
 from biomezoo.data.errors import InputError, listing, require_known
 from biomezoo.data.files import PathLike, read_text
 from biomezoo.data.prior_file import UnknownSettingError
-from biomezoo.inference.selection import DEFAULT_FDR, check_fdr
-from biomezoo.inference.settings import Settings
+from biomezoo.inference.run.settings import Settings
+from biomezoo.inference.summary.selection import DEFAULT_FDR, check_fdr
 from biomezoo.models.entry import Entry
 from biomezoo.models.registry import MODELS
 from biomezoo.sim import slurm_settings
@@ -111,7 +111,7 @@ def _steps(
             "sampler": "gibbs",
         }
         Settings(0, **defaults | fit)  # Refuses bad values.
-        files = {option.name for option in entry.options if option.type is Path}
+        files = {option.name for option in entry.options if option.kind is Path}
         for point in product(*grid.values()):
             options = {k: x for k, x in table.items() if k not in own} | dict(
                 zip(grid, point, strict=True)

@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from biomezoo.data.errors import InputError, require_known
-from biomezoo.data.tables import TableLike
-from biomezoo.inference.selection import DEFAULT_FDR, check_fdr
+from biomezoo.data.options import TableLike
+from biomezoo.inference.summary.results import Figure
+from biomezoo.inference.summary.selection import DEFAULT_FDR, check_fdr
 from biomezoo.plots.scores import score_plot
 from biomezoo.sim.cell_store import FAILED
 from biomezoo.sim.scores import clearance
@@ -17,9 +18,7 @@ from biomezoo.sim.studies import study
 from biomezoo.sim.study_results import Study
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-    from biomezoo.models.mediation.results import MediationFit
+    from biomezoo.models.mediation.tables import MediationFit
 
 _EFFECTS = ["direct", "indirect", "total"]
 _RUNNING = "out", "executor", "workers", "progress"
@@ -47,7 +46,7 @@ class SampleSize:
             for effect, part in powers.groupby("quantity")
         }
 
-    def plot(self) -> "Figure":
+    def plot(self) -> Figure:
         table = self.table.rename(columns={"samples": "subjects"})
         lines = table.assign(line=table["metric"].str.replace("_", " "))
         figure = score_plot(lines, "subjects", "rate", "Dotted: the power wanted.")
@@ -115,8 +114,8 @@ def calibrated_effects(
     model, running = fit.model, {name: options.pop(name) for name in _RUNNING if name in options}
     simulator = {
         "name": "graphical_zinq",
-        "samples": len(model.study.first_rows),
-        **model.study.as_keywords(),
+        "samples": len(model.dataset.first_rows),
+        **model.dataset.as_keywords(),
     }
     variant = {name: model.components[name] for name in ("factors", "zero_inflation")}
     if (place := model.components["reference"]) is not None:

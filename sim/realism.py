@@ -1,17 +1,13 @@
 """Simulated counts beside real ones."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
 
-from biomezoo.data.counts import as_counts
 from biomezoo.data.errors import InputError
-from biomezoo.data.tables import TableLike
+from biomezoo.data.options import TableLike
+from biomezoo.data.taxa.counts import as_counts
+from biomezoo.inference.summary.results import Figure
 from biomezoo.plots.figure import BLUE, ORANGE, panel_grid, plain
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _QUARTILES = {"first quartile": 0.25, "median": 0.5, "third quartile": 0.75}
 
@@ -27,7 +23,7 @@ def realism_table(real: TableLike, simulated: TableLike) -> pd.DataFrame:
     return pd.DataFrame(columns).reset_index()
 
 
-def plot_realism(real: TableLike, simulated: TableLike, *, taxa: int = 6) -> "Figure":
+def plot_realism(real: TableLike, simulated: TableLike, *, taxa: int = 6) -> Figure:
     """Every taxon's zeros and quartiles, the correlations, and the counts of a spread of `taxa`."""
     tables, statistics = _both(real, simulated), realism_table(real, simulated)
     ranked = tables["real"].mean().sort_values().index

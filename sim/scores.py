@@ -8,14 +8,14 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from biomezoo.data.errors import InputError, listing
-from biomezoo.inference.selection import DEFAULT_FDR
+from biomezoo.inference.summary.selection import DEFAULT_FDR
 from biomezoo.sim.simulation import Simulation
 
 if TYPE_CHECKING:
     from biomezoo.inference.fit import Fit
-    from biomezoo.models.bnr.results import BNRFit
-    from biomezoo.models.mediation.results import MediationFit
-    from biomezoo.models.rgm.results import RGMFit
+    from biomezoo.models.bnr.figures import BNRFit
+    from biomezoo.models.mediation.figures import MediationFit
+    from biomezoo.models.rgm.figures import RGMFit
 
 
 THRESHOLDS = np.arange(41) / 20
@@ -122,7 +122,7 @@ def score_bnr(fit: "BNRFit", simulation: Simulation) -> pd.Series:
     effects = pd.concat([edges, nodes])
     is_edge, edge_found = edges["truth"] != 0, edges["lower"] * edges["upper"] > 0
     node_rates = error_rates(nodes["influential"], nodes["probability"] > 0.5)
-    residuals = fit.predict()["mean"].to_numpy() - fit.model.study.response.to_numpy()
+    residuals = fit.predict()["mean"].to_numpy() - fit.model.dataset.response.to_numpy()
     return pd.Series(
         {
             "node_auc": auc(nodes["influential"], nodes["probability"]),

@@ -19,7 +19,7 @@ import submitit
 from submitit.core.utils import FailedJobError, FailedSubmissionError
 
 from biomezoo.data.errors import InputError
-from biomezoo.inference.environment import process_defaults, take_over_process
+from biomezoo.inference.run.process_settings import process_defaults, take_over_process
 from biomezoo.sim.cell_store import Outcome
 from biomezoo.sim.cell_worker import Task
 from biomezoo.sim.executors import Finished

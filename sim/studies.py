@@ -13,9 +13,9 @@ from pathlib import Path
 
 from biomezoo.data.errors import InputError, listing, require_known
 from biomezoo.data.files import PathLike
-from biomezoo.inference.cache import trim
-from biomezoo.inference.claims import claimed_folder
-from biomezoo.inference.progress import ShowProgress, progress_bar
+from biomezoo.inference.run.cache import trim
+from biomezoo.inference.run.progress import ShowProgress, progress_bar
+from biomezoo.inference.store.claims import claimed_folder
 from biomezoo.sim import executors
 from biomezoo.sim.cell_store import FAILED, CellStore, failure, is_outdated
 from biomezoo.sim.cell_worker import Task
@@ -73,7 +73,7 @@ def study(
         if out is not None:
             result.save(out, plots=plots)
     if outdated := result.cells["outdated"].sum():
-        from biomezoo.inference.checkpoint import OlderSamplerWarning
+        from biomezoo.inference.store.checkpoint import OlderSamplerWarning
 
         warnings.warn(
             f"{outdated:,} cells come from another release or an older sampler. They are marked "

@@ -2,19 +2,16 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from biomezoo.data.errors import InputError, require_known
 from biomezoo.data.files import PathLike, replacing, write_table
+from biomezoo.inference.summary.results import Figure
 from biomezoo.plots.scores import score_plot, trade_off_plot
 from biomezoo.sim.cell_store import CONVERGED, FAILED, UNCONVERGED, CellStore, is_outdated
 from biomezoo.sim.cells import Cell
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 FILES = "scores.csv", "summary.csv", "cells.csv", "summary.pdf"
 _SCORE = ["quantity", "metric", "threshold"]
@@ -70,7 +67,7 @@ class Study:
         summary = summary[[*summary.columns.drop(_ORIGIN), *_ORIGIN]]
         return summary if curves else summary.drop(columns="threshold")
 
-    def plot(self, metric: str | None = None, *, along: str | None = None) -> "Figure":
+    def plot(self, metric: str | None = None, *, along: str | None = None) -> Figure:
         """A score against a setting: a panel per quantity, and a line per choice of the rest.
 
         By default it is the first metric along the first setting of a grid.
@@ -85,7 +82,7 @@ class Study:
         shown = self._with_lines(summary[summary["metric"] == metric], along)
         return score_plot(shown, along, metric, self._caveat())
 
-    def plot_curves(self, quantities: tuple[str, ...] = ("direct", "indirect")) -> "Figure":
+    def plot_curves(self, quantities: tuple[str, ...] = ("direct", "indirect")) -> Figure:
         """Power against the false sign rate as the threshold falls, for mediation."""
         summary = self.summary(curves=True).dropna(subset="threshold")
         shown = self._with_lines(summary[summary["quantity"].isin(quantities)], "simulator")

@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from biomezoo.data.counts import as_counts
 from biomezoo.data.errors import InputError
-from biomezoo.data.tables import TableLike
+from biomezoo.data.options import TableLike
+from biomezoo.data.taxa.counts import as_counts
 from biomezoo.sim.simulation import Simulation
 
 _TERM = "group[T.treated]"

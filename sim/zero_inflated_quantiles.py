@@ -9,9 +9,10 @@ import pandas as pd
 from scipy.special import expit
 
 from biomezoo.data.errors import InputError
-from biomezoo.data.mediation_study import Columns, MediationStudy, assemble_mediation
-from biomezoo.data.tables import TableLike
-from biomezoo.inference.resources import one_blas_thread
+from biomezoo.data.options import TableLike
+from biomezoo.inference.run.resources import one_blas_thread
+from biomezoo.models.mediation.dataset import MediationDataset, assemble_mediation
+from biomezoo.models.mediation.options import TrialOptions
 from biomezoo.sim.quantile_regression import Quantiles, fit_logistic
 from biomezoo.sim.simulation import Simulation, numbered
 from biomezoo.sim.true_effects import true_effects
@@ -47,23 +48,12 @@ class _People(NamedTuple):
 class ZINQ:
     """Zero-inflated quantile regressions of a pilot's taxa, and quantile ones of its mediators."""
 
-    pilot: MediationStudy
+    pilot: MediationDataset
 
     @classmethod
-    def of(
-        cls,
-        counts: TableLike,
-        *,
-        treatment: str,
-        mediators: Columns,
-        replicates: Columns = "none",
-        baseline: str | None = None,
-        **options: Any,
-    ) -> "ZINQ":
+    def of(cls, counts: TableLike, **options: Any) -> "ZINQ":
         """From a pilot, given as to `LNMMediation`. Each of its rows counts as a sample."""
-        return cls(
-            assemble_mediation(counts, treatment, mediators, replicates, baseline, **options)
-        )
+        return cls(assemble_mediation(TrialOptions(counts, **{"replicates": "none"} | options)))
 
     def replica(self, seed: int = 0) -> pd.DataFrame:
         """Counts for the pilot's own rows with every fitted effect, to set beside the real."""
@@ -96,7 +86,7 @@ class ZINQ:
         pilot, levels = self.pilot, self.pilot.treatment.cat.categories
         if samples < 2 * len(levels) or not 0 <= affected <= 1:
             raise InputError("Simulate at least two samples per arm, with affected from 0 to 1.")
-        generator, names = np.random.default_rng(seed), list(pilot.community.gaussian)
+        generator, names = np.random.default_rng(seed), list(pilot.mediators)
         responders = self._ranking[: round(affected * len(self._ranking))]
         responding, arms = self._full.only(responders), len(levels) - 1
         factors = np.r_[[effect] * arms, [slope] * len(names)]
@@ -146,7 +136,7 @@ class ZINQ:
 
         ids, real = (
             numbered("sample_", samples, "sample_id"),
-            pilot.community.gaussian[self._has_reads],
+            pilot.mediators[self._has_reads],
         )
         metadata = (
             pilot.community.design.covariates[self._has_reads].iloc[subjects.rows].set_axis(ids)
@@ -189,7 +179,7 @@ class ZINQ:
         arms = self.pilot.arms[self._has_reads]
         return np.c_[
             arms - arms.mean(),
-            _standardised(self.pilot.community.gaussian[self._has_reads].to_numpy()),
+            _standardised(self.pilot.mediators[self._has_reads].to_numpy()),
         ]
 
     def _arm_terms(self, arm: np.ndarray) -> np.ndarray:

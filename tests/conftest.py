@@ -25,7 +25,7 @@ def pytest_configure(config):
 
 @pytest.fixture
 def float64():
-    from biomezoo.inference.kernel import full_precision
+    from biomezoo.inference.mcmc.kernel import full_precision
 
     with full_precision():
         yield
@@ -34,7 +34,7 @@ def float64():
 @pytest.fixture
 def posterior_only(monkeypatch):
     """Pair tables without their rank estimates, whose error the columns of ESS do not measure."""
-    from biomezoo.models.shared.parameter_tables import ParameterTables
+    from biomezoo.models.regression.tables.parameters import ParameterTables
 
     monkeypatch.setattr(ParameterTables, "_rank_scores", lambda *_: None)
 

@@ -9,11 +9,10 @@ import time
 import warnings
 from typing import Any
 
+from biomezoo.cli.terminal import BAD_INPUT, printable
 from biomezoo.data.errors import InputError
-from biomezoo.inference.cache import trim
-from biomezoo.inference.environment import process_defaults, take_over_process
-
-BAD_INPUT, NOT_CONVERGED, INTERRUPTED = 2, 3, 130
+from biomezoo.inference.run.cache import trim
+from biomezoo.inference.run.process_settings import process_defaults, take_over_process
 
 
 def main() -> None:
@@ -29,11 +28,6 @@ def main() -> None:
     finally:
         trim(since=started)
         gc.freeze()  # Spares the interpreter a last sweep over all of JAX.
-
-
-def printable(text: str) -> str:
-    """With control characters spelt out, so that a name cannot drive the terminal."""
-    return "".join(x if x.isprintable() or x in "\n\t" else repr(x)[1:-1] for x in text)
 
 
 def _tune_process() -> None:

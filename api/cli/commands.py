@@ -9,9 +9,9 @@ from typing import Annotated, Any
 import typer
 
 import biomezoo
-from biomezoo.cli import BAD_INPUT, NOT_CONVERGED, printable
 from biomezoo.cli.flags import add_entry_command, words_of
 from biomezoo.cli.outputs import input_files, is_report, refuse_to_replace_inputs
+from biomezoo.cli.terminal import BAD_INPUT, NOT_CONVERGED, printable
 from biomezoo.data.errors import InputError
 from biomezoo.models.entry import Entry
 from biomezoo.models.registry import MODELS
@@ -142,7 +142,7 @@ def report(
     overwrite: Overwrite = False,
 ) -> None:
     """Write the HTML report of a saved fit."""
-    from biomezoo.inference.claims import claimed_file, writing
+    from biomezoo.inference.store.claims import claimed_file, writing
 
     path = _fit_file(fit)
     target = out or path.with_name("report.html")
@@ -214,7 +214,7 @@ def compare(
 ) -> None:
     """Rank fits of the same data by how well they predict held-out samples."""
     from biomezoo.data.files import write_table
-    from biomezoo.inference.claims import claimed_folder
+    from biomezoo.inference.store.claims import claimed_folder
 
     names = {"comparison.csv": "table", "comparison_pointwise.csv": "pointwise"}
     tables = {out / name: table for name, table in names.items()} if out else {}
@@ -259,7 +259,7 @@ def _fit_file(path: Path) -> Path:
 
 @contextmanager
 def _folder_of_tables(folder: Path, overwrite: bool) -> Iterator[None]:
-    from biomezoo.inference.claims import claimed_folder
+    from biomezoo.inference.store.claims import claimed_folder
 
     with claimed_folder(folder):
         if not overwrite and any(folder.glob("*.csv")):

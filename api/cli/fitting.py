@@ -7,13 +7,13 @@ from typing import Any
 
 import typer
 
-from biomezoo.cli import INTERRUPTED, NOT_CONVERGED, printable
 from biomezoo.cli.outputs import input_files
 from biomezoo.cli.results_folder import ResultsFolder
-from biomezoo.inference.convergence import ConvergenceWarning
+from biomezoo.cli.terminal import INTERRUPTED, NOT_CONVERGED, printable
+from biomezoo.inference.diagnostics.convergence import ConvergenceWarning
 from biomezoo.inference.model import Model
-from biomezoo.inference.results import Result
-from biomezoo.inference.selection import DEFAULT_FDR, check_fdr
+from biomezoo.inference.summary.results import Result
+from biomezoo.inference.summary.selection import DEFAULT_FDR, check_fdr
 
 _FINDINGS_PRINTED = 8
 _ESTIMATE = "{mean:.3g} ({lower:.3g} to {upper:.3g})"

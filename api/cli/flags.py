@@ -6,8 +6,9 @@ from typing import Annotated, Any
 
 import typer
 
+from biomezoo.data.declaration import Option
 from biomezoo.data.errors import InputError
-from biomezoo.models.entry import Entry, Option
+from biomezoo.models.entry import Entry
 
 
 def add_entry_command(app: typer.Typer, entry: Entry, run: Callable[..., None]) -> None:
@@ -39,7 +40,7 @@ def words_of(name: str, value: Any) -> list[str]:
 
 
 def _parameter(option: Option) -> inspect.Parameter:
-    kind = list[str] if option.type is dict else option.type
+    kind = list[str] if option.kind is dict else option.kind
     negated = f"/{flag_of(f'no_{option.name}')}" if option.can_be_negated else ""
     flag = typer.Option(flag_of(option.name) + negated, help=option.help, metavar=option.metavar)
     return inspect.Parameter(
@@ -51,7 +52,7 @@ def _parameter(option: Option) -> inspect.Parameter:
 
 
 def _parsed(option: Option, value: Any) -> Any:
-    if option.type is not dict:
+    if option.kind is not dict:
         return value
     for pair in value:
         if "=" not in pair:

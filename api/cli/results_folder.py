@@ -12,9 +12,9 @@ from typing import Any
 from biomezoo.cli.outputs import is_report, refuse_to_replace_inputs
 from biomezoo.data.errors import InputError, listing
 from biomezoo.data.files import write_table, write_text
-from biomezoo.inference.claims import STAGING_PREFIX, claimed_folder, writing
 from biomezoo.inference.fit import Fit
-from biomezoo.inference.results import Result
+from biomezoo.inference.store.claims import STAGING_PREFIX, claimed_folder, writing
+from biomezoo.inference.summary.results import Result
 
 _MANIFEST = "diagnostics.json"
 

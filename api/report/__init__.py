@@ -3,7 +3,7 @@
 import base64
 import io
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,15 +11,13 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from biomezoo.data.errors import InputError
 from biomezoo.data.files import PathLike, write_text
-from biomezoo.inference import convergence
+from biomezoo.inference.diagnostics import convergence
 from biomezoo.inference.fit import Fit
-from biomezoo.inference.results import Explorer, Result, strongest_first
-from biomezoo.inference.selection import DEFAULT_FDR
+from biomezoo.inference.summary.results import Explorer, Figure, Result, strongest_first
+from biomezoo.inference.summary.selection import DEFAULT_FDR
 from biomezoo.plots.figure import COLOURS, readable
-from biomezoo.plots.traces import FitPlots
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from biomezoo.plots.fit_plots import FitPlots
+from biomezoo.plots.predictions import check_plot
 
 _ROWS_SHOWN = 200
 _NONE = pd.Series([], dtype=float)
@@ -55,19 +53,31 @@ def write_report(fit: Fit, path: PathLike, *, fdr: float = DEFAULT_FDR) -> None:
 
 
 def render_report(fit: Fit, results: list[Result], fdr: float) -> str:
-    environment = Environment(
+    templates = Environment(
         loader=PackageLoader(__name__, "."), autoescape=True, undefined=StrictUndefined
     )
     explorer = fit.explorer(results)
-    return environment.get_template("report.html").render(
+    return templates.get_template("report.html").render(
         fit=fit,
         overview=fit.overview(),
         rule=convergence,
         fdr=fdr,
-        sections=[_section(result) for result in (*results, *fit.checks())],
+        sections=[_section(result) for result in (*results, *fit.checks(), *_predictive(fit))],
         explorer=None if explorer is None else _explorer_data(explorer),
         trace=_image(FitPlots(fit).trace()),
     )
+
+
+def _predictive(fit: Fit) -> list[Result]:
+    if not (fit.model.has_validation and fit.model.validation().simulated):
+        return []
+    title, checks = "Does the model reproduce the data?", fit.predictive_check(draws=100)
+    caption = (
+        "Statistics of the data beside those of data sets replicated from the fit. About one in "
+        "twenty falls outside its interval by chance."
+    )
+    keys = "statistic", readable(checks, "feature")
+    return [Result("predictive_check", title, caption, checks, keys, (check_plot,))]
 
 
 def _explorer_data(explorer: Explorer) -> dict[str, Any]:
@@ -115,7 +125,7 @@ def _number(value: float, form: str) -> str:
     return "" if pd.isna(value) else format(value, form)
 
 
-def _image(figure: "Figure") -> dict[str, Any]:
+def _image(figure: Figure) -> dict[str, Any]:
     png = io.BytesIO()
     figure.savefig(png, format="png", dpi=_DOTS_PER_INCH)
     return {"png": base64.b64encode(png.getvalue()).decode(), "inches": figure.get_figwidth()}

@@ -12,7 +12,7 @@ from scipy import sparse
 from biomezoo.data.formats.contents import Contents
 from biomezoo.data.formats.names import is_taxonomic
 from biomezoo.data.limits import MOST_BINARY_BYTES, MOST_TEXT_BYTES, check_bytes, hdf5_bytes
-from biomezoo.data.sparse_counts import SparseCounts
+from biomezoo.data.taxa.sparse_counts import SparseCounts
 
 
 def read_biom(path: Path, source: str) -> Contents:

@@ -6,7 +6,7 @@ import pandas as pd
 
 from biomezoo.data.formats.phylogenies import Tree
 from biomezoo.data.formats.sheets import Sheet
-from biomezoo.data.sparse_counts import SparseCounts
+from biomezoo.data.taxa.sparse_counts import SparseCounts
 
 
 @dataclass(frozen=True)

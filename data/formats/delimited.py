@@ -8,16 +8,16 @@ from itertools import islice
 
 from biomezoo.data.errors import InputError
 from biomezoo.data.formats.sheets import Line, Sheet, sheet_of_lines
-from biomezoo.data.limits import check_cells
+from biomezoo.data.limits import check_size
 
 _DELIMITERS = "\t;,"
 _LINES_SNIFFED = 50
-_CELLS_PER_LINE = 5  # What a line itself costs in memory.
+_VALUES_PER_LINE = 5  # What a line itself costs in memory.
 
 
 def read_delimited(text: str, source: str) -> Sheet:
     separators, line_ends = (max(map(text.count, marks)) for marks in (_DELIMITERS + " ", "\r\n"))
-    check_cells(separators + _CELLS_PER_LINE * line_ends, source)
+    check_size(separators + _VALUES_PER_LINE * line_ends, source)
     head = "\n".join(line[0] for line in islice(re.finditer(r"[^\r\n]+", text), _LINES_SNIFFED))
     # Of equals the first wins, and a lineage after a comma is no row of cells.
     candidates = "\t,;" if re.search(r",[a-z]+__\w*; ?[a-z]+__", head) else _DELIMITERS
@@ -36,8 +36,8 @@ def read_delimited(text: str, source: str) -> Sheet:
 
 def _split(text: str, delimiter: str) -> list[Line]:
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
-    lines = ((reader.line_num, [cell.strip() for cell in row]) for row in reader)
-    return [(number, cells) for number, cells in lines if any(cells)]
+    lines = ((reader.line_num, [field.strip() for field in row]) for row in reader)
+    return [(number, fields) for number, fields in lines if any(fields)]
 
 
 def _evenness(head: str, delimiter: str) -> tuple[int, bool]:
@@ -46,7 +46,7 @@ def _evenness(head: str, delimiter: str) -> tuple[int, bool]:
     Taxonomy strings hold semicolons and decimals hold commas, but a header does not.
     """
     try:
-        widths = Counter(len(cells) for _, cells in _split(head, delimiter) if len(cells) > 1)
+        widths = Counter(len(fields) for _, fields in _split(head, delimiter) if len(fields) > 1)
     except csv.Error:  # With the wrong delimiter, a wide table's line is one over-long cell.
         return -1, False
     if not widths:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from biomezoo.data.errors import InputError, listing
-from biomezoo.data.formats.cells import is_number
+from biomezoo.data.formats.fields import is_number
 from biomezoo.data.formats.names import (
     RANKS,
     SEQUENCE,
@@ -66,18 +66,18 @@ def samples_in_rows(sheet: Sheet) -> Sheet:
     """Turn Metabolon's sheet, with its details of the samples above and the compounds beside."""
     if any(sheet.header[:2]):
         return sheet
-    grid = np.vstack([np.array(sheet.header, object), sheet.cells])
+    grid = np.vstack([np.array(sheet.header, object), sheet.fields])
     top, left = (grid[:, 0] != "").argmax(), (grid[0] != "").argmax()
     compounds = _place_of(r"biochemical([ _]name)?|chemical[ _]name", grid[top, : left + 1])
     if not top or compounds is None:
         return sheet
     samples = _place_of(r"(parent[ _])?sample[ _](name|id)", grid[:top, left]) or 0
     body = grid[[samples, *range(top + 1, len(grid))], left + 1 :].T
-    return replace(sheet, header=["sample_id", *grid[top + 1 :, compounds]], cells=body)
+    return replace(sheet, header=["sample_id", *grid[top + 1 :, compounds]], fields=body)
 
 
-def _place_of(pattern: str, cells: np.ndarray) -> int | None:
-    return next((i for i, x in enumerate(cells) if re.fullmatch(pattern, x, re.IGNORECASE)), None)
+def _place_of(pattern: str, fields: np.ndarray) -> int | None:
+    return next((i for i, x in enumerate(fields) if re.fullmatch(pattern, x, re.IGNORECASE)), None)
 
 
 def _not_joined(sheet: Sheet) -> None:
@@ -89,7 +89,7 @@ def _not_joined(sheet: Sheet) -> None:
 def _mothur(sheet: Sheet) -> Layout | None:
     if [name.lower() for name in sheet.header[:2]] != ["label", "group"]:
         return None
-    if len(labels := pd.unique(sheet.cells[:, 0])) > 1:
+    if len(labels := pd.unique(sheet.fields[:, 0])) > 1:
         raise InputError(
             f"{sheet.source}: holds OTUs at several distances ({listing(labels)}). Keep one, with "
             "make.shared(label=...)."
@@ -143,8 +143,8 @@ def _lineage_columns(sheet: Sheet) -> Layout | None:
 
 def _feature_table(sheet: Sheet) -> Layout | None:
     """Taxa in rows, with any columns that describe them."""
-    columns = dict(enumerate(sheet.cells.T))
-    text = [i for i, cells in columns.items() if i and _is_text(cells)]
+    columns = dict(enumerate(sheet.fields.T))
+    text = [i for i, fields in columns.items() if i and _is_text(fields)]
     ranks = [i for i in text if is_taxonomic(sheet.header[i])]
     numbers = [i for i in columns if i and _TAXON_NUMBER.fullmatch(sheet.header[i])]
     # One column such as "species" could just as well describe the samples' hosts.
@@ -171,7 +171,7 @@ def _feature_table(sheet: Sheet) -> Layout | None:
     if details is None:
         return Layout("a feature table", counts, True, notes=filled)
     _refuse_stacked_ranks(counts, details)
-    is_named = [is_taxonomic(name) or are_lineages(cells) for name, cells in details.items()]
+    is_named = [is_taxonomic(name) or are_lineages(fields) for name, fields in details.items()]
     taxonomy = details.loc[:, is_named] if any(is_named) else None
     return Layout(
         "a feature table", counts, True, taxonomy, notes=filled + notes * (not all(is_named))
@@ -182,9 +182,9 @@ def _sequence_columns(sheet: Sheet) -> Layout | None:
     return Layout("a sequence table", sheet, False) if _are_sequences(sheet.header[1:]) else None
 
 
-def _is_text(cells: np.ndarray) -> bool:
+def _is_text(fields: np.ndarray) -> bool:
     """A sample's column with a stray word is not, and is refused later."""
-    return not any(map(is_number, cells))
+    return not any(map(is_number, fields))
 
 
 def _are_sequences(names: np.ndarray | list[str]) -> bool:
@@ -199,35 +199,35 @@ def _split(
     names = [sheet.header[i] for i in details]
     return (
         sheet.columns(sorted(set(range(len(sheet.header))) - set(details))),
-        pd.DataFrame(sheet.cells[:, details], sheet.cells[:, 0], names),
+        pd.DataFrame(sheet.fields[:, details], sheet.fields[:, 0], names),
         (f"Columns of {sheet.source} that describe {subject}: {listing(names)}.",),
     )
 
 
 def _named_by_ranks(sheet: Sheet, ranks: list[int]) -> Sheet:
     """Add ids to a table that has only ranks: its first column if that will do, or the lineages."""
-    ids = [name or "unassigned" for name in sheet.cells[:, 0]]
+    ids = [name or "unassigned" for name in sheet.fields[:, 0]]
     if len(set(ids)) < len(ids):
         ranks = sorted(ranks, key=lambda i: RANKS.index(rank_named(sheet.header[i]) or RANKS[0]))
-        ids = [";".join(names).rstrip(";") or "unassigned" for names in sheet.cells[:, ranks]]
-    cells = np.column_stack([np.array(ids, object), sheet.cells])
-    return replace(sheet, header=["", *sheet.header], cells=cells)
+        ids = [";".join(names).rstrip(";") or "unassigned" for names in sheet.fields[:, ranks]]
+    fields = np.column_stack([np.array(ids, object), sheet.fields])
+    return replace(sheet, header=["", *sheet.header], fields=fields)
 
 
 def _with_blanks_as_zeros(sheet: Sheet, samples: list[int]) -> tuple[Sheet, tuple[str, ...]]:
     """Emu heads its ids with a rank, and leaves an unseen taxon's cell empty."""
-    is_blank = (sheet.cells == "") & np.isin(range(len(sheet.header)), samples)
+    is_blank = (sheet.fields == "") & np.isin(range(len(sheet.header)), samples)
     if not is_blank.any():
         return sheet, ()
     note = f"{is_blank.sum():,} empty cells of {sheet.source} are read as zeros, as Emu means them."
-    return replace(sheet, cells=np.where(is_blank, "0", sheet.cells)), (note,)
+    return replace(sheet, fields=np.where(is_blank, "0", sheet.fields)), (note,)
 
 
 def _refuse_stacked_ranks(counts: Sheet, details: pd.DataFrame) -> None:
     """With a column of ranks and no lineages as ids, a clade's children cannot be found."""
     for name, ranks in details.items():
         if _RANK_COLUMN.fullmatch(name) and ranks.nunique() > 1 and not are_lineages(details.index):
-            reads = pd.DataFrame(counts.numbers(counts.cells[:, 1:]))
+            reads = pd.DataFrame(counts.numbers(counts.fields[:, 1:]))
             totals = reads.groupby(ranks.to_numpy()).sum()
             broadest = totals.loc[ranks.iloc[reads.sum(axis=1).argmax()]]
             if (broadest >= 0.999 * totals).all(axis=None) and (totals.sum() > 2 * broadest).any():

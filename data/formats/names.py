@@ -57,13 +57,13 @@ def is_taxonomic(column: object) -> bool:
     return bool(rank_named(column) or _LINEAGE_COLUMN.fullmatch(str(column)))
 
 
-def heads_features(cell: str) -> bool:
+def heads_features(field: str) -> bool:
     """Does this cell, above the ids, say that they are taxa, genes or pathways?"""
-    return is_taxonomic(cell) or bool(FEATURE_ID.fullmatch(cell) or _OF_FEATURES.fullmatch(cell))
+    return is_taxonomic(field) or bool(FEATURE_ID.fullmatch(field) or _OF_FEATURES.fullmatch(field))
 
 
-def heads_ids(cell: str) -> bool:
-    return heads_features(cell) or bool(SAMPLE_ID.fullmatch(cell) or LIKE_AN_ID.fullmatch(cell))
+def heads_ids(field: str) -> bool:
+    return heads_features(field) or bool(SAMPLE_ID.fullmatch(field) or LIKE_AN_ID.fullmatch(field))
 
 
 def levels_of(lineage: str) -> list[str]:

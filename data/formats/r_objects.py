@@ -13,7 +13,7 @@ from biomezoo.data.formats.names import is_taxonomic
 from biomezoo.data.formats.phylogenies import Tree, tree_of
 from biomezoo.data.formats.r_values import Value, read_values
 from biomezoo.data.formats.spreadsheets import sheet_of
-from biomezoo.data.sparse_counts import SparseCounts
+from biomezoo.data.taxa.sparse_counts import SparseCounts
 
 _ASSAYS = "counts", "relative_abundance", "relabundance"
 _EXPORT = 'In R, save the table alone: saveRDS(as.matrix(x), "counts.rds")'

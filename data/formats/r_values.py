@@ -18,7 +18,7 @@ from rdata.parser._xdr import ParserXDR
 
 from biomezoo.data.errors import InputError
 from biomezoo.data.formats.packing import BY_FIRST_BYTES
-from biomezoo.data.limits import MOST_TEXT_BYTES, check_bytes, check_cells
+from biomezoo.data.limits import MOST_TEXT_BYTES, check_bytes, check_size
 
 _WORKSPACE_MARK = b"RD"
 _WORKSPACE_HEADER = len(b"RDX3\n")
@@ -133,7 +133,7 @@ class _Parser(ParserXDR):
 def _sequence(kind: RObjectType, state: RObject) -> tuple[RObjectInfo, np.ndarray]:
     """R stores 8:1 as a length, a start and a step. rdata cuts a falling one short."""
     length, start, step = map(int, state.value)
-    check_cells(length, "An R sequence")
+    check_size(length, "An R sequence")
     return parse_r_object_info(kind.value), start + step * np.arange(length)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from biomezoo.data.errors import InputError
-from biomezoo.data.formats.cells import (
+from biomezoo.data.formats.fields import (
     EITHER_MARK,
     as_numbers,
     is_number,
@@ -19,7 +19,7 @@ from biomezoo.data.formats.cells import (
     plain_words,
 )
 from biomezoo.data.formats.names import LIKE_AN_ID, SAMPLE_ID, heads_ids
-from biomezoo.data.limits import check_cells
+from biomezoo.data.limits import check_size
 
 type Line = tuple[int, list[str]]
 
@@ -34,7 +34,7 @@ class Sheet:
     delimiter: str
     """Empty if the file stores numbers as numbers, so that a point is always a decimal one."""
     header: list[str]
-    cells: np.ndarray
+    fields: np.ndarray
     levels: dict[str, list[str]] = field(default_factory=dict)
     """For columns that the file stores as factors."""
     directives: dict[str, dict[str, str]] = field(default_factory=dict)
@@ -43,19 +43,19 @@ class Sheet:
 
     def columns(self, places: Sequence[int]) -> "Sheet":
         return replace(
-            self, header=[self.header[i] for i in places], cells=self.cells[:, list(places)]
+            self, header=[self.header[i] for i in places], fields=self.fields[:, list(places)]
         )
 
-    def numbers(self, cells: np.ndarray) -> np.ndarray:
+    def numbers(self, fields: np.ndarray) -> np.ndarray:
         """Some of the cells as numbers, with the file's decimal mark. Words become NaN."""
-        if not _DOUBTFUL.search("\n".join([*cells.flat, ""])):
+        if not _DOUBTFUL.search("\n".join([*fields.flat, ""])):
             with suppress(ValueError):
-                return cells.astype(float)
-        codes, distinct = pd.factorize(cells.ravel())
+                return fields.astype(float)
+        codes, distinct = pd.factorize(fields.ravel())
         words = plain_words(distinct)
         doubtful = words[words.str.fullmatch(EITHER_MARK)]
         mark = self._decimal_mark(words, doubtful) if len(doubtful) else "."
-        return as_numbers(words, mark)[codes].reshape(cells.shape)
+        return as_numbers(words, mark)[codes].reshape(fields.shape)
 
     def _decimal_mark(self, words: pd.Series, doubtful: pd.Series) -> str:
         has_comma = doubtful.str.contains(",")
@@ -81,7 +81,7 @@ class Sheet:
     def _marks_shown(self) -> set[str]:
         """Ids such as 10317.000010 are not numbers."""
         places = [i for i, name in enumerate(self.header) if i and not heads_ids(name)]
-        return marks_shown(plain_words(pd.unique(self.cells[:, places].ravel())))
+        return marks_shown(plain_words(pd.unique(self.fields[:, places].ravel())))
 
 
 def sheet_of_lines(lines: list[Line], source: str, delimiter: str) -> Sheet:
@@ -94,23 +94,23 @@ def sheet_of_lines(lines: list[Line], source: str, delimiter: str) -> Sheet:
             "commas, semicolons or tabs between the columns."
         )
     (_, header), *rows = lines
-    if all(len(cells) == len(header) + 1 for _, cells in rows) and any(c[-1] for _, c in rows):
+    if all(len(fields) == len(header) + 1 for _, fields in rows) and any(c[-1] for _, c in rows):
         header = ["", *header]  # R's write.table leaves out the cell above the row names.
-    check_cells(len(rows) * len(header), source)
+    check_size(len(rows) * len(header), source)
     grid = np.array([header, *(_fitted(source, line, len(header)) for line in rows)], dtype=object)
     grid = grid[:, (grid != "").any(axis=0)]
     directives = {
-        kind: {name: x.lower() for name, x in zip(header[1:], cells[1:], strict=False) if x}
-        for kind, cells in declared.items()
+        kind: {name: x.lower() for name, x in zip(header[1:], fields[1:], strict=False) if x}
+        for kind, fields in declared.items()
     }
     return Sheet(source, delimiter, list(grid[0]), grid[1:], directives=directives)
 
 
 def _without_notes(lines: list[Line]) -> list[Line]:
     """Drop titles and comments above the header, and comments below it."""
-    rows = [cells for _, cells in lines]
+    rows = [fields for _, fields in lines]
     start = next((i for i in range(len(rows)) if not _is_above_header(rows, i)), len(rows))
-    if not any(cells[0].startswith("#") for cells in rows[start + 1 :]):
+    if not any(fields[0].startswith("#") for fields in rows[start + 1 :]):
         return lines[start:]
     numeric = _numeric_columns(_data_below(rows, start))
     body = [x for x in lines[start + 1 :] if not _is_comment(x[1], numeric, rows[start])]
@@ -119,21 +119,21 @@ def _without_notes(lines: list[Line]) -> list[Line]:
 
 def _is_above_header(rows: list[list[str]], place: int) -> bool:
     """A header may start with "#" too, so what follows the line decides."""
-    cells = rows[place]
-    if not any(cells[1:]):
+    fields = rows[place]
+    if not any(fields[1:]):
         return True
-    is_marked = cells[0].startswith("#")
+    is_marked = fields[0].startswith("#")
     if not (below := _data_below(rows, place)):
         return False
     following, widest = below[0], max(map(_filled, below))
-    is_narrow = _filled(cells) < min(_filled(following), widest) - 1
+    is_narrow = _filled(fields) < min(_filled(following), widest) - 1
     marked = rows[place + 1 : rows.index(following, place + 1)]
     is_over_marked_header = any(
-        _filled(x) >= widest and (heads_ids(x[0]) or "# " in (x[0][:2], cells[0][:2]))
+        _filled(x) >= widest and (heads_ids(x[0]) or "# " in (x[0][:2], fields[0][:2]))
         for x in marked
     )
-    if heads_ids(cells[0]) or not cells[0]:
-        return is_marked and (is_narrow or (is_over_marked_header and _filled(cells) < widest))
+    if heads_ids(fields[0]) or not fields[0]:
+        return is_marked and (is_narrow or (is_over_marked_header and _filled(fields) < widest))
     numeric = [i for i in _numeric_columns(below[1:]) if i < len(following)]
     is_over_header = bool(numeric) and all(is_word(following[i]) for i in numeric)
     if not is_marked:
@@ -144,28 +144,28 @@ def _is_above_header(rows: list[list[str]], place: int) -> bool:
         or is_over_marked_header
         or heads_ids(following[0])
         or not following[0]
-        or _filled(cells) > max(map(len, below))
+        or _filled(fields) > max(map(len, below))
         or (
-            cells[0].startswith("# ")
-            and (_filled(cells) < widest or not any(map(is_number, following[1:])))
+            fields[0].startswith("# ")
+            and (_filled(fields) < widest or not any(map(is_number, following[1:])))
         )
     )
 
 
-def _is_comment(cells: list[str], numeric: list[int], header: list[str]) -> bool:
+def _is_comment(fields: list[str], numeric: list[int], header: list[str]) -> bool:
     """A row whose id merely starts with "#" is data."""
-    if not cells[0].startswith("#"):
+    if not fields[0].startswith("#"):
         return False
-    if not any(cells[1:]):
+    if not any(fields[1:]):
         return True
-    held = [cells[i] if i < len(cells) else "" for i in numeric]
-    if _NUMBERED_ID.fullmatch(cells[0]) or (held and all(map(is_number, held))):
+    held = [fields[i] if i < len(fields) else "" for i in numeric]
+    if _NUMBERED_ID.fullmatch(fields[0]) or (held and all(map(is_number, held))):
         return False
     if not held and (SAMPLE_ID.fullmatch(header[0]) or LIKE_AN_ID.fullmatch(header[0])):
         return True  # As QIIME 2 has it.
     has_no_numbers = any(map(is_word, held)) and not any(map(is_number, held))
     return (
-        has_no_numbers or cells[0].startswith("# ") or _filled(cells) < len(header) - len(numeric)
+        has_no_numbers or fields[0].startswith("# ") or _filled(fields) < len(header) - len(numeric)
     )
 
 
@@ -175,24 +175,24 @@ def _data_below(rows: list[list[str]], place: int) -> list[list[str]]:
 
 
 def _numeric_columns(rows: list[list[str]]) -> list[int]:
-    first_columns = zip(*(cells[1:_ROWS_COMPARED] for cells in rows if cells[1:]), strict=False)
+    first_columns = zip(*(fields[1:_ROWS_COMPARED] for fields in rows if fields[1:]), strict=False)
     return [
         place
-        for place, cells in enumerate(first_columns, start=1)
-        if any(map(is_number, cells)) and not any(map(is_word, cells))
+        for place, fields in enumerate(first_columns, start=1)
+        if any(map(is_number, fields)) and not any(map(is_word, fields))
     ]
 
 
-def _filled(cells: list[str]) -> int:
+def _filled(fields: list[str]) -> int:
     """The width without the empty cells that a spreadsheet adds on the right."""
-    return next((len(cells) - i for i, cell in enumerate(reversed(cells)) if cell), 0)
+    return next((len(fields) - i for i, field in enumerate(reversed(fields)) if field), 0)
 
 
 def _fitted(source: str, line: Line, width: int) -> list[str]:
-    number, cells = line
-    if any(cells[width:]):
+    number, fields = line
+    if any(fields[width:]):
         raise InputError(
-            f"{source}, line {number}: has {len(cells)} cells, but the header has {width}. Put the "
-            "header in the first row, and quote any cell that holds the separator."
+            f"{source}, line {number}: has {len(fields)} cells, but the header has {width}. Put "
+            "the header in the first row, and quote any cell that holds the separator."
         )
-    return cells[:width] + [""] * (width - len(cells))
+    return fields[:width] + [""] * (width - len(fields))

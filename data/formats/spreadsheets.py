@@ -14,7 +14,7 @@ import pandas as pd
 from biomezoo.data.errors import InputError, listing, require_known
 from biomezoo.data.formats.contents import Contents
 from biomezoo.data.formats.sheets import Sheet, sheet_of_lines
-from biomezoo.data.limits import MOST_BINARY_BYTES, MOST_TEXT_BYTES, check_bytes, check_cells
+from biomezoo.data.limits import MOST_BINARY_BYTES, MOST_TEXT_BYTES, check_bytes, check_size
 
 
 def read_excel(path: Path, source: str, wanted: str) -> Sheet:
@@ -42,7 +42,7 @@ def read_parquet(path: Path, source: str) -> Contents:
     from pyarrow import parquet
 
     about = parquet.read_metadata(path)
-    check_cells(about.num_rows * about.num_columns, source)
+    check_size(about.num_rows * about.num_columns, source)
     groups = map(about.row_group, range(about.num_row_groups))
     check_bytes(sum(group.total_byte_size for group in groups), MOST_BINARY_BYTES, source)
     table = pd.read_parquet(path)
@@ -66,22 +66,22 @@ def sheet_of(table: pd.DataFrame, source: str, *, has_ids: bool) -> Sheet:
 
 def _lines(page: Any, source: str) -> list[tuple[int, list[str]]]:
     page.reset_dimensions()  # Other programs write wrong ones.
-    lines, cells = [], 0
+    lines, fields = [], 0
     for number, row in enumerate(page.iter_rows(), start=1):
-        check_cells(cells := cells + max(len(row), 1), source)
-        if any(texts := [_shown(cell) for cell in row]):
+        check_size(fields := fields + max(len(row), 1), source)
+        if any(texts := [_shown(field) for field in row]):
             lines.append((number, texts))
     return lines
 
 
-def _shown(cell: Any) -> str:
+def _shown(field: Any) -> str:
     """An id such as 01 or 10317.000010 may be a number whose zeros are in its format."""
-    if type(cell.value) in (int, float) and re.fullmatch(r"0+(\.0+)?", cell.number_format):
-        decimals = len(cell.number_format.partition(".")[2])
-        shown = f"{cell.value:0{len(cell.number_format)}.{decimals}f}"
-        if float(shown) == cell.value:
+    if type(field.value) in (int, float) and re.fullmatch(r"0+(\.0+)?", field.number_format):
+        decimals = len(field.number_format.partition(".")[2])
+        shown = f"{field.value:0{len(field.number_format)}.{decimals}f}"
+        if float(shown) == field.value:
             return shown
-    return _text(cell.value)
+    return _text(field.value)
 
 
 def _text(value: Any) -> str:

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from biomezoo.inference.exact import cholesky
+from biomezoo.inference.mcmc.exact import cholesky
 from biomezoo.models.bnr.node_updates import latent_conditional
 from biomezoo.models.bnr.prior import Prior
 from biomezoo.models.bnr.problem import LATENT_SIGNS, Layout, Nodes, Regression

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.scipy.linalg import solve_triangular
 
-from biomezoo.inference.exact import cholesky, inverse_gaussian
+from biomezoo.inference.mcmc.exact import cholesky, inverse_gaussian
 from biomezoo.models.bnr.prior import Prior
 from biomezoo.models.bnr.problem import Regression
 from biomezoo.models.bnr.triangular import solve_columns

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.scipy.linalg import solve_triangular
 
-from biomezoo.inference.kernel import Kernel
+from biomezoo.inference.mcmc.kernel import Kernel
 from biomezoo.models.bnr import dimension_updates, edge_updates, node_updates, triangular
 from biomezoo.models.bnr.edge_updates import Scales
 from biomezoo.models.bnr.prior import Prior

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.scipy.linalg import block_diag, solve_triangular
 
-from biomezoo.inference.exact import cholesky
+from biomezoo.inference.mcmc.exact import cholesky
 from biomezoo.models.bnr.prior import Prior
 from biomezoo.models.bnr.problem import Layout, Nodes, Regression
 

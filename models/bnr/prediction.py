@@ -1,42 +1,40 @@
 """The expected response of new networks, for each posterior draw."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from biomezoo.data.align import rows_for
-from biomezoo.data.counts import as_counts
 from biomezoo.data.errors import InputError, listing
-from biomezoo.data.networks import Networks, NetworksLike, as_networks, restricted_networks
-from biomezoo.data.tables import TableLike, as_metadata, source_of
-
-if TYPE_CHECKING:
-    from biomezoo.models.bnr.results import BNRFit
+from biomezoo.data.graphs.networks import Networks, NetworksLike, as_networks, restricted_networks
+from biomezoo.data.options import TableLike
+from biomezoo.data.tables.align import rows_for
+from biomezoo.data.tables.checked import as_metadata, source_of
+from biomezoo.data.taxa.counts import as_counts
+from biomezoo.inference.fit import Fit
+from biomezoo.models.bnr.definition import BNRModel
 
 
 def expected_responses(
-    fit: "BNRFit",
+    fit: Fit[BNRModel],
     networks: NetworksLike | None,
     counts: TableLike | None,
     metadata: TableLike | None,
     generator: np.random.Generator,
 ) -> tuple[pd.Index, np.ndarray]:
     """The samples' ids, and draws shaped (sample, chain, draw)."""
-    study = fit.model.study
+    dataset = fit.model.dataset
     new = _new_networks(fit, networks, counts)
     if metadata is not None:
-        design = study.design.at(rows_for(new.samples, as_metadata(metadata)))
-    elif new is study.networks:
-        design = study.design.matrix
-    elif study.design.covariates.shape[1]:
-        raise InputError(f"The fit uses {listing(study.design.covariates)}: give their metadata.")
+        design = dataset.design.at(rows_for(new.samples, as_metadata(metadata)))
+    elif new is dataset.networks:
+        design = dataset.design.matrix
+    elif dataset.design.covariates.shape[1]:
+        raise InputError(f"The fit uses {listing(dataset.design.covariates)}: give their metadata.")
     else:
-        design = study.design.at(new.samples)
+        design = dataset.design.at(new.samples)
 
     # Both sets of networks on one list of columns, the fit's own first.
-    old, size = study.networks, len(study.networks.nodes)
+    old, size = dataset.networks, len(dataset.networks.nodes)
     old_codes = old.pairs @ [size, 1]
     new_codes = np.sort(old.nodes.get_indexer(new.nodes)[new.pairs], axis=1) @ [size, 1]
     used = pd.Index(old_codes[fit.model.columns])
@@ -48,7 +46,7 @@ def expected_responses(
     expected = design.to_numpy() @ flat["covariate_effects"].T + after[:, : len(used)] @ effects.T
 
     # The covariates' effects already hold whatever the unused columns did in the fitted samples.
-    fitted_design = study.design.matrix.to_numpy()
+    fitted_design = dataset.design.matrix.to_numpy()
     absorbed = np.linalg.pinv(fitted_design) @ before[:, len(used) :]
     novel = after[:, len(used) :].toarray() - design.to_numpy() @ absorbed
     largest = max(abs(before).max(), abs(after).max())
@@ -59,35 +57,35 @@ def expected_responses(
 
 
 def _new_networks(
-    fit: "BNRFit", networks: NetworksLike | None, counts: TableLike | None
+    fit: Fit[BNRModel], networks: NetworksLike | None, counts: TableLike | None
 ) -> Networks:
-    study = fit.model.study
-    nodes = study.networks.nodes
+    dataset = fit.model.dataset
+    nodes = dataset.networks.nodes
     if counts is None:
-        new = study.networks if networks is None else as_networks(networks)
+        new = dataset.networks if networks is None else as_networks(networks)
         if len(unknown := new.nodes.difference(nodes)):
             raise InputError(
                 f"{source_of(new.samples)}: the fit has no node {listing(unknown)}. Remove their "
                 "edges."
             )
         return new
-    if networks is not None or study.meta_network is None:
+    if networks is not None or dataset.meta_network is None:
         raise InputError("counts= takes the place of networks, for a fit made from counts.")
     table = as_counts(counts)
     table = table if table.columns.isin(nodes).any() else table.T
     if len(absent := nodes.difference(table.columns)):
         raise InputError(f"{source_of(table)}: has no counts for {listing(absent)}. Add them.")
-    return restricted_networks(table[nodes], study.meta_network)
+    return restricted_networks(table[nodes], dataset.meta_network)
 
 
 def _on(codes: pd.Index, own_codes: np.ndarray, weights: sparse.csc_array) -> sparse.csc_array:
-    cells = weights.tocoo()
-    places = cells.row, codes.get_indexer(own_codes)[cells.col]
-    return sparse.csc_array((cells.data, places), shape=(weights.shape[0], len(codes)))
+    nonzeros = weights.tocoo()
+    places = nonzeros.row, codes.get_indexer(own_codes)[nonzeros.col]
+    return sparse.csc_array((nonzeros.data, places), shape=(weights.shape[0], len(codes)))
 
 
 def _effect_from_prior(
-    fit: "BNRFit", draws: dict[str, np.ndarray], ends: pd.Index, generator: np.random.Generator
+    fit: Fit[BNRModel], draws: dict[str, np.ndarray], ends: pd.Index, generator: np.random.Generator
 ) -> np.ndarray:
     """The effect of a weight that never varied: what its nodes imply, and the edges' spread."""
     model = fit.model
@@ -105,7 +103,7 @@ def _effect_from_prior(
 
 
 def _free_main_effect(
-    fit: "BNRFit", draws: dict[str, np.ndarray], node: str, generator: np.random.Generator
+    fit: Fit[BNRModel], draws: dict[str, np.ndarray], node: str, generator: np.random.Generator
 ) -> np.ndarray:
     """Another node's main effect in the same draw, which has the same prior, with either sign."""
     mains = draws["main_effects"]

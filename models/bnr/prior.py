@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from biomezoo.data.errors import InputError
-from biomezoo.data.prior_file import PriorLike, read_prior
+from biomezoo.data.options import PriorLike
+from biomezoo.data.prior_file import read_prior
 
 DEFAULT_RANK = 5
 EDGE_VARIANCE = 1.0

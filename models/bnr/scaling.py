@@ -3,24 +3,26 @@
 import numpy as np
 
 from biomezoo.data.errors import InputError
-from biomezoo.data.network_study import NetworkStudy
+from biomezoo.models.bnr.dataset import NetworkDataset
 from biomezoo.models.bnr.prior import EDGE_VARIANCE
 from biomezoo.models.bnr.problem import Units
 
 _NO_VARIATION = 1e-9
 
 
-def standardise(study: NetworkStudy, tied: bool) -> tuple[np.ndarray, Units]:
+def standardise(dataset: NetworkDataset, tied: bool) -> tuple[np.ndarray, Units]:
     """The columns that vary beyond what the covariates explain, edges first, and their units."""
-    table = np.c_[study.networks.weights.toarray(), study.response, np.ones(len(study.response))]
-    basis, _ = np.linalg.qr(study.design.matrix.to_numpy())
+    table = np.c_[
+        dataset.networks.weights.toarray(), dataset.response, np.ones(len(dataset.response))
+    ]
+    basis, _ = np.linalg.qr(dataset.design.matrix.to_numpy())
     leftover = np.mean((table - basis @ (basis.T @ table)) ** 2, axis=0)
     varies = leftover > _NO_VARIATION**2 * np.mean(table**2, axis=0)
     if varies[-1]:
-        raise InputError(f"The formula {study.design.formula!r} needs an intercept for BNR.")
+        raise InputError(f"The formula {dataset.design.formula!r} needs an intercept for BNR.")
     if not varies[-2]:
         raise InputError("The formula's covariates fit the response exactly. Remove some of them.")
-    is_value = np.equal(*study.networks.pairs.T)
+    is_value = np.equal(*dataset.networks.pairs.T)
     edges, values = (np.flatnonzero(varies[:-2] & (is_value == kind)) for kind in (False, True))
     if not len(edges):
         raise InputError(

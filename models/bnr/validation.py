@@ -1,5 +1,6 @@
 """Held-out prediction and prior simulation of the response."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -7,47 +8,67 @@ from typing import Any
 import jax
 import numpy as np
 import pandas as pd
+from jaxtyping import Float
 from scipy import stats
 
-from biomezoo.data.formula import check_full_rank
-from biomezoo.inference.forwards import draw_sites
-from biomezoo.inference.kernel import Draws, full_precision
-from biomezoo.inference.validation import HeldOut, Validation, evenly
-from biomezoo.models.bnr.program import bnr
+from biomezoo.data.design.formula import check_full_rank
+from biomezoo.inference.fit import Fit
+from biomezoo.inference.mcmc.kernel import Draws, Values, full_precision
+from biomezoo.inference.validation import HeldOut, Tables, Validation, evenly
+from biomezoo.models.bnr.definition import BNRModel
+from biomezoo.models.bnr.problem import Problem
+
+_PERCENTILES = 0, 5, 25, 50, 75, 95, 100
 
 
-class BNRValidation(Validation):
+class BNRValidation[M: BNRModel](Validation[M, Fit]):
     @property
     def observed(self) -> pd.DataFrame:
-        return self.model.study.response.to_frame("response")
+        return self.model.dataset.response.to_frame("response")
 
-    def without(self, is_held: np.ndarray) -> Any:
-        study, kept = self.model.study, np.flatnonzero(~is_held)
-        design = study.design.rows(kept)
+    def without(self, is_held: np.ndarray) -> M:
+        dataset, kept = self.model.dataset, np.flatnonzero(~is_held)
+        design = dataset.design.rows(kept)
         design.matrix.attrs = {"source": "One fold's training samples"}
         check_full_rank(design.matrix)
-        networks = study.networks.rows(kept)
-        return self._with(networks=networks, response=study.response.iloc[kept], design=design)
+        networks = dataset.networks.rows(kept)
+        return self._with(networks=networks, response=dataset.response.iloc[kept], design=design)
 
-    def log_predictive(self, fit: Any, units: HeldOut, draws: int) -> np.ndarray:
-        """This is cheap, so it uses every draw."""
-        study, kept = self.model.study, evenly(fit.draws, fit.draws["noise_sd"].size)
-        effects = np.hstack([kept["edge_effects"], kept["main_effects"]])
-        expected = study.networks.weights[:, self.model.columns] @ effects.T
-        expected += study.design.matrix.to_numpy() @ kept["covariate_effects"].T
-        densities = stats.norm.logpdf(
-            study.response.to_numpy()[:, None], expected, kept["noise_sd"]
+    @property
+    def simulated(self) -> tuple[str, ...]:
+        return ("y",)
+
+    def statistics(self, tables: Tables) -> dict[str, pd.Series]:
+        response, name = tables["y"][:, 0], self.model.dataset.response.name
+        moments = {"sd": response.std(), "skewness": stats.skew(response)}
+        quantiles = pd.Series(
+            np.percentile(response, _PERCENTILES), [f"{x}%" for x in _PERCENTILES]
         )
+        return {"quantile": quantiles} | {k: pd.Series({name: x}) for k, x in moments.items()}
+
+    def simulate(self, fit: Fit | None, draws: int, seed: int) -> Iterator[Tables]:
+        """A flat prior cannot be drawn from, so under it the covariates keep their observed fit."""
+        model, generator = self.model, np.random.default_rng([seed, 1])
+        if fit is not None:
+            means, sds = self._moments(fit, draws)
+            responses = generator.normal(means, sds)
+        else:
+            drawn = [self._from_prior(x)["response"] for x in generator.integers(2**62, size=draws)]
+            responses = model.units.response * np.transpose(drawn)
+            if model.prior.covariate_precision is None:
+                basis = np.linalg.qr(model.dataset.design.matrix.to_numpy())[0]
+                responses += basis @ (basis.T @ (self.observed.to_numpy() - responses))
+        return ({"y": response[:, None]} for response in responses.T)
+
+    def log_predictive(self, fit: Fit, units: HeldOut, draws: int) -> np.ndarray:
+        """This is cheap, so it uses every draw."""
+        moments = self._moments(fit, fit.draws["noise_sd"].size)
+        densities = stats.norm.logpdf(self.observed.to_numpy(), *moments)
         return np.array([densities[rows].sum(axis=0) for rows in units]).T
 
-    def prior_draw(self, seed: int) -> tuple[Any, Draws]:
+    def prior_draw(self, seed: int) -> tuple[M, Draws]:
         model, units, edges = self.model, self.model.units, len(self.model.layout.edges)
-        # Under a flat prior, any value of the covariates' effects has uniform ranks.
-        prior = model.prior._replace(covariate_precision=model.prior.covariate_precision or 1.0)
-        problem = model.problem._replace(prior=prior, response=None)
-        with full_precision():
-            shape = len(model.coords["node"]), model.main_effects == "tied"
-            sites = jax.device_get(_sites(jax.random.key(seed), problem, *shape))
+        sites = self._from_prior(seed)
         effects = units.response * sites["effects"]
         truth = {
             "edge_effects": effects[:edges] / units.edges,
@@ -57,21 +78,42 @@ class BNRValidation(Validation):
             "node_probability": sites["node_is_active"],
         }
         return self._with(
-            response=0 * model.study.response + units.response * sites["response"]
+            response=0 * model.dataset.response + units.response * sites["response"]
         ), truth
 
-    def _with(self, **parts: Any) -> Any:
+    def _with(self, **parts: Any) -> M:
         """The columns and units stay, and so the prior does."""
         model = self.model
         return model.of(
-            replace(model.study, **parts),
+            replace(model.dataset, **parts),
             model.columns,
             model.units,
             model.prior,
             model.main_effects,
         )
 
+    def _moments(self, fit: Fit, draws: int) -> tuple[Float[np.ndarray, "sample draw"], np.ndarray]:
+        """The expected responses, and the noise's sd."""
+        dataset, kept = self.model.dataset, evenly(fit.draws, draws)
+        effects = np.hstack([kept["edge_effects"], kept["main_effects"]])
+        expected = dataset.networks.weights[:, self.model.columns] @ effects.T
+        return expected + dataset.design.matrix.to_numpy() @ kept["covariate_effects"].T, kept[
+            "noise_sd"
+        ]
+
+    def _from_prior(self, seed: int) -> Draws:
+        # Under a flat prior, any value of the covariates' effects has uniform ranks.
+        model = self.model
+        prior = model.prior._replace(covariate_precision=model.prior.covariate_precision or 1.0)
+        problem = model.problem._replace(prior=prior, response=None)
+        with full_precision():
+            shape = len(model.coords["node"]), model.main_effects == "tied"
+            return jax.device_get(_sites(jax.random.key(seed), problem, *shape))
+
 
 @partial(jax.jit, static_argnames=("nodes", "tied"))
-def _sites(key: jax.Array, problem: Any, nodes: int, tied: bool) -> dict[str, jax.Array]:
+def _sites(key: jax.Array, problem: Problem, nodes: int, tied: bool) -> Values:
+    from biomezoo.inference.mcmc.forwards import draw_sites  # Kernels do without numpyro.
+    from biomezoo.models.bnr.program import bnr
+
     return draw_sites(key, bnr, problem, nodes, tied)

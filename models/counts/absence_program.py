@@ -63,14 +63,6 @@ def recorded_sites(sites: dict[str, Array], presence: Presence | None) -> dict[s
     return recorded_presence(scores_of(sites, presence), sites["presence_spreads"], presence)
 
 
-def starting_sites(presence: Presence | None, counts: Array) -> dict[str, Array]:
-    if presence is None:
-        return {}
-    rows, taxa = counts.shape
-    shapes = {"presence_spreads": (SPREADS,), "absence_logit": (taxa,), "log_rate": (rows,)}
-    return {name: jnp.zeros(x) for name, x in (shapes | _score_shapes(presence, taxa)).items()}
-
-
 def _score_shapes(presence: Presence, taxa: int) -> dict[str, tuple[int, ...]]:
     return {
         "presence_scores": (taxa, presence.fixed_terms - 1),

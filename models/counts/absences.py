@@ -19,7 +19,7 @@ import numpy as np
 from jax import Array
 from jax.scipy.special import expit, logit
 
-from biomezoo.data.formula import least_squares
+from biomezoo.data.design.formula import least_squares
 from biomezoo.data.prior_file import PriorSettings
 
 ABSENT = -1e9  # A finite log of zero, so that no count times it is NaN.
@@ -151,7 +151,7 @@ def odds_from(log_odds: Array) -> Array:
 
 
 def presence_log_likelihood(offset: Array, odds: Array, absences: Absences) -> Array:
-    """Taxa × specimens: what absences add to the Poisson likelihood of the other cells."""
+    """Taxa × specimens: what absences add to the Poisson likelihood of the other counts."""
     missed = 1 + odds * jnp.exp(-absences.expected_reads(offset))
     return absences.has_reads * jnp.log(jnp.where(absences.is_seen > 0, odds, missed) / (1 + odds))
 

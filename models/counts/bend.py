@@ -1,6 +1,6 @@
-"""The coordinate in which HMC moves a cell with no reads.
+"""The coordinate in which HMC moves a count with no reads.
 
-Such a cell's log abundance meets a steep wall at the detection limit, and is free far below it. A
+Such a count's log abundance meets a steep wall at the detection limit, and is free far below it. A
 step small enough for the wall wastes most of a trajectory. This coordinate is drawn out at the wall
 and squeezed below it, along a hyperbola, which has a closed inverse.
 """
@@ -8,7 +8,7 @@ and squeezed below it, along a hyperbola, which has a closed inverse.
 import jax.numpy as jnp
 from jax import Array
 
-DETECTION_OFFSET = 0.693  # The offset at which an undetected cell expects one read.
+DETECTION_OFFSET = 0.693  # The offset at which a zero expects one read.
 _SLOPE_BELOW, _SLOPE_ABOVE, _WIDTH = 8.0, 0.3, 3.0
 _MEAN, _HALF = (_SLOPE_BELOW + _SLOPE_ABOVE) / 2, (_SLOPE_BELOW - _SLOPE_ABOVE) / 2
 # The limit maps to itself, with a slope of one.

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.polynomial.hermite_e import hermegauss
 from scipy.special import entr
 
-from biomezoo.inference.propagation import Propagation, Tilted, poisson_tilt
-from biomezoo.inference.resources import require_memory
+from biomezoo.inference.compare.propagation import Propagation, Tilted, poisson_tilt
+from biomezoo.inference.run.resources import require_memory
 from biomezoo.inference.validation import HeldOut
 
 _LEVEL_VARIANCE = 1e4  # Flat enough to turn Poisson counts into multinomial ones.
@@ -67,9 +67,9 @@ class CountEvidence:
 
     @cached_property
     def _pooling(self) -> tuple[np.ndarray, np.ndarray]:
-        """A linear map and an offset, which give a specimen's first cell the log of all its rates.
+        """A linear map and an offset, which give a specimen's first count the log of all its rates.
 
-        Replicates with no read of a taxon are absent together, which cells cannot settle apart.
+        Replicates with no read of a taxon are absent together, which counts cannot settle apart.
         """
         units, rows, taxa = self._counts.shape
         shares = self._is_same * self._counts.sum(axis=2)[:, None]
@@ -99,7 +99,7 @@ class CountEvidence:
     def _with_absences(
         self, if_present: np.ndarray, chances: Chances
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Each cell's share of its subject's log mass, and its chance of being present."""
+        """Each count's share of its subject's log mass, and its chance of being present."""
         nodes, weights = hermegauss(_SUBJECT_NODES if chances.subject_sd else 1)
         log_odds = chances.log_odds + chances.subject_sd * nodes[:, None, None, None]
         there = if_present + log_odds

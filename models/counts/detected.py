@@ -1,16 +1,16 @@
-"""Rough figures from the cells that have reads: for starts and scales, not for results."""
+"""Rough figures from the counts that have reads: for starts and scales, not for results."""
 
 from typing import Any
 
 import numpy as np
 
 _SWEEPS = 10
-_BORROWED_CELLS = 5
+_BORROWED_COUNTS = 5
 _SMALLEST_VARIANCE = 1e-2
 
 
 def expected_log_counts(counts: Any) -> Any:
-    """Taxa × samples: a taxon's mean plus a sample's level, fitted to the cells with reads."""
+    """Taxa × samples: a taxon's mean plus a sample's level, fitted to the counts with reads."""
     xp = counts.__array_namespace__()
     logs, is_seen = xp.log(counts + 0.5), xp.astype(counts > 0, counts.dtype)
 
@@ -26,9 +26,9 @@ def expected_log_counts(counts: Any) -> Any:
 
 
 def detected_variances(counts: np.ndarray) -> np.ndarray:
-    """Each taxon's variance about those, drawn towards the typical one if it has few cells."""
+    """Each taxon's variance about those, drawn towards the typical one if it has few counts."""
     is_seen = counts > 0
     squares = np.sum((np.log(counts + 0.5) - expected_log_counts(counts)) ** 2 * is_seen, axis=1)
     freedom = np.maximum(is_seen.sum(axis=1) - 1, 0)
     typical = squares.sum() / max(freedom.sum(), 1) + _SMALLEST_VARIANCE
-    return (squares + _BORROWED_CELLS * typical) / (freedom + _BORROWED_CELLS)
+    return (squares + _BORROWED_COUNTS * typical) / (freedom + _BORROWED_COUNTS)

@@ -3,7 +3,7 @@
 Counts are treated as Poisson(exp w), with a flat prior on each sample's level. That is exactly
 the multinomial model, and its curvature is diagonal whichever taxon is the reference.
 
-The mean and spread of a taxon's undetected cells are what mixes slowly: each cell is free only
+The mean and spread of a taxon's zeros are what mixes slowly: each count is free only
 near the others. So HMC also moves a stretch and a shift of those cells per taxon. These are
 redundant parameters, drawn afresh from a working prior before each trajectory and folded back
 in after it, which leaves the target unchanged (marginal augmentation).
@@ -18,8 +18,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from biomezoo.inference import tuning as warm_up
-from biomezoo.inference.hmc import HMCInfo, hmc_step
+from biomezoo.inference.mcmc import tuning as warm_up
+from biomezoo.inference.mcmc.hmc import HMCInfo, hmc_step
 from biomezoo.models.counts.absences import (
     Absences,
     Presence,
@@ -40,7 +40,7 @@ _PRINCIPAL_PATTERNS = 8
 _LENGTH_FOR_ABSENCES = 2  # A taxon's way from often absent to always rare is long and narrow.
 
 
-class Cells(NamedTuple):
+class Reads(NamedTuple):
     counts: Array
     rates: Array
     """The Poisson means at offset zero."""
@@ -48,7 +48,7 @@ class Cells(NamedTuple):
     """The centred log abundances at offset zero."""
     undetected: Array
     shift_patterns: Array
-    """Patterns × samples, along which undetected cells shift together."""
+    """Patterns × samples, along which zeros shift together."""
     absences: Any = None
     """An `Absences`, if taxa may be truly absent."""
 
@@ -73,26 +73,26 @@ class LatentState(NamedTuple):
     moved: Any = None
     """The offset in the coordinates that HMC moves, which warm-up measures."""
 
-    def clr(self, cells: Cells) -> Array:
-        return cells.anchor + centred(self.position.offset)
+    def clr(self, reads: Reads) -> Array:
+        return reads.anchor + centred(self.position.offset)
 
     def moved_by(self, change: Array) -> "LatentState":
         return self._replace(position=self.position._replace(offset=self.position.offset + change))
 
-    def odds_of_presence(self, cells: Cells) -> Any:
-        if cells.absences is None:
+    def odds_of_presence(self, reads: Reads) -> Any:
+        if reads.absences is None:
             return None
         scores, spreads = self.position.presence, self.presence_spreads
-        return odds_of_presence(scores, spreads, cells.absences.presence)
+        return odds_of_presence(scores, spreads, reads.absences.presence)
 
-    def recorded_presence(self, cells: Cells) -> dict[str, Array]:
-        if cells.absences is None:
+    def recorded_presence(self, reads: Reads) -> dict[str, Array]:
+        if reads.absences is None:
             return {}
         scores, spreads = self.position.presence, self.presence_spreads
-        return recorded_presence(scores, spreads, cells.absences.presence)
+        return recorded_presence(scores, spreads, reads.absences.presence)
 
 
-def prepare_cells(counts: Any, design: Any) -> Cells:
+def prepare_reads(counts: Any, design: Any) -> Reads:
     """From counts (samples × taxa) and a design, as NumPy or JAX arrays."""
     xp = design.__array_namespace__()
     counts = xp.astype(counts.T, design.dtype)
@@ -101,7 +101,7 @@ def prepare_cells(counts: Any, design: Any) -> Cells:
     # of the likelihood, gives it one and says nothing about its composition.
     empty = counts.sum(axis=0) == 0
     pin = (xp.arange(len(counts)) == 0)[:, None]
-    return Cells(
+    return Reads(
         counts=xp.where(empty, pin, counts),
         rates=xp.where(empty, pin, rates),
         anchor=centred(xp.log(rates)),
@@ -110,69 +110,69 @@ def prepare_cells(counts: Any, design: Any) -> Cells:
     )
 
 
-def with_absences(cells: Cells, presence: Presence | None, specimen: Any = None) -> Cells:
-    """Hand the cells that an absence could explain to `presence`, if there is one."""
+def with_absences(reads: Reads, presence: Presence | None, specimen: Any = None) -> Reads:
+    """Hand the counts that an absence could explain to `presence`, if there is one."""
     if presence is None:
-        return cells
-    xp, specimens = cells.anchor.__array_namespace__(), presence.terms.shape[1]
-    reads = cells.counts * (cells.rates.min(axis=0) > 0)  # Without the pins of empty rows.
+        return reads
+    xp, specimens = reads.anchor.__array_namespace__(), presence.terms.shape[1]
+    totals = reads.counts * (reads.rates.min(axis=0) > 0)  # Without the pins of empty rows.
     if specimen is not None:
-        reads = reads @ xp.astype(specimen[:, None] == xp.arange(specimens), reads.dtype)
-    is_seen = xp.astype(reads > 0, reads.dtype)
-    may_be_absent = cells.undetected * (1 - (is_seen if specimen is None else is_seen[:, specimen]))
+        totals = totals @ xp.astype(specimen[:, None] == xp.arange(specimens), totals.dtype)
+    is_seen = xp.astype(totals > 0, totals.dtype)
+    may_be_absent = reads.undetected * (1 - (is_seen if specimen is None else is_seen[:, specimen]))
     # An absent taxon's latent value lies among its detected ones, so its origin moves there.
-    raised = may_be_absent * xp.maximum(expected_log_counts(cells.counts) - xp.log(_PSEUDOCOUNT), 0)
-    rates = cells.rates * xp.exp(raised)
-    return cells._replace(
+    raised = may_be_absent * xp.maximum(expected_log_counts(reads.counts) - xp.log(_PSEUDOCOUNT), 0)
+    rates = reads.rates * xp.exp(raised)
+    return reads._replace(
         rates=rates * (1 - may_be_absent),
-        anchor=cells.anchor + centred(raised),
+        anchor=reads.anchor + centred(raised),
         absences=Absences(presence, rates * may_be_absent, is_seen, is_seen.max(axis=0), specimen),
     )
 
 
-def with_principal_patterns(cells: Cells) -> Cells:
-    """Let undetected cells also shift along the table's main axes, to free their covariances."""
-    xp, of_design = cells.anchor.__array_namespace__(), cells.shift_patterns
-    taxa, samples = cells.anchor.shape
-    residuals = cells.anchor - cells.anchor @ of_design.T @ of_design / samples
+def with_principal_patterns(reads: Reads) -> Reads:
+    """Let zeros also shift along the table's main axes, to free their covariances."""
+    xp, of_design = reads.anchor.__array_namespace__(), reads.shift_patterns
+    taxa, samples = reads.anchor.shape
+    residuals = reads.anchor - reads.anchor @ of_design.T @ of_design / samples
     count = min(_PRINCIPAL_PATTERNS, taxa - 1, samples - len(of_design))
     axes = xp.linalg.svd(residuals, full_matrices=False)[2][:count]
-    return cells._replace(shift_patterns=xp.concat([of_design, axes * samples**0.5]))
+    return reads._replace(shift_patterns=xp.concat([of_design, axes * samples**0.5]))
 
 
 def log_likelihood(
-    offset: Array, cells: Cells, axis: int | None = None, odds: Array | None = None
+    offset: Array, reads: Reads, axis: int | None = None, odds: Array | None = None
 ) -> Array:
     """With absences, it needs the odds of being present."""
-    density = jnp.sum(cells.counts * offset - cells.rates * jnp.exp(offset), axis)
-    if cells.absences is None:
+    density = jnp.sum(reads.counts * offset - reads.rates * jnp.exp(offset), axis)
+    if reads.absences is None:
         return density
     assert odds is not None
-    return density + presence_log_likelihood(offset, odds, cells.absences).sum(axis)
+    return density + presence_log_likelihood(offset, odds, reads.absences).sum(axis)
 
 
 def start_latents(
-    key: Array, cells: Cells, others: tuple[Any, ...] = (), other_scales: tuple[Any, ...] = ()
+    key: Array, reads: Reads, others: tuple[Any, ...] = (), other_scales: tuple[Any, ...] = ()
 ) -> LatentState:
-    cell_key, taxon_key = jax.random.split(key)
-    taxa, patterns = len(cells.counts), len(cells.shift_patterns)
-    detected = jnp.sum(1 - cells.undetected, axis=1, keepdims=True)
+    own_key, taxon_key = jax.random.split(key)
+    taxa, patterns = len(reads.counts), len(reads.shift_patterns)
+    detected = jnp.sum(1 - reads.undetected, axis=1, keepdims=True)
     scales = Position(
-        offset=1 / jnp.sqrt(cells.counts + 0.7),
+        offset=1 / jnp.sqrt(reads.counts + 0.7),
         log_stretch=0.3 / jnp.sqrt(detected + 10),
         shift=jnp.broadcast_to(0.5 / jnp.sqrt(detected + 5), (taxa, patterns)),
         others=other_scales,
     )
     # Chains disagree on how far below detection each taxon lies: the slowest direction.
     depth_below = jax.random.uniform(taxon_key, (taxa, 1), maxval=2)
-    noise = jax.random.uniform(cell_key, cells.counts.shape, minval=-1.5, maxval=1.5)
+    noise = jax.random.uniform(own_key, reads.counts.shape, minval=-1.5, maxval=1.5)
     zeros = jax.tree.map(jnp.zeros_like, scales)
     position = zeros._replace(
-        offset=scales.offset * noise - depth_below * cells.undetected, others=others
+        offset=scales.offset * noise - depth_below * reads.undetected, others=others
     )
     spreads = None
-    if cells.absences is not None:
-        scores, spreads = start_presence(jax.random.fold_in(key, 1), cells.absences)
+    if reads.absences is not None:
+        scores, spreads = start_presence(jax.random.fold_in(key, 1), reads.absences)
         position = position._replace(presence=scores)
         widths = jnp.full(scores.shape, 0.8).at[:, 0].set(3 / (len(noise.T) + 9) ** 0.5)
         scales = scales._replace(presence=widths)
@@ -180,17 +180,17 @@ def start_latents(
     return LatentState(
         position=position,
         gradient=jax.tree.map(lambda x: x.astype(jnp.float32), zeros),
-        tuning=warm_up.start_tuning(scales, step_size=0.7 * cells.counts.size**-0.2),
+        tuning=warm_up.start_tuning(scales, step_size=0.7 * reads.counts.size**-0.2),
         transitions=jnp.int64(0),
         presence_spreads=spreads,
-        moved=jnp.zeros(cells.counts.shape, jnp.float32),
+        moved=jnp.zeros(reads.counts.shape, jnp.float32),
     )
 
 
 def update_latents(
     key: Array,
     state: LatentState,
-    cells: Cells,
+    reads: Reads,
     log_prior: Callable[..., Array],
     prior: Any,
 ) -> tuple[LatentState, HMCInfo]:
@@ -206,36 +206,36 @@ def update_latents(
     working_sd = jnp.hstack([stretch_sd, _WORKING_PRIOR_WIDTH * scales.shift])
     drawn = working_sd * jax.random.normal(working_key, working_sd.shape)
     start = state.position._replace(
-        offset=_to_coordinates(state.position.offset, cells),
+        offset=_to_coordinates(state.position.offset, reads),
         log_stretch=drawn[:, :1],
         shift=drawn[:, 1:],
     )
 
     def log_density(position: Position, data: Any) -> Array:
-        cells, prior, working_sd, undetected_per_taxon, spreads = data
-        offset, log_slopes = _to_offset(_folded(position, cells), cells)
+        reads, prior, working_sd, undetected_per_taxon, spreads = data
+        offset, log_slopes = _to_offset(_folded(position, reads), reads)
         working = jnp.hstack([position.log_stretch, position.shift]) / working_sd
         odds = None
-        if cells.absences is not None:
-            odds = odds_of_presence(position.presence, spreads, cells.absences.presence)
+        if reads.absences is not None:
+            odds = odds_of_presence(position.presence, spreads, reads.absences.presence)
             working = jnp.hstack([working, position.presence])
         return (
-            log_likelihood(offset, cells, axis, odds)
+            log_likelihood(offset, reads, axis, odds)
             + log_prior(offset, prior, *position.others)
             + jnp.sum(log_slopes, axis)
             + jnp.sum(_log_jacobian(position.log_stretch, undetected_per_taxon), axis)
             - jnp.sum(working**2, axis) / 2
         )
 
-    data = cells, prior, working_sd, cells.undetected.sum(axis=1, keepdims=True), spreads
+    data = reads, prior, working_sd, reads.undetected.sum(axis=1, keepdims=True), spreads
     end, gradient, info = hmc_step(
-        hmc_key, _unfolded(start, cells), log_density, data, state.tuning, state.transitions
+        hmc_key, _unfolded(start, reads), log_density, data, state.tuning, state.transitions
     )
-    moved = _folded(end, cells)
-    position = end._replace(offset=_to_offset(moved, cells)[0])
-    if cells.absences is not None:
+    moved = _folded(end, reads)
+    position = end._replace(offset=_to_offset(moved, reads)[0])
+    if reads.absences is not None:
         scores, spreads = update_spreads(
-            jax.random.fold_in(key, 2), end.presence, spreads, position.offset, cells.absences
+            jax.random.fold_in(key, 2), end.presence, spreads, position.offset, reads.absences
         )
         position = position._replace(presence=scores)
     transitions, moved = state.transitions + 1, moved.astype(jnp.float32)
@@ -259,34 +259,34 @@ def tune_latents(state: LatentState, info: HMCInfo, iteration: Array, warmup: Ar
     return state._replace(tuning=tuning)
 
 
-def _to_coordinates(offset: Array, cells: Cells) -> Array:
+def _to_coordinates(offset: Array, reads: Reads) -> Array:
     """Where a zero may be an absence there is no wall, and nothing to bend."""
-    if cells.absences is not None:
+    if reads.absences is not None:
         return offset
-    return jnp.where(cells.undetected > 0, straightened(offset), offset)
+    return jnp.where(reads.undetected > 0, straightened(offset), offset)
 
 
-def _to_offset(coordinates: Array, cells: Cells) -> tuple[Array, Array]:
+def _to_offset(coordinates: Array, reads: Reads) -> tuple[Array, Array]:
     """With the logs of the slopes."""
-    if cells.absences is not None:
+    if reads.absences is not None:
         return coordinates, jnp.zeros_like(coordinates[:, :1])
     offset, log_slopes = bent(coordinates)
-    return jnp.where(cells.undetected > 0, offset, coordinates), cells.undetected * log_slopes
+    return jnp.where(reads.undetected > 0, offset, coordinates), reads.undetected * log_slopes
 
 
-def _folded(position: Position, cells: Cells) -> Array:
-    """The offset after stretching undetected cells about the detection limit and shifting them."""
+def _folded(position: Position, reads: Reads) -> Array:
+    """The offset after stretching zeros about the detection limit and shifting them."""
     offset, log_stretch, shift = position[:3]
-    change = jnp.expm1(log_stretch) * (offset - DETECTION_OFFSET) + shift @ cells.shift_patterns
-    return offset + cells.undetected * change
+    change = jnp.expm1(log_stretch) * (offset - DETECTION_OFFSET) + shift @ reads.shift_patterns
+    return offset + reads.undetected * change
 
 
-def _unfolded(position: Position, cells: Cells) -> Position:
+def _unfolded(position: Position, reads: Reads) -> Position:
     """The position with this stretch and shift that folds to this offset."""
     offset, log_stretch, shift = position[:3]
-    unshifted = offset - shift @ cells.shift_patterns - DETECTION_OFFSET
+    unshifted = offset - shift @ reads.shift_patterns - DETECTION_OFFSET
     restored = DETECTION_OFFSET + unshifted * jnp.exp(-log_stretch)
-    return position._replace(offset=jnp.where(cells.undetected > 0, restored, offset))
+    return position._replace(offset=jnp.where(reads.undetected > 0, restored, offset))
 
 
 def _log_jacobian(log_stretch: Array, undetected_per_taxon: Array) -> Array:

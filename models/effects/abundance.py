@@ -13,18 +13,18 @@ import numpy as np
 import pandas as pd
 from scipy.special import logsumexp
 
-from biomezoo.data.community import Community
-from biomezoo.data.filtering import is_other
-from biomezoo.data.formula import least_squares
-from biomezoo.inference.kernel import Draws
-from biomezoo.inference.two_groups import (
+from biomezoo.data.design.formula import least_squares
+from biomezoo.data.samples.community import Community
+from biomezoo.data.taxa.filtering import is_other
+from biomezoo.inference.mcmc.kernel import Draws
+from biomezoo.inference.summary.two_groups import (
     Signs,
     as_seen_from_zero,
     sign_probabilities,
     without_prior,
 )
+from biomezoo.models.effects.formula_terms import FormulaTerms
 from biomezoo.models.effects.load import measured_changes
-from biomezoo.models.effects.terms import Terms
 from biomezoo.models.effects.unchanged_taxa import DRAWS, Errors, effects_given_shift, infer_shift
 
 _LOAD_SD = 1.0  # Of the change in log load over one step of a term, before the data.
@@ -51,7 +51,7 @@ class Abundance:
     """With the rows of the counts."""
     subjects: np.ndarray
     """Numbers the rows that are not independent of each other."""
-    terms: Terms
+    terms: FormulaTerms
     draws: Draws
     clr: np.ndarray
     """The posterior mean of each row's."""

@@ -1,21 +1,17 @@
 """The plots of effects on taxa, and the results about load and prevalence in every report."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
 from biomezoo.data.errors import require_known
-from biomezoo.inference.results import Result
+from biomezoo.inference.summary.results import Figure, Result
 from biomezoo.models.effects.tables import EffectTables
 from biomezoo.plots.figure import readable
+from biomezoo.plots.fit_plots import FitPlots
 from biomezoo.plots.intervals import interval_plot
-from biomezoo.plots.traces import FitPlots
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-EFFECT_TABLES = "prevalence_effects", "load_changes"
 _QUANTITIES = {
     "log_proportion": "proportion",
     "log_proportion when present": "proportion when present",
@@ -31,19 +27,17 @@ _QUANTITIES = {
 }
 
 
-class EffectPlots(FitPlots):
-    fit: EffectTables
-
+class EffectPlots[F: EffectTables](FitPlots[F]):
     def prevalence_effects(
         self, terms: str | Sequence[str] | None = None, *, top: int | None = 30, **table: Any
-    ) -> "Figure":
+    ) -> Figure:
         """Intervals for the `top` clearest changes in the chance of being present."""
         return term_plot(self.fit.prevalence_effects(**table), terms, top)
 
 
 def term_plot(
     table: pd.DataFrame, terms: str | Sequence[str] | None = None, top: int | None = 30
-) -> "Figure":
+) -> Figure:
     """A panel for each term, by default without the intercept."""
     known = list(table["term"].unique())
     if terms is None:
@@ -55,7 +49,7 @@ def term_plot(
     return scale_plot(shown, readable(table, "feature"), _titles(shown), top)
 
 
-def scale_plot(table: pd.DataFrame, row: str, titles: Sequence[str], top: int | None) -> "Figure":
+def scale_plot(table: pd.DataFrame, row: str, titles: Sequence[str], top: int | None) -> Figure:
     """Intervals on the table's own `scale`, as fold changes if it has them."""
     quantity = " or ".join(_QUANTITIES.get(x, x) for x in table["scale"].unique())
     as_folds = "fold_change" in table and bool(table["fold_change"].notna().all())
@@ -83,7 +77,7 @@ def load_sentence(fit: EffectTables) -> str:
 
 
 def effect_results(fit: EffectTables, fdr: float) -> list[Result]:
-    if not fit.model.terms.is_effect.any():
+    if not fit.model.formula_terms.is_effect.any():
         return []
     loads = Result(
         "load_changes",

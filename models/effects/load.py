@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from biomezoo.data.formula import least_squares
+from biomezoo.data.design.formula import least_squares
 
 
 def measured_changes(

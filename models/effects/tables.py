@@ -8,29 +8,29 @@ from typing import Any, Final
 import numpy as np
 import pandas as pd
 
-from biomezoo.data.coordinates import rough_clr
 from biomezoo.data.errors import InputError
-from biomezoo.data.taxonomy import labelled_keys
-from biomezoo.inference.convergence import Monitored
+from biomezoo.data.taxa.coordinates import rough_clr
+from biomezoo.data.taxa.taxonomy import labelled_keys
+from biomezoo.inference.diagnostics.convergence import Monitored
 from biomezoo.inference.fit import Fit
-from biomezoo.inference.kernel import Draws
-from biomezoo.inference.summary import by_quantity, labelled
-from biomezoo.inference.two_groups import Signs
+from biomezoo.inference.mcmc.kernel import Draws
+from biomezoo.inference.summary.posterior import by_quantity, labelled
+from biomezoo.inference.summary.two_groups import Signs
 from biomezoo.models.counts.absences import DIMS, presence_log_odds
 from biomezoo.models.effects.abundance import Abundance
+from biomezoo.models.effects.community_model import CommunityModel
+from biomezoo.models.effects.formula_terms import FormulaTerms
 from biomezoo.models.effects.population import Population, sample_proportions
-from biomezoo.models.effects.terms import Terms
 
 ABUNDANCE: Final = "abundance"
 LOG_PROPORTION: Final = "log_proportion"
+EFFECT_TABLES = "prevalence_effects", "load_changes"
 _LEAST_LEAN = 2 / 3
 _PROPORTION_DRAWS = 10  # Per chain.
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class EffectTables(Fit):
-    """The model has a `community`, a `design` with the rows of its counts, and their `terms`."""
-
+class EffectTables[M: CommunityModel](Fit[M]):
     @property
     def load_source(self) -> str:
         """Whether the changes in total load are inferred, or what measures them."""
@@ -45,7 +45,7 @@ class EffectTables(Fit):
         An inferred one rests on a cluster of taxa that keep their abundance. Where there is none,
         it stays near its prior: 0 ± 1 between two levels, or over two sds of a number.
         """
-        abundance, terms = self._abundance, self.model.terms
+        abundance, terms = self._abundance, self.model.formula_terms
         places = np.flatnonzero(terms.is_effect)
         draws = np.array([change.log_load for change in abundance.by_term()])[places]
         keys = self._term_keys(places) | {"scale": "load", "source": self.load_source}
@@ -61,7 +61,7 @@ class EffectTables(Fit):
                 "In this fit no term changes a taxon's chance of being present. Fit it again with "
                 "zero_inflation=True."
             )
-        terms, taxa = self.model.terms, self.model.coords["taxon"]
+        terms, taxa = self.model.formula_terms, self.model.coords["taxon"]
         places = np.flatnonzero(terms.is_effect)
         keys = self._term_keys(np.repeat(places, len(taxa)))
         keys |= labelled_keys("feature", taxa * len(places), self.model.community.labels)
@@ -83,7 +83,7 @@ class EffectTables(Fit):
             model.community,
             model.design,
             model.independent_units()[0],
-            model.terms,
+            model.formula_terms,
             self.draws,
             clr,
             self.settings.seed,
@@ -93,12 +93,12 @@ class EffectTables(Fit):
     def _population(self) -> Population:
         model, log_odds = self.model, None
         counts, design = model.community.counts.to_numpy(), model.design.to_numpy(float)
-        if "absence_logit" in self.draws:
+        if model.presence is not None:
             means = {
                 x: self.draws[x].mean(axis=(0, 1))
                 for x in self.draws.keys() & {*DIMS, "presence_subject_sd"}
             }
-            log_odds = presence_log_odds(means, design, model.problem.presence)
+            log_odds = presence_log_odds(means, design, model.presence)
         clr = self._clr_draws[:, :: max(self._clr_draws.shape[1] // _PROPORTION_DRAWS, 1)]
         subjects, weights = model.independent_units()
         proportions = sample_proportions(counts, clr, log_odds)
@@ -136,14 +136,14 @@ class EffectTables(Fit):
         return LOG_PROPORTION if is_unknown else scale
 
     def _term_keys(self, places: np.ndarray) -> dict[str, Any]:
-        terms = self.model.terms
+        terms = self.model.formula_terms
         return {
             "term": np.array(terms.names)[places],
             "comparison": np.array(terms.comparisons)[places],
         }
 
 
-def monitored_presence(draws: Draws, terms: Terms, taxa: list[str]) -> list[Monitored]:
+def monitored_presence(draws: Draws, terms: FormulaTerms, taxa: list[str]) -> list[Monitored]:
     """The effects on each taxon's chance of being present."""
     if "prevalence_coefficients" not in draws:
         return []

@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import softmax
 
-from biomezoo.inference.two_groups import Grid, Slab, log_bayes_factors
+from biomezoo.inference.summary.two_groups import Grid, Slab, log_bayes_factors
 
 DRAWS = 4096
 _CHAINS, _BURN_IN = 512, 16

@@ -6,42 +6,41 @@ from jax import Array
 
 from biomezoo.models.counts.absence_jumps import jump, prepare_jumps
 from biomezoo.models.counts.absences import presence_log_likelihood
-from biomezoo.models.counts.latent_counts import Cells, LatentState
+from biomezoo.models.counts.latent_counts import LatentState, Reads
 from biomezoo.models.mediation import outcome as outcomes
-from biomezoo.models.mediation.nested import group_sums
 from biomezoo.models.mediation.outcome import Outcome, Samples
 from biomezoo.models.mediation.problem import Problem
+from biomezoo.models.regression.nested_errors import group_sums
 
 
 def jump_zeros(
-    key: Array, latents: LatentState, weights: Array, samples: Samples, data: tuple[Cells, Outcome]
+    key: Array, latents: LatentState, weights: Array, samples: Samples, data: tuple[Reads, Outcome]
 ) -> LatentState:
     """A specimen's replicates move together."""
-    (cells, outcome), problem, values = data, data[1].problem, latents.position.others[0]
+    (reads, outcome), problem, values = data, data[1].problem, latents.position.others[0]
     score_key, subject_key, jump_key = jax.random.split(key, 3)
     errors = outcomes.errors_of(values, outcome)
     means, _ = outcomes.specimen_means(latents.position.offset, samples.level, outcome)
     residuals = means - outcomes.design_of(samples, problem) @ weights
     if problem.subject is not None:
-        scores = errors.draw_subject_scores(score_key, residuals)
-        residuals -= errors.loading * scores[problem.subject]
+        residuals, scores = errors.without_subjects(score_key, residuals)
         latents = _renew_unseen_subjects(subject_key, latents, scores, errors.loading, data)
-    offset, odds = latents.position.offset, latents.odds_of_presence(cells)
-    zeros = prepare_jumps(jump_key, offset, odds, cells.absences)
-    # Not the cell that pins the level of an empty replicate, which has a read of its own.
-    zeros = zeros._replace(may_jump=zeros.may_jump & (problem.by_specimen(cells.counts.T).T == 0))
+    offset, odds = latents.position.offset, latents.odds_of_presence(reads)
+    zeros = prepare_jumps(jump_key, offset, odds, reads.absences)
+    # Not the count that pins the level of an empty replicate, which has a read of its own.
+    zeros = zeros._replace(may_jump=zeros.may_jump & (problem.by_specimen(reads.counts.T).T == 0))
     of_free = jax.tree.map(lambda x: problem.shape.free(x.T), zeros)
     return latents.moved_by(_as_offset(jump(of_free, -residuals, errors.precision**-0.5), problem))
 
 
 def _renew_unseen_subjects(
-    key: Array, latents: LatentState, scores: Array, loading: Array, data: tuple[Cells, Outcome]
+    key: Array, latents: LatentState, scores: Array, loading: Array, data: tuple[Reads, Outcome]
 ) -> LatentState:
     """Offer a subject with no read of a taxon new effects on its abundance and its presence.
 
     They come from the prior, so the likelihood alone decides.
     """
-    cells, problem, shape = data[0], data[1].problem, data[1].problem.shape
+    reads, problem, shape = data[0], data[1].problem, data[1].problem.shape
     proposal_key, accept_key = jax.random.split(key)
     first, held = problem.presence.fixed_terms, latents.position.presence
     offered, of_presence = jax.random.normal(proposal_key, (2, *scores.shape))
@@ -60,10 +59,10 @@ def _renew_unseen_subjects(
         )
 
     def log_likelihood(state: LatentState) -> Array:
-        odds = state.odds_of_presence(cells)
-        return by_subject(presence_log_likelihood(state.position.offset, odds, cells.absences))
+        odds = state.odds_of_presence(reads)
+        return by_subject(presence_log_likelihood(state.position.offset, odds, reads.absences))
 
-    is_unseen = by_subject(problem.by_specimen(cells.counts.T).T) == 0
+    is_unseen = by_subject(problem.by_specimen(reads.counts.T).T) == 0
     gain = log_likelihood(renewed(is_unseen)) - log_likelihood(latents)
     return renewed(is_unseen & (jnp.log(jax.random.uniform(accept_key, gain.shape)) < gain))
 

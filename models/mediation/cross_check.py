@@ -4,54 +4,28 @@ from functools import partial
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 import numpyro
-import pandas as pd
 from jax import Array
 from numpyro import handlers
 
-from biomezoo.data.community import Community
-from biomezoo.data.coordinates import rough_clr
-from biomezoo.inference.forwards import draw_sites
-from biomezoo.inference.kernel import Draws, Program, full_precision
-from biomezoo.models.counts.absence_program import present_taxa, recorded_sites, starting_sites
+from biomezoo.data.taxa.coordinates import rough_clr
+from biomezoo.inference.mcmc.forwards import draw_sites, start_sites
+from biomezoo.inference.mcmc.kernel import Program, Values
+from biomezoo.models.counts.absence_program import present_taxa, recorded_sites
 from biomezoo.models.counts.log_ratios import centred
 from biomezoo.models.mediation import program
 from biomezoo.models.mediation.problem import Problem, recorded
-from biomezoo.models.shared.predictive_checks import check_table
 
 
-def replicated_checks(
-    community: Community, problem: Problem, parameters: dict[str, np.ndarray], draws: int, seed: int
-) -> pd.DataFrame:
-    """Check the data against studies of new subjects, with new mediators.
+@jax.jit
+def draw_given(key: Array, parameters: Values, problem: Problem) -> tuple[Values, Array]:
+    """A draw as a fit records it, and its rows' responses, for new subjects and mediators.
 
-    `parameters` has a row per draw. Those that it lacks come from the prior.
+    The parameters that are not given come from the prior.
     """
-    with full_precision():
-        keys = jax.random.split(jax.random.key(seed), draws)
-        responses = np.asarray(_forwards(keys, parameters, problem._replace(mediators=None)))
-    return check_table(community, responses, np.random.default_rng(seed))
-
-
-def prior_sites(problem: Problem, seed: int) -> tuple[Draws, np.ndarray]:
-    """One draw from the prior, as a fit records it, and its rows' responses."""
-    with full_precision():
-        return jax.device_get(_one_draw(jax.random.key(seed), problem._replace(mediators=None)))
-
-
-@jax.jit
-def _one_draw(key: Array, problem: Problem) -> tuple[dict[str, Array], Array]:
-    sites = draw_sites(key, _responses, problem)
+    program = handlers.substitute(_responses, parameters)
+    sites = draw_sites(key, program, problem._replace(mediators=None))
     return _record(sites, problem), sites["responses"]
-
-
-@jax.jit
-def _forwards(keys: Array, parameters: dict[str, Array], problem: Problem) -> Array:
-    def draw(given: tuple[Array, dict[str, Array]]) -> Array:
-        return draw_sites(given[0], handlers.substitute(_responses, given[1]), problem)["responses"]
-
-    return jax.lax.map(draw, (keys, parameters))
 
 
 def _responses(problem: Problem) -> None:
@@ -65,9 +39,7 @@ def _responses(problem: Problem) -> None:
 
 
 def _start(key: Array, problem: Problem) -> dict[str, Array]:
-    drawn = draw_sites(key, _responses, problem)
-    sites = {k: x for k, x in drawn.items() if k not in ("mediators", "present", "responses")}
-    sites |= starting_sites(problem.presence, problem.counts)
+    sites = start_sites(key, PROGRAM.model, problem)
     logs, place = rough_clr(problem.counts), problem.shape.reference
     if place is not None:
         logs = problem.shape.free(logs - logs[:, place, None])

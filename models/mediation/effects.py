@@ -9,8 +9,8 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from biomezoo.data.mediation_study import ALL_MEDIATORS, MediationStudy
-from biomezoo.inference.kernel import Draws
+from biomezoo.inference.mcmc.kernel import Draws
+from biomezoo.models.mediation.dataset import ALL_MEDIATORS, MediationDataset
 
 SCALES = "abundance", "proportion", "log_proportion", "clr", "log_abundance"
 
@@ -24,9 +24,9 @@ def effect_keys(levels: Sequence[str], mediators: Sequence[str]) -> pd.DataFrame
     return pd.DataFrame(rows, columns=["effect", "mediator", "treatment", "control"])
 
 
-def causal_slopes(draws: Draws, study: MediationStudy) -> tuple[np.ndarray, np.ndarray]:
+def causal_slopes(draws: Draws, dataset: MediationDataset) -> tuple[np.ndarray, np.ndarray]:
     """The arms' and mediators' effects on CLR, and the arms' on the mediators."""
-    first = study.covariates.shape[1]
+    first = dataset.covariates.shape[1]
     return draws["coefficients"][:, :, first:], draws["mediator_coefficients"][:, :, first:]
 
 

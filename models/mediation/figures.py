@@ -2,30 +2,24 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
-from biomezoo.data.coordinates import rough_clr
 from biomezoo.data.errors import require_known
-from biomezoo.data.mediation_study import ALL_MEDIATORS
-from biomezoo.inference.results import Explorer, Result, strongest_first
+from biomezoo.data.taxa.coordinates import rough_clr
+from biomezoo.inference.summary.results import Explorer, Figure, Result, strongest_first
+from biomezoo.inference.summary.selection import DEFAULT_FDR
 from biomezoo.models.effects.figures import EffectPlots, effect_results, load_sentence, scale_plot
 from biomezoo.models.effects.tables import ABUNDANCE
+from biomezoo.models.mediation.dataset import ALL_MEDIATORS
+from biomezoo.models.mediation.tables import MediationTables
 from biomezoo.plots.curves import band_grid
 from biomezoo.plots.figure import readable
-from biomezoo.plots.predictions import check_plot
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-    from biomezoo.models.mediation.results import MediationFit
 
 
-class MediationPlots(EffectPlots):
+class MediationPlots(EffectPlots[MediationTables]):
     """Each method passes further keywords, such as `fdr`, to its table."""
-
-    fit: "MediationFit"
 
     def effects(
         self,
@@ -34,13 +28,13 @@ class MediationPlots(EffectPlots):
         scale: str = ABUNDANCE,
         top: int | None = 30,
         **table: Any,
-    ) -> "Figure":
+    ) -> Figure:
         """Intervals for the `top` clearest taxa: a panel per effect, or "indirect" by mediator."""
         return effect_plot(self.fit.effects(scale, **table), effect, scale, top)
 
     def sensitivity(
         self, mediator: str | None = None, taxa: str | Sequence[str] | None = None, *, top: int = 6
-    ) -> "Figure":
+    ) -> Figure:
         """The `top` clearest indirect effects, against the strength of unmeasured confounding."""
         fitted = self.fit.sensitivity(mediator, [0], taxa=taxa).query("effect == 'indirect'")
         keys = ["effect", "mediator", "treatment", "taxon"]
@@ -54,14 +48,10 @@ class MediationPlots(EffectPlots):
             y_label="Indirect effect in CLR, with 95% interval",
         )
 
-    def predictive_check(self, **table: Any) -> "Figure":
-        """Each taxon's zeros, mean and sd, replicated against observed."""
-        return check_plot(self.fit.predictive_check(**table))
-
 
 def effect_plot(
     table: pd.DataFrame, effect: str | None = None, scale: str = ABUNDANCE, top: int | None = 30
-) -> "Figure":
+) -> Figure:
     if effect is not None:
         require_known(effect, table["effect"].unique(), "an effect")
     wanted = table["mediator"] == ALL_MEDIATORS if effect is None else table["effect"] == effect
@@ -70,66 +60,73 @@ def effect_plot(
     return scale_plot(shown, readable(shown, "taxon"), list(titles), top)
 
 
-def mediation_results(fit: "MediationFit", fdr: float) -> list[Result]:
-    effects = fit.effects(fdr=fdr)
-    taxon, control = readable(effects, "taxon"), effects["control"].iloc[0]
-    arm = ("treatment",) if effects["treatment"].nunique() > 1 else ()
-    return [
-        Result(
-            "effects",
-            "Effects of the treatment",
-            f"Against the control, {control}. An indirect effect passes through the mediators, and "
-            "the direct effect is the rest. They are causal only if nothing unmeasured moves both "
-            "a mediator and a taxon, or the treatment and either. On the scale of abundance, "
-            f"0.69 is a doubling. {load_sentence(fit)}",
-            effects,
-            (*arm, "effect", "mediator", "scale", taxon),
-            (
-                effect_plot,
-                partial(effect_plot, effect="indirect"),
-                lambda _: fit.plot.sensitivity(),
+class MediationFit(MediationTables):
+    """A fit's tables, with their figures."""
+
+    @property
+    def plot(self) -> MediationPlots:
+        return MediationPlots(self)
+
+    def results(self, fdr: float = DEFAULT_FDR) -> list[Result]:
+        effects = self.effects(fdr=fdr)
+        taxon, control = readable(effects, "taxon"), effects["control"].iloc[0]
+        arm = ("treatment",) if effects["treatment"].nunique() > 1 else ()
+        return [
+            Result(
+                "effects",
+                "Effects of the treatment",
+                f"Against the control, {control}. An indirect effect passes through the mediators, and "
+                "the direct effect is the rest. They are causal only if nothing unmeasured moves both "
+                "a mediator and a taxon, or the treatment and either. On the scale of abundance, "
+                f"0.69 is a doubling. {load_sentence(self)}",
+                effects,
+                (*arm, "effect", "mediator", "scale", taxon),
+                (
+                    effect_plot,
+                    partial(effect_plot, effect="indirect"),
+                    lambda _: self.plot.sensitivity(),
+                ),
             ),
-        ),
-        *effect_results(fit, fdr),
-        Result(
-            "mediator_coefficients",
-            "What moves the mediators",
-            "In each mediator's own units. Only one that the treatment moves can carry its effect.",
-            fit.mediator_coefficients(),
-            ("term", "mediator"),
-        ),
-        Result(
-            "coefficients",
-            "What moves the taxa",
-            "The change in CLR per unit of a term, with the others held fixed.",
-            fit.coefficients(),
-            ("term", "comparison", taxon),
-        ),
-        Result(
-            "taxon_parameters",
-            "Variation in each taxon",
-            "Standard deviations of log abundance at each level of the study.",
-            fit.taxon_parameters(),
-            ("parameter", taxon),
-        ),
-    ]
+            *effect_results(self, fdr),
+            Result(
+                "mediator_coefficients",
+                "What moves the mediators",
+                "In each mediator's own units. Only one that the treatment moves can carry its effect.",
+                self.mediator_coefficients(),
+                ("term", "mediator"),
+            ),
+            Result(
+                "coefficients",
+                "What moves the taxa",
+                "The change in CLR per unit of a term, with the others held fixed.",
+                self.coefficients(),
+                ("term", "comparison", taxon),
+            ),
+            Result(
+                "taxon_parameters",
+                "Variation in each taxon",
+                "Standard deviations of log abundance at each level of the design.",
+                self.taxon_parameters(),
+                ("parameter", taxon),
+            ),
+        ]
 
-
-def taxon_explorer(fit: "MediationFit", effects: pd.DataFrame) -> Explorer:
-    study, community = fit.model.study, fit.model.community
-    counts = community.counts
-    arms = study.treatment.astype(str)
-    if study.is_follow_up is not None:
-        arms = arms.where(study.is_follow_up, "baseline")
-    shown = effects[effects["scale"] == ABUNDANCE]
-    has_reads = counts.any(axis=1)
-    return Explorer(
-        shown.assign(name=_panel_names(shown)),
-        pd.DataFrame(rough_clr(counts.to_numpy()), counts.index, counts.columns)[has_reads],
-        counts[has_reads] == 0,
-        arms[has_reads],
-        community.gaussian[has_reads],
-    )
+    def explorer(self, results: list[Result]) -> Explorer:
+        effects = results[0].table
+        dataset, community = self.model.dataset, self.model.community
+        counts = community.counts
+        arms = dataset.treatment.astype(str)
+        if dataset.is_follow_up is not None:
+            arms = arms.where(dataset.is_follow_up, "baseline")
+        shown = effects[effects["scale"] == ABUNDANCE]
+        has_reads = counts.any(axis=1)
+        return Explorer(
+            shown.assign(name=_panel_names(shown)),
+            pd.DataFrame(rough_clr(counts.to_numpy()), counts.index, counts.columns)[has_reads],
+            counts[has_reads] == 0,
+            arms[has_reads],
+            dataset.mediators[has_reads],
+        )
 
 
 def _path_names(table: pd.DataFrame) -> pd.Series:

@@ -6,11 +6,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from biomezoo.inference.hmc import HMCInfo
-from biomezoo.inference.kernel import Kernel
+from biomezoo.inference.mcmc.hmc import HMCInfo
+from biomezoo.inference.mcmc.kernel import Kernel
 from biomezoo.models.counts.latent_counts import (
-    Cells,
     LatentState,
+    Reads,
     start_latents,
     tune_latents,
     update_latents,
@@ -18,7 +18,6 @@ from biomezoo.models.counts.latent_counts import (
 from biomezoo.models.mediation import outcome as outcomes
 from biomezoo.models.mediation.absence_updates import jump_zeros
 from biomezoo.models.mediation.mediator_updates import Sites, start_mediators, update_mediators
-from biomezoo.models.mediation.nested import Products
 from biomezoo.models.mediation.outcome import Outcome, Samples, Values
 from biomezoo.models.mediation.problem import recorded, scale_names
 from biomezoo.models.mediation.quiet_taxa import (
@@ -32,8 +31,9 @@ from biomezoo.models.mediation.weight_updates import (
     draw_weights,
     update_slabs,
 )
+from biomezoo.models.regression.nested_errors import Products
 
-type Data = tuple[Cells, Outcome]
+type Data = tuple[Reads, Outcome]
 
 
 class State(NamedTuple):
@@ -49,7 +49,7 @@ class State(NamedTuple):
     """As it was at the end of warm-up. It sets the weights' metric."""
     acceptance: Array
     """Each taxon's in the last trajectory, for tuning."""
-    reads: Array
+    mean_counts: Array
     """Each taxon's mean count, likewise."""
     has_quiet_taxa: Array
     """Settled in warm-up. If so, each step has the moves for them."""
@@ -66,12 +66,12 @@ class _Fixed(NamedTuple):
 
 
 def init(key: Array, data: Data) -> State:
-    (cells, outcome), problem, shape = data, data[1].problem, data[1].problem.shape
+    (reads, outcome), problem, shape = data, data[1].problem, data[1].problem.shape
     latent_key, value_key, factor_key, mediator_key = jax.random.split(key, 4)
     values, scales = outcomes.start_values(value_key, outcome)
     learned = problem.sparse_terms + shape.factors
     ones = jnp.ones((problem.covariates.shape[1] + learned, shape.free_taxa))
-    latents = start_latents(latent_key, cells, (values, 0 * ones.T), (scales, ones.T))
+    latents = start_latents(latent_key, reads, (values, 0 * ones.T), (scales, ones.T))
     if shape.reference is None:  # A reference taxon would tie the others together.
         step_sizes = jnp.full(shape.taxa, latents.tuning.step_size)
         latents = latents._replace(tuning=latents.tuning._replace(step_size=step_sizes))
@@ -85,19 +85,19 @@ def init(key: Array, data: Data) -> State:
         information=len(problem.arms) * ones,
         tuned_information=len(problem.arms) * ones,
         acceptance=0 * latents.tuning.step_size,
-        reads=shape.free(cells.counts.mean(axis=1)),
+        mean_counts=shape.free(reads.counts.mean(axis=1)),
         has_quiet_taxa=jnp.bool(True),
     )
 
 
 def step(key: Array, state: State, data: Data) -> tuple[State, HMCInfo]:
-    (cells, outcome), problem = data, data[1].problem
+    (reads, outcome), problem = data, data[1].problem
     member_key, slab_key, weight_key, sample_key, *keys = jax.random.split(key, 9)
     depth_key, shift_key, stretch_key, latent_key, mediator_key = keys
     position, samples = state.latents.position, state.samples
     offset, values = position.offset, position.others[0]
     products = regression_products(offset, values, samples, outcome)
-    slab_scores, odds = state.slab_scores, state.latents.odds_of_presence(cells)
+    slab_scores, odds = state.slab_scores, state.latents.odds_of_presence(reads)
     variances = draw_prior_variances(member_key, state.weights, slab_scores, problem)
     if problem.shape.learns_slabs:
         variances, slab_scores = update_slabs(slab_key, products, variances, slab_scores, problem)
@@ -105,7 +105,7 @@ def step(key: Array, state: State, data: Data) -> tuple[State, HMCInfo]:
     samples = update_samples(sample_key, samples, offset, values, weights, outcome)
     if problem.shape.reference is None:
         weights, offset, samples = move_levels(
-            depth_key, weights, variances, offset, odds, samples, cells, outcome
+            depth_key, weights, variances, offset, odds, samples, reads, outcome
         )
 
     def loosen(offset: Array, weights: Array, values: Values) -> tuple[Array, Array, Values]:
@@ -120,15 +120,15 @@ def step(key: Array, state: State, data: Data) -> tuple[State, HMCInfo]:
     )
     position = position._replace(offset=offset, others=(values, position.others[1]))
     latents = state.latents._replace(position=position)
-    if cells.absences is not None:
+    if reads.absences is not None:
         latents = jump_zeros(jax.random.fold_in(depth_key, 1), latents, weights, samples, data)
 
-    # The weights of a rare taxon can only follow its undetected cells by moving with them.
+    # The weights of a rare taxon can only follow its zeros by moving with them.
     strides = (state.tuned_information + 1 / variances) ** -0.5
     latents, info = update_latents(
         latent_key,
         latents,
-        cells,
+        reads,
         _log_prior,
         _Fixed(outcome, samples, weights, variances, strides),
     )
@@ -142,7 +142,7 @@ def step(key: Array, state: State, data: Data) -> tuple[State, HMCInfo]:
         jnp.diagonal(products[0]).T,
         state.tuned_information,
         info.acceptance_rate,
-        state.reads,
+        state.mean_counts,
         state.has_quiet_taxa,
     ), HMCInfo(
         info.acceptance_rate.mean(), info.n_steps, info.step_size.mean(), info.diverging.any()
@@ -186,7 +186,7 @@ def tune(state: State, info: HMCInfo, iteration: Array, warmup: Array) -> State:
             state.latents, info._replace(acceptance_rate=state.acceptance), iteration, warmup
         ),
         tuned_information=0.8 * state.tuned_information + 0.2 * state.information,
-        has_quiet_taxa=has_quiet_taxa(state.latents.position.others[0], state.reads),
+        has_quiet_taxa=has_quiet_taxa(state.latents.position.others[0], state.mean_counts),
     )
 
 

@@ -5,13 +5,13 @@ import jax.numpy as jnp
 from jax import Array
 from jax.scipy.linalg import solve_triangular
 
-from biomezoo.inference.exact import (
+from biomezoo.inference.mcmc.exact import (
     cholesky,
     inverse_wishart_root,
     normal_from_precision,
 )
-from biomezoo.models.mediation.nested import NestedErrors
 from biomezoo.models.mediation.problem import Problem, mediator_covariance_prior
+from biomezoo.models.regression.nested_errors import NestedErrors
 
 type Sites = dict[str, Array]
 

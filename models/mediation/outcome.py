@@ -12,9 +12,9 @@ import numpy as np
 from jax import Array
 from jax.flatten_util import ravel_pytree
 
-from biomezoo.models.counts.latent_counts import Cells, prepare_cells, with_absences
-from biomezoo.models.mediation.nested import NestedErrors
+from biomezoo.models.counts.latent_counts import Reads, prepare_reads, with_absences
 from biomezoo.models.mediation.problem import Problem, scale_names
+from biomezoo.models.regression.nested_errors import NestedErrors
 
 type Values = dict[str, Array]
 
@@ -34,15 +34,15 @@ class Outcome(NamedTuple):
     """Each specimen's number of rows."""
 
 
-def prepare_outcome(problem: Problem) -> tuple[Cells, Outcome]:
+def prepare_outcome(problem: Problem) -> tuple[Reads, Outcome]:
     """From NumPy or JAX arrays."""
     xp, counts = problem.mediators.__array_namespace__(), problem.counts
     design = xp.concat([problem.covariates, problem.arms, problem.mediators], axis=1)
-    cells = prepare_cells(counts, problem.by_row(design))
-    cells = with_absences(cells, problem.presence, problem.specimen)
+    reads = prepare_reads(counts, problem.by_row(design))
+    reads = with_absences(reads, problem.presence, problem.specimen)
     specimen = problem.by_row(np.arange(len(design)))
     replicates = np.bincount(specimen)[:, None].astype(float)
-    return cells, Outcome(problem._replace(counts=None), cells.anchor.T, replicates)
+    return reads, Outcome(problem._replace(counts=None), reads.anchor.T, replicates)
 
 
 def start_values(key: Array, outcome: Outcome) -> tuple[Values, Values]:

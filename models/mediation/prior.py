@@ -1,11 +1,20 @@
 """The prior's settings and their defaults. Weights are for standardised terms."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 
-from biomezoo.data.prior_file import PriorLike, read_prior
+from biomezoo.data.options import PriorLike
+from biomezoo.data.prior_file import read_prior
 from biomezoo.models.counts.absences import AbsencePrior, resolve_absences
+
+
+class Components(TypedDict):
+    """The options that choose the model's parts, as they are stored."""
+
+    factors: int
+    zero_inflation: bool
+    reference: int | None
 
 
 class Prior(NamedTuple):

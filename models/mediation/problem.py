@@ -8,8 +8,8 @@ import jax.numpy as jnp
 from jax import Array
 from jax.scipy.special import logit
 
-from biomezoo.models.mediation.nested import group_sums
 from biomezoo.models.mediation.prior import Prior
+from biomezoo.models.regression.nested_errors import group_sums
 
 PARAMETERS = (
     *("mediator_weights", "mediator_covariance", "mediator_subject_covariance"),

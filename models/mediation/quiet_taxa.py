@@ -9,25 +9,25 @@ import jax.numpy as jnp
 from jax import Array
 from jax.scipy.linalg import solve_triangular
 
-from biomezoo.inference.exact import cholesky
-from biomezoo.inference.hmc import hmc_step
-from biomezoo.inference.tuning import start_tuning
-from biomezoo.models.counts.latent_counts import Cells, log_likelihood
+from biomezoo.inference.mcmc.exact import cholesky
+from biomezoo.inference.mcmc.hmc import hmc_step
+from biomezoo.inference.mcmc.tuning import start_tuning
+from biomezoo.models.counts.latent_counts import Reads, log_likelihood
 from biomezoo.models.mediation import outcome as outcomes
-from biomezoo.models.mediation.nested import NestedErrors
 from biomezoo.models.mediation.outcome import Outcome, Samples, Values
 from biomezoo.models.mediation.problem import scale_names
 from biomezoo.models.mediation.weight_updates import weight_precisions
+from biomezoo.models.regression.nested_errors import NestedErrors
 
 _QUIET = 3  # A variance, over that of counting.
 _STEP_SIZE, _LENGTH = 1.0, 1.5
 _STRETCH_LEAP = 2.2
 
 
-def has_quiet_taxa(values: Values, reads: Array) -> Array:
+def has_quiet_taxa(values: Values, mean_counts: Array) -> Array:
     """`reads` is each free taxon's mean count."""
     own = values.get("technical_sd", values["residual_sd"])
-    return jnp.any(reads * jnp.exp(2 * own) < _QUIET)
+    return jnp.any(mean_counts * jnp.exp(2 * own) < _QUIET)
 
 
 def shift_with_weights(
@@ -37,13 +37,15 @@ def shift_with_weights(
     variances: Array,
     odds: Array | None,
     samples: Samples,
-    data: tuple[Cells, Outcome],
+    data: tuple[Reads, Outcome],
 ) -> tuple[Array, Array]:
     """The weights, with every residual held: a Poisson regression for each taxon."""
-    cells, problem, shape = data[0], data[1].problem, data[1].problem.shape
+    reads, problem, shape = data[0], data[1].problem, data[1].problem.shape
     design = outcomes.design_of(samples, problem)
-    reads = NestedErrors(shape.free(problem.by_specimen(cells.counts.T)))
-    root = cholesky(weight_precisions(reads.products(design, reads.precision), variances))
+    mean_counts = NestedErrors(shape.free(problem.by_specimen(reads.counts.T)))
+    root = cholesky(
+        weight_precisions(mean_counts.products(design, mean_counts.precision), variances)
+    )
     unwhiten = solve_triangular(
         root, jnp.broadcast_to(jnp.eye(len(weights)), root.shape), lower=True
     )
@@ -54,10 +56,10 @@ def shift_with_weights(
         return offset + shape.padded(design @ change).T, weights + change
 
     def log_density(step: Array, given: tuple) -> Array:
-        fixed, variances, odds, cells = given
+        fixed, variances, odds, reads = given
         offset, weights = moved(step, fixed)
         prior = shape.padded(jnp.sum(weights**2 / variances, 0)) / 2
-        return log_likelihood(offset, cells, 1, odds) - prior
+        return log_likelihood(offset, reads, 1, odds) - prior
 
     fixed, start = (
         (offset, weights, unwhiten, problem.by_row(design)),
@@ -66,7 +68,7 @@ def shift_with_weights(
     tuning = start_tuning(start + 1, 0, _LENGTH)._replace(
         step_size=jnp.full(shape.taxa, _STEP_SIZE)
     )
-    given = fixed, variances, odds, cells
+    given = fixed, variances, odds, reads
     return moved(hmc_step(key, start, log_density, given, tuning, jnp.int64(1))[0], fixed)
 
 
@@ -77,21 +79,21 @@ def stretch_with_sds(
     values: Values,
     odds: Array | None,
     samples: Samples,
-    data: tuple[Cells, Outcome],
+    data: tuple[Reads, Outcome],
 ) -> tuple[Array, Values]:
     """A taxon's residuals with all its sds, twice; or the second time, replicates' with theirs.
 
     Each error keeps its place in a normal approximation to its conditional distribution. So it
     follows the sd as far as its count allows, and the sd moves almost as if it were integrated out.
     """
-    (cells, outcome), problem, shape = data, data[1].problem, data[1].problem.shape
-    fitted, counts = outcomes.design_of(samples, problem) @ weights, shape.free(cells.counts.T)
+    (reads, outcome), problem, shape = data, data[1].problem, data[1].problem.shape
+    fitted, counts = outcomes.design_of(samples, problem) @ weights, shape.free(reads.counts.T)
     replicates = problem.by_row(outcome.replicates)
 
     @jax.jit
     def log_density(offset: Array, values: Values) -> Array:
         density = outcomes.log_density(offset, values, fitted, samples.level, outcome)
-        return shape.free(density + log_likelihood(offset, cells, 1, odds))
+        return shape.free(density + log_likelihood(offset, reads, 1, odds))
 
     def of_specimen(rows: Array) -> Array:
         return problem.by_row(problem.by_specimen(rows)) / replicates
@@ -103,7 +105,7 @@ def stretch_with_sds(
         errors = is_whole * problem.by_row(means - fitted) + (deviations if len(deviations) else 0)
         moves = {x: is_whole | (x == "technical_sd") for x in scale_names(problem)}
         variance = sum(moves[x] * jnp.exp(2 * values[x]) for x in moves)
-        expected = shape.free(cells.rates.T) * jnp.exp(shape.free(offset.T) - errors)
+        expected = shape.free(reads.rates.T) * jnp.exp(shape.free(offset.T) - errors)
         pull, curvature = counts - expected, _secant_curvature(counts, expected)
         freedom = jnp.ones(())
         if problem.specimen is not None:  # Replicates' errors must still sum to zero.

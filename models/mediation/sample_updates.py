@@ -9,10 +9,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from biomezoo.inference.exact import normal_from_precision
+from biomezoo.inference.mcmc.exact import normal_from_precision
 from biomezoo.models.counts.absences import presence_log_likelihood
-from biomezoo.models.counts.latent_counts import Cells
-from biomezoo.models.mediation.nested import NestedErrors, group_sums
+from biomezoo.models.counts.latent_counts import Reads
 from biomezoo.models.mediation.outcome import (
     Outcome,
     Samples,
@@ -21,6 +20,7 @@ from biomezoo.models.mediation.outcome import (
     errors_of,
     specimen_means,
 )
+from biomezoo.models.regression.nested_errors import NestedErrors, group_sums
 
 _LEVEL_LEAP = 2  # In posterior sds.
 
@@ -40,8 +40,7 @@ def update_samples(
     scores = jnp.pad(samples.factors, ((0, 0), (levels, 0)))  # Levels are changes from now.
     has_prior = jnp.arange(levels + factors) >= levels
     if problem.subject is not None:
-        subject_scores = errors.draw_subject_scores(score_key, residuals)
-        residuals -= errors.loading * subject_scores[problem.subject]
+        residuals, subject_scores = errors.without_subjects(score_key, residuals)
         trade = loadings * jnp.exp(-values["subject_sd"])
         change, residuals = _trade_with_subjects(
             subject_key, scores, has_prior, loadings, trade, subject_scores, residuals, errors
@@ -68,7 +67,7 @@ def move_levels(
     offset: Array,
     odds: Any,
     samples: Samples,
-    cells: Cells,
+    reads: Reads,
     outcome: Outcome,
 ) -> tuple[Array, Array, Samples]:
     """Move the rows' levels with what they are tied to, which changes no composition.
@@ -81,13 +80,13 @@ def move_levels(
     shift = jax.random.normal(weight_key, precision.shape) * jnp.sqrt(precision)
     shift = (shift - jnp.sum(weights / variances, axis=1)) / precision
 
-    depths, expected = cells.counts.sum(axis=0), jnp.sum(cells.rates * jnp.exp(offset), axis=0)
+    depths, expected = reads.counts.sum(axis=0), jnp.sum(reads.rates * jnp.exp(offset), axis=0)
     leap = _LEVEL_LEAP * jax.random.normal(leap_key, depths.shape)
     leap /= jnp.sqrt(depths * problem.by_row(outcome.replicates[:, 0]))
     gain = problem.by_specimen(depths * leap - expected * jnp.expm1(leap))
-    if cells.absences is not None:
+    if reads.absences is not None:
         before, after = (
-            presence_log_likelihood(x, odds, cells.absences) for x in (offset, offset + leap)
+            presence_log_likelihood(x, odds, reads.absences) for x in (offset, offset + leap)
         )
         gain += jnp.sum(after - before, axis=0)
     leap *= problem.by_row(jnp.log(jax.random.uniform(accept_key, gain.shape)) < gain)

@@ -1,27 +1,25 @@
 """From the user's units to those in which the prior is stated."""
 
-from typing import Any
-
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from biomezoo.data.mediation_study import MediationStudy
 from biomezoo.models.counts.absences import AbsencePrior, Presence, orthogonal_from_constant
-from biomezoo.models.mediation.prior import Prior
+from biomezoo.models.mediation.dataset import MediationDataset
+from biomezoo.models.mediation.prior import Components, Prior
 from biomezoo.models.mediation.problem import Problem, Shape, Units
 
 
 def standardise(
-    study: MediationStudy,
-    components: dict[str, Any],
+    dataset: MediationDataset,
+    components: Components,
     prior: Prior,
     absences: AbsencePrior | None,
     units: Units | None,
 ) -> Problem:
-    community, first = study.community, study.first_rows
-    terms, subjects = study.terms.to_numpy(float), community.subjects
+    community, first = dataset.community, dataset.first_rows
+    terms, subjects = dataset.terms.to_numpy(float), community.subjects
     covariates, arms, mediators = np.split(
-        terms, np.cumsum([study.covariates.shape[1], study.arms.shape[1]]), axis=1
+        terms, np.cumsum([dataset.covariates.shape[1], dataset.arms.shape[1]]), axis=1
     )
     means, sds = units[1:] if units else (mediators.mean(axis=0), mediators.std(axis=0))
     standardised = (
@@ -31,7 +29,7 @@ def standardise(
     )
     basis, triangle = np.linalg.qr(terms)
     counts = np.ascontiguousarray(community.counts, np.int64)
-    follow_up = study.is_follow_up
+    follow_up = dataset.is_follow_up
     subject = None if subjects is None else subjects.cat.codes.to_numpy(np.int32)[first]
     return Problem(
         Shape(
@@ -46,7 +44,7 @@ def standardise(
         *standardised[:2],
         depths=counts.sum(axis=1),
         units=Units(solve_triangular(triangle, basis.T @ np.hstack(standardised)), means, sds),
-        specimen=None if study.specimens is None else study.specimens.to_numpy(np.int32),
+        specimen=None if dataset.specimens is None else dataset.specimens.to_numpy(np.int32),
         subject=subject,
         is_follow_up=None if follow_up is None else follow_up.to_numpy(float)[first],
         mediators=standardised[2],

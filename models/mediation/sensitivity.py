@@ -5,30 +5,28 @@ ratio of the taxon's residual sd to the mediator's, each given the other mediato
 """
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from biomezoo.data.errors import InputError, require_known
-from biomezoo.inference.summary import by_quantity, labelled
+from biomezoo.inference.fit import Fit
+from biomezoo.inference.summary.posterior import by_quantity, labelled
+from biomezoo.models.mediation.definition import MediationModel
 from biomezoo.models.mediation.effects import causal_slopes, paths
-from biomezoo.models.shared.responses import Responses
-
-if TYPE_CHECKING:
-    from biomezoo.models.mediation.results import MediationFit
+from biomezoo.models.regression.responses import Responses
 
 _CORRELATIONS = np.arange(-8, 9) / 10
 
 
 def sensitivity_table(
-    fit: "MediationFit",
+    fit: Fit[MediationModel],
     responses: Responses,
     mediator: str | None,
     correlations: Sequence[float] | None,
     taxa: str | Sequence[str] | None,
 ) -> pd.DataFrame:
-    study, mediators = fit.model.study, fit.model.coords["mediator"]
+    dataset, mediators = fit.model.dataset, fit.model.coords["mediator"]
     grid = _CORRELATIONS if correlations is None else np.atleast_1d(np.asarray(correlations, float))
     if not (np.abs(grid) < 1).all():
         raise InputError("Correlations must lie strictly between -1 and 1.")
@@ -36,13 +34,13 @@ def sensitivity_table(
         _places(mediator, mediators, "a mediator"),
         _places(taxa, responses.names, "a taxon"),
     )
-    slopes, moved = causal_slopes(fit.draws, study)
+    slopes, moved = causal_slopes(fit.draws, dataset)
     direct, by_mediator = paths(slopes[..., shown], moved)
     unit_bias = (moved / _mediator_sds(fit)[:, :, None])[..., None] * _clr_sds(fit)[
         :, :, None, None, shown
     ]
     tables = []
-    for arm, level in enumerate(study.treatment.cat.categories[1:]):
+    for arm, level in enumerate(dataset.treatment.cat.categories[1:]):
         for place in chosen:
             bias = (grid / np.sqrt(1 - grid**2))[:, None] * unit_bias[:, :, arm, place, None]
             fitted = {"direct": direct[:, :, arm], "indirect": by_mediator[:, :, arm, place]}
@@ -66,13 +64,13 @@ def _places(given: str | Sequence[str] | None, known: list[str], what: str) -> n
     return pd.Index(known).get_indexer(names)
 
 
-def _mediator_sds(fit: "MediationFit") -> np.ndarray:
+def _mediator_sds(fit: Fit[MediationModel]) -> np.ndarray:
     spread = fit.draws["mediator_covariance"] + fit.draws.get("mediator_subject_covariance", 0)
     precisions = np.diagonal(np.linalg.inv(spread), axis1=-2, axis2=-1)
     return fit.model.problem.units.mediator_sds / np.sqrt(precisions)
 
 
-def _clr_sds(fit: "MediationFit") -> np.ndarray:
+def _clr_sds(fit: Fit[MediationModel]) -> np.ndarray:
     """Between follow-up samples of new subjects."""
     draws, model = fit.draws, fit.model
     carry_over = 1 + model.prior.carry_over_sd * draws.get("carry_over_score", 0)

@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from biomezoo.inference.selection import with_z_errors
-from biomezoo.inference.two_groups import sparse_draws
+from biomezoo.inference.summary.selection import with_z_errors
+from biomezoo.inference.summary.two_groups import sparse_draws
 from biomezoo.models.effects.unchanged_taxa import DRAWS
 
 

@@ -2,14 +2,17 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import repeat
 from typing import Any
 
+import jax
 import numpy as np
 import pandas as pd
 
-from biomezoo.data.coordinates import proportions
-from biomezoo.inference.kernel import Draws
-from biomezoo.inference.validation import HeldOut, Validation, evenly
+from biomezoo.inference.fit import Fit
+from biomezoo.inference.mcmc.kernel import Draws, full_precision
+from biomezoo.inference.validation import HeldOut, Tables, Validation, one_by_one
+from biomezoo.models.counts import predictive_checks as checks
 from biomezoo.models.counts.absences import presence_log_odds
 from biomezoo.models.counts.count_evidence import (
     Chances,
@@ -18,9 +21,11 @@ from biomezoo.models.counts.count_evidence import (
     row_covariance,
     same,
 )
+from biomezoo.models.mediation.definition import MediationModel
+from biomezoo.models.mediation.problem import PARAMETERS, Problem
 
 
-class MediationValidation(Validation):
+class MediationValidation[M: MediationModel](Validation[M, Fit]):
     kind = "counts given their depth"
 
     @property
@@ -30,18 +35,18 @@ class MediationValidation(Validation):
     @property
     def groups(self) -> pd.Series | None:
         subjects = self.model.community.subjects
-        return self.model.study.specimens if subjects is None else subjects
+        return self.model.dataset.specimens if subjects is None else subjects
 
     @property
     def strata(self) -> pd.Series:
-        return self.model.study.treatment
+        return self.model.dataset.treatment
 
-    def without(self, is_held: np.ndarray) -> Any:
-        return self._with(counts=self.observed * ~is_held[:, None])
+    def without(self, is_held: np.ndarray) -> M:
+        return self._with(self.observed * ~is_held[:, None], self.model.dataset.mediators)
 
-    def log_predictive(self, fit: Any, units: HeldOut, draws: int) -> np.ndarray:
+    def log_predictive(self, fit: Fit, units: HeldOut, draws: int) -> np.ndarray:
         model, problem = self.model, self.model.problem
-        kept, terms = evenly(fit.draws, draws), model.study.terms.to_numpy(float)
+        kept, terms = list(one_by_one(fit.draws, draws)), model.dataset.terms.to_numpy(float)
         specimen, taxa = problem.by_row(np.arange(len(terms))), problem.shape.taxa
 
         def own(draw: Draws, name: str, factor: Any = 1) -> np.ndarray:
@@ -50,7 +55,7 @@ class MediationValidation(Validation):
         def evaluate(rows: np.ndarray) -> Iterator[np.ndarray]:
             specimens = specimen[rows]
             evidence = CountEvidence(problem.counts[rows], specimens)
-            for draw in (dict(zip(kept, x, strict=True)) for x in zip(*kept.values(), strict=True)):
+            for draw in kept:
                 loadings = draw.get("loadings", np.zeros((0, taxa)))
                 covariance = row_covariance(
                     same(specimens), own(draw, "residual_sd") + loadings.T @ loadings
@@ -78,23 +83,50 @@ class MediationValidation(Validation):
                 yield evidence(terms[specimens] @ draw["coefficients"], covariance, chances)
 
         with_reads = [rows[problem.depths[rows] > 0] for rows in units]
-        return by_batches(with_reads, taxa, len(kept["coefficients"]), evaluate)
+        return by_batches(with_reads, taxa, len(kept), evaluate)
 
-    def prior_draw(self, seed: int) -> tuple[Any, Draws]:
-        from biomezoo.models.mediation.cross_check import prior_sites
+    @property
+    def simulated(self) -> tuple[str, ...]:
+        return checks.table_names(self.model.dataset.as_stored)
 
-        community, problem = self.model.community, self.model.problem
-        mediators = prior_sites(problem, seed)[1][:, problem.shape.taxa :]
-        gaussian = pd.DataFrame(mediators, community.gaussian.index, community.gaussian.columns)
+    @property
+    def labels(self) -> dict[str, str]:
+        return self.model.community.labels
+
+    def statistics(self, tables: Tables) -> dict[str, pd.Series]:
+        return checks.statistics(self.model.dataset.as_stored, tables)
+
+    def simulate(self, fit: Fit | None, draws: int, seed: int) -> Iterator[Tables]:
+        """With new subjects and mediators. Presence follows the observed mediators."""
+        community, generator = self.model.dataset.as_stored, np.random.default_rng([seed, 1])
+        for draw in one_by_one(fit.draws, draws) if fit else repeat({}, draws):
+            given = {name: draw[name] for name in PARAMETERS if name in draw}
+            responses = _drawn(generator.integers(2**62), given, self.model.problem)[1]
+            yield checks.measured(community, responses, generator)
+
+    def prior_draw(self, seed: int) -> tuple[M, Draws]:
+        dataset, problem, taxa = (
+            self.model.dataset,
+            self.model.problem,
+            self.model.problem.shape.taxa,
+        )
+        mediators = 0 * dataset.mediators + _drawn(seed, {}, problem)[1][:, taxa:]
         # Presence depends on the mediators, and the same seed draws the same ones again.
-        truth, responses = prior_sites(self._with(gaussian=gaussian).problem, seed)
-        shares = proportions(responses[:, : problem.shape.taxa])
-        counts = np.random.default_rng(seed).multinomial(problem.depths, shares)
-        counts = pd.DataFrame(counts, community.counts.index, community.counts.columns)
-        return self._with(counts=counts, gaussian=gaussian), truth
+        truth, responses = _drawn(seed, {}, self._with(self.observed, mediators).problem)
+        counts = checks.measured(dataset.as_stored, responses, np.random.default_rng(seed))[
+            "counts"
+        ]
+        return self._with(0 * self.observed + counts, mediators), truth
 
-    def _with(self, **tables: pd.DataFrame) -> Any:
+    def _with(self, counts: pd.DataFrame, mediators: pd.DataFrame) -> M:
         """The mediators keep their units, and so the prior stays as it is."""
-        model = self.model
-        study = replace(model.study, community=replace(model.community, **tables))
-        return model.of(study, model.components, model.prior, model.absences, model.problem.units)
+        model, community = self.model, replace(self.model.community, counts=counts)
+        dataset = replace(model.dataset, community=community, mediators=mediators)
+        return model.of(dataset, model.components, model.prior, model.absences, model.problem.units)
+
+
+def _drawn(seed: int, given: Draws, problem: Problem) -> tuple[Draws, np.ndarray]:
+    from biomezoo.models.mediation.cross_check import draw_given  # Kernels do without numpyro.
+
+    with full_precision():
+        return jax.device_get(draw_given(jax.random.key(seed), given, problem))

@@ -8,9 +8,9 @@ import jax.numpy as jnp
 from jax import Array
 from jax.nn import log_sigmoid, sigmoid
 
-from biomezoo.inference.exact import normal_from_precision
-from biomezoo.models.mediation.nested import Products
+from biomezoo.inference.mcmc.exact import normal_from_precision
 from biomezoo.models.mediation.problem import Problem, covariate_sds, slab_of
+from biomezoo.models.regression.nested_errors import Products
 
 _CANDIDATES = 16
 _SHORTEST_LEAP = 0.2

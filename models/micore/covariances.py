@@ -5,13 +5,13 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from biomezoo.data.formula import Design
-from biomezoo.inference.kernel import Draws
-from biomezoo.inference.summary import Quantities
-from biomezoo.models.shared.covariance import StoredCovariance
-from biomezoo.models.shared.prediction import Profile, profile_row
-from biomezoo.models.shared.responses import Responses
-from biomezoo.models.shared.sample_scales import mean_square_scale
+from biomezoo.data.design.formula import Design
+from biomezoo.inference.mcmc.kernel import Draws
+from biomezoo.inference.summary.posterior import Quantities
+from biomezoo.models.regression.covariance.posterior import StoredCovariance
+from biomezoo.models.regression.prediction import Profile, profile_row
+from biomezoo.models.regression.responses import Responses
+from biomezoo.models.regression.terms.sample_scales import mean_square_scale
 
 PERCENTILES = 0.1, 0.9
 

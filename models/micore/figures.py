@@ -3,44 +3,37 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
 from biomezoo.data.errors import require_known
-from biomezoo.inference.results import Result, strongest_first
-from biomezoo.inference.selection import DEFAULT_FDR
-from biomezoo.models.shared.prediction import Profile, profile_name
-from biomezoo.models.shared.regression_figures import (
+from biomezoo.inference.summary.results import Figure, Result, strongest_first
+from biomezoo.inference.summary.selection import DEFAULT_FDR
+from biomezoo.models.micore.definition import MiCoReModel
+from biomezoo.models.micore.tables import MiCoReTables
+from biomezoo.models.regression.figures import (
+    RegressionFit,
     RegressionPlots,
-    regression_results,
     taxon_heatmap,
 )
+from biomezoo.models.regression.prediction import Profile, profile_name
 from biomezoo.plots.curves import curve_plot
 from biomezoo.plots.figure import readable, with_pair_names
 from biomezoo.plots.intervals import interval_plot
 from biomezoo.plots.network import edge_network, network_grid
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-    from biomezoo.models.micore.results import MiCoReFit
-
 _AS_NODES = {"taxon_a": "node_a", "taxon_b": "node_b"}
 
 
-class MiCoRePlots(RegressionPlots):
+class MiCoRePlots(RegressionPlots[MiCoReTables]):
     """Further keywords, such as `profile` or `fdr`, go to the table that is drawn."""
 
-    fit: "MiCoReFit"
-
-    def correlation_changes(self, *, top: int | None = 30, **table: Any) -> "Figure":
+    def correlation_changes(self, *, top: int | None = 30, **table: Any) -> Figure:
         """Intervals for the `top` pairs with the clearest changes, a panel per term."""
         return _change_intervals(self.fit.correlation_changes(**table), top)
 
-    def correlation_curve(
-        self, taxon_a: str, taxon_b: str, covariate: str | None = None
-    ) -> "Figure":
+    def correlation_curve(self, taxon_a: str, taxon_b: str, covariate: str | None = None) -> Figure:
         """Two taxa's correlation against a covariate."""
         curve = self.fit.correlation_curve(taxon_a, taxon_b, covariate)
         community = self.fit.model.community
@@ -48,7 +41,7 @@ class MiCoRePlots(RegressionPlots):
         observed = community.design.covariates[curve["covariate"][0]]
         return curve_plot(curve, observed, title=tuple(names), axis_label="CLR correlation")
 
-    def partial_correlations(self, *, top: int | None = 60, **table: Any) -> "Figure":
+    def partial_correlations(self, *, top: int | None = 60, **table: Any) -> Figure:
         return taxon_heatmap(self.fit.partial_correlations(**table), "partial correlation", top)
 
     def network(
@@ -59,7 +52,7 @@ class MiCoRePlots(RegressionPlots):
         fdr: float = DEFAULT_FDR,
         top: int = 100,
         **table: Any,
-    ) -> "Figure":
+    ) -> Figure:
         """The selected correlations, or partial correlations, at one profile."""
         return edge_network(self._edges(profile, partial, fdr=fdr, **table), top)
 
@@ -70,7 +63,7 @@ class MiCoRePlots(RegressionPlots):
         partial: bool = False,
         fdr: float = DEFAULT_FDR,
         **table: Any,
-    ) -> "Figure":
+    ) -> Figure:
         """Those networks side by side: at named profiles, or at both ends of a term's change."""
         if not isinstance(profiles, Mapping):
             changes = {change.term: change for change in self.fit.model.changes}
@@ -88,26 +81,35 @@ class MiCoRePlots(RegressionPlots):
         return make(profile=profile, **table).rename(columns=_AS_NODES)
 
 
-def micore_results(fit: "MiCoReFit", fdr: float) -> list[Result]:
-    table = fit.correlation_changes(fdr=fdr)
-    spans = "; ".join(f"{profile_name(x.low)} to {profile_name(x.high)}" for x in fit.model.changes)
-    changes = Result(
-        "correlation_changes",
-        "Changes in correlations",
-        f"How each pair's CLR correlation changes, with other terms at their means: {spans}.",
-        table,
-        ("term", readable(table, "taxon_a"), readable(table, "taxon_b")),
-        (partial(_change_intervals, top=30), partial(_clearest_curve, fit)),
-    )
-    coefficients, *at_the_means = regression_results(fit, fdr)
-    return [
-        changes,
-        coefficients,
-        *(replace(x, title=f"{x.title} at the covariates' means") for x in at_the_means),
-    ]
+class MiCoReFit(MiCoReTables, RegressionFit[MiCoReModel]):
+    """A fit's tables, with their figures."""
+
+    @property
+    def plot(self) -> MiCoRePlots:
+        return MiCoRePlots(self)
+
+    def results(self, fdr: float = DEFAULT_FDR) -> list[Result]:
+        table = self.correlation_changes(fdr=fdr)
+        spans = "; ".join(
+            f"{profile_name(x.low)} to {profile_name(x.high)}" for x in self.model.changes
+        )
+        changes = Result(
+            "correlation_changes",
+            "Changes in correlations",
+            f"How each pair's CLR correlation changes, with other terms at their means: {spans}.",
+            table,
+            ("term", readable(table, "taxon_a"), readable(table, "taxon_b")),
+            (partial(_change_intervals, top=30), partial(_clearest_curve, self)),
+        )
+        coefficients, *at_the_means = super().results(fdr)
+        return [
+            changes,
+            coefficients,
+            *(replace(x, title=f"{x.title} at the covariates' means") for x in at_the_means),
+        ]
 
 
-def _change_intervals(table: pd.DataFrame, top: int | None) -> "Figure":
+def _change_intervals(table: pd.DataFrame, top: int | None) -> Figure:
     return interval_plot(
         with_pair_names(table, "taxon"),
         row="pair",
@@ -117,7 +119,7 @@ def _change_intervals(table: pd.DataFrame, top: int | None) -> "Figure":
     )
 
 
-def _clearest_curve(fit: "MiCoReFit", table: pd.DataFrame) -> "Figure":
+def _clearest_curve(fit: MiCoReFit, table: pd.DataFrame) -> Figure:
     row = table.loc[strongest_first(table)[0]]
     (covariate,) = next(change.low for change in fit.model.changes if change.term == row["term"])
     return fit.plot.correlation_curve(row["taxon_a"], row["taxon_b"], covariate)

@@ -1,11 +1,10 @@
 """What MiCoRe adds to the regression's prior: Γ is learned unless it is given."""
 
-from typing import Any
-
-from biomezoo.data.community import Community
-from biomezoo.data.prior_file import PriorLike, read_prior
-from biomezoo.models.shared import regression_prior
-from biomezoo.models.shared.problem import Prior
+from biomezoo.data.options import PriorLike
+from biomezoo.data.prior_file import read_prior
+from biomezoo.data.samples.community import Community
+from biomezoo.models.regression import prior as regression_prior
+from biomezoo.models.regression.term import Extras, Prior
 
 _FIXED = "coefficient_covariance"
 _SCALE = "coefficient_scale"
@@ -14,7 +13,7 @@ _FREEDOM = "coefficient_degrees_of_freedom"
 
 def resolve_prior(
     community: Community, given: PriorLike, zero_inflation: bool, rank: int
-) -> tuple[Prior, dict[str, Any]]:
+) -> tuple[Prior, Extras]:
     settings = read_prior(given, (*regression_prior.SETTINGS, _SCALE, _FREEDOM))
     if _FIXED in settings.values:
         if settings.values.keys() & {_SCALE, _FREEDOM}:

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from biomezoo.inference.kernel import full_precision
+from biomezoo.inference.mcmc.kernel import full_precision
 from biomezoo.models.counts.absence_jumps import jump_in_turn, prepare_jumps
 from biomezoo.models.counts.absences import (
     AbsencePrior,
@@ -17,22 +17,23 @@ from biomezoo.models.counts.absences import (
     presence_log_likelihood,
 )
 from biomezoo.models.counts.latent_counts import (
-    Cells,
     LatentState,
-    prepare_cells,
+    Reads,
+    prepare_reads,
     start_latents,
     tune_latents,
     update_latents,
     with_absences,
 )
 from biomezoo.models.counts.log_ratios import to_alr
-from biomezoo.models.shared.prediction import Parameters, Rows
+from biomezoo.models.regression.prediction import JointDraw
+from biomezoo.models.regression.term import Rows
 
 _WARMUP, _TRANSITIONS_PER_DRAW = 100, 3
 
 
 def taxa_given_features(
-    draw: Parameters, rows: Rows, gaussian: np.ndarray, generator: np.random.Generator
+    draw: JointDraw, rows: Rows, gaussian: np.ndarray, generator: np.random.Generator
 ) -> np.ndarray:
     """One draw of each row's CLR values, given those of its measurements that are not missing."""
     taxa = len(draw.root) - gaussian.shape[1]
@@ -46,7 +47,7 @@ def taxa_given_features(
 
 
 def features_given_counts(
-    draws: Iterable[Parameters], rows: Rows, counts: np.ndarray, generator: np.random.Generator
+    draws: Iterable[JointDraw], rows: Rows, counts: np.ndarray, generator: np.random.Generator
 ) -> np.ndarray:
     """Draws × rows × features. The new log-ratios are sampled, and teach the fit nothing."""
     taxa, parts, log_odds = counts.shape[1], [], []
@@ -59,21 +60,21 @@ def features_given_counts(
         both = np.array([mean, _simulated(draw, rows, spreads, generator) - mean])
         leftover = both[..., taxa:] - (both[..., : taxa - 1] - both[..., [taxa - 1]]) @ slopes
         parts.append((mean[:, :taxa].T, whitening, spreads, slopes, *leftover))
-        log_odds.append(draw.log_odds and draw.log_odds(rows.design).T)
+        log_odds.append(draw.problem.presence and draw.log_odds(rows.design).T)
     means, whitenings, spreads, slopes, origins, errors = map(np.array, zip(*parts, strict=True))
-    cells = prepare_cells(counts, np.ones((len(counts), 1)))
+    reads = prepare_reads(counts, np.ones((len(counts), 1)))
     if log_odds[0] is not None:
-        cells = with_absences(cells, Presence.of(np.ones((len(counts), 1)), AbsencePrior()))
-    odds = None if cells.absences is None else np.array(log_odds)
+        reads = with_absences(reads, Presence.of(np.ones((len(counts), 1)), AbsencePrior()))
+    odds = None if reads.absences is None else np.array(log_odds)
     with full_precision():
         key = jax.random.key(generator.integers(2**62))
-        clr = np.asarray(_log_ratios(key, cells, (means - cells.anchor, whitenings, spreads, odds)))
+        clr = np.asarray(_log_ratios(key, reads, (means - reads.anchor, whitenings, spreads, odds)))
     errors -= errors.mean(axis=0)  # Or their Monte Carlo error would blur the predicted means.
     return origins + errors + (clr[:, :-1] - clr[:, -1:]).mT @ slopes
 
 
 def _simulated(
-    draw: Parameters, rows: Rows, spreads: np.ndarray, generator: np.random.Generator
+    draw: JointDraw, rows: Rows, spreads: np.ndarray, generator: np.random.Generator
 ) -> np.ndarray:
     """Each row alone. Moving such a draw by the regression on what is seen conditions it."""
     normal = generator.normal(size=(len(rows.design), draw.root.shape[1]))
@@ -87,9 +88,9 @@ def _regression(given_root: np.ndarray, wanted_root: np.ndarray) -> np.ndarray:
 
 
 @jax.jit
-def _log_ratios(key: Array, cells: Cells, priors: tuple[Array, Array, Array, Any]) -> Array:
+def _log_ratios(key: Array, reads: Reads, priors: tuple[Array, Array, Array, Any]) -> Array:
     # The odds of being present are given here, so they join the prior and are not sampled.
-    absences, cells = cells.absences, cells._replace(absences=None)
+    absences, reads = reads.absences, reads._replace(absences=None)
 
     def log_prior(offset: Array, prior: tuple) -> Array:
         mean, whitening, spread, log_odds, absences = prior
@@ -111,10 +112,10 @@ def _log_ratios(key: Array, cells: Cells, priors: tuple[Array, Array, Array, Any
         prior = *jax.tree.map(lambda x: x[draw], priors), absences
         jump_key, latent_key = jax.random.split(jax.random.fold_in(key, turn))
         state = state if absences is None else jumped(jump_key, state, prior)
-        state, info = update_latents(latent_key, state, cells, log_prior, prior)
+        state, info = update_latents(latent_key, state, reads, log_prior, prior)
         state = lax.cond(turn < _WARMUP, tune_latents, lambda x, *_: x, state, info, turn, _WARMUP)
-        return state, state.clr(cells).astype(jnp.float32)
+        return state, state.clr(reads).astype(jnp.float32)
 
     turns = jnp.arange(_WARMUP + _TRANSITIONS_PER_DRAW * draws)
-    _, clr = lax.scan(advance, start_latents(key, cells), turns)
+    _, clr = lax.scan(advance, start_latents(key, reads), turns)
     return clr[_WARMUP + _TRANSITIONS_PER_DRAW - 1 :: _TRANSITIONS_PER_DRAW]

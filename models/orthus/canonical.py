@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
-from biomezoo.inference.kernel import Draws
+from biomezoo.inference.mcmc.kernel import Draws
 from biomezoo.models.counts.log_ratios import to_alr
-from biomezoo.models.shared.problem import Problem
-from biomezoo.models.shared.rank_scores import RankScores
+from biomezoo.models.regression.covariance.rank_scores import RankScores
+from biomezoo.models.regression.problem import Problem
 
 _FOLDS = 10
 

@@ -2,18 +2,20 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from biomezoo.data.errors import require_known
-from biomezoo.inference.results import Result
-from biomezoo.inference.selection import DEFAULT_FDR
-from biomezoo.models.shared.regression_figures import (
+from biomezoo.inference.summary.results import Figure, Result
+from biomezoo.inference.summary.selection import DEFAULT_FDR
+from biomezoo.models.orthus.tables import OrthusTables
+from biomezoo.models.regression.definition import RegressionModel
+from biomezoo.models.regression.figures import (
+    RegressionFit,
     RegressionPlots,
     feature_intervals,
-    regression_results,
     system_of,
 )
 from biomezoo.plots.biplot import biplot
@@ -21,30 +23,23 @@ from biomezoo.plots.figure import readable
 from biomezoo.plots.heatmap import heatmap
 from biomezoo.plots.network import edge_network
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-    from biomezoo.models.orthus.results import OrthusFit
-
 _REPORT_DRAWS = 100
 
 
-class OrthusPlots(RegressionPlots):
-    fit: "OrthusFit"
-
+class OrthusPlots(RegressionPlots[OrthusTables]):
     def feature_coefficients(
         self, terms: str | Sequence[str] | None = None, *, top: int | None = 30, **table: Any
-    ) -> "Figure":
+    ) -> Figure:
         """As `coefficients`, for the Gaussian features, which have units of their own."""
         return feature_intervals(self.fit.coefficients(**table), terms, top)
 
-    def cross_covariances(self, *, top: int | None = 40, **table: Any) -> "Figure":
+    def cross_covariances(self, *, top: int | None = 40, **table: Any) -> Figure:
         """A clustered heat map of the `top` taxa and features with the clearest associations."""
         return _cross_heatmap(
             self.fit.cross_covariances(**table), "covariance", top, system_of(table)
         )
 
-    def cross_correlations(self, *, top: int | None = 40, **table: Any) -> "Figure":
+    def cross_correlations(self, *, top: int | None = 40, **table: Any) -> Figure:
         return _cross_heatmap(
             self.fit.cross_correlations(**table), "correlation", top, system_of(table)
         )
@@ -56,7 +51,7 @@ class OrthusPlots(RegressionPlots):
         top: int = 8,
         colour: str | None = None,
         draws: int = 200,
-    ) -> "Figure":
+    ) -> Figure:
         """The samples on two canonical components, with the `top` taxa and features of each table.
 
         `colour` names a column of the formula.
@@ -91,39 +86,46 @@ class OrthusPlots(RegressionPlots):
         shown = longest.groupby("kind").head(top)
         return biplot(samples, shown, (first.capitalize(), second), warning=self.fit.warning)
 
-    def network(self, *, fdr: float = DEFAULT_FDR, top: int = 60, **table: Any) -> "Figure":
+    def network(self, *, fdr: float = DEFAULT_FDR, top: int = 60, **table: Any) -> Figure:
         """Up to `top` selected correlations between taxa and features, which are in italics."""
         edges = self.fit.cross_correlations(fdr=fdr, **table)
         names = {"taxon": "node_a", "feature": "node_b", "label": "label_a"}
         return edge_network(edges.rename(columns=names), top, italic=set(edges["feature"]))
 
 
-def orthus_results(fit: "OrthusFit", fdr: float) -> list[Result]:
-    table = fit.cross_correlations(fdr=fdr)
-    across = Result(
-        "cross_correlations",
-        "Correlations between taxa and features",
-        "How each taxon's centred log-ratio varies with each feature, after the covariates.",
-        table,
-        (readable(table, "taxon"), "feature"),
-        (partial(_cross_heatmap, quantity="correlation", top=40, system="CLR"),),
-    )
-    return [across, *regression_results(fit, fdr)]
+class OrthusFit(OrthusTables, RegressionFit[RegressionModel]):
+    """A fit's tables, with their figures."""
+
+    @property
+    def plot(self) -> OrthusPlots:
+        return OrthusPlots(self)
+
+    def results(self, fdr: float = DEFAULT_FDR) -> list[Result]:
+        table = self.cross_correlations(fdr=fdr)
+        across = Result(
+            "cross_correlations",
+            "Correlations between taxa and features",
+            "How each taxon's centred log-ratio varies with each feature, after the covariates.",
+            table,
+            (readable(table, "taxon"), "feature"),
+            (partial(_cross_heatmap, quantity="correlation", top=40, system="CLR"),),
+        )
+        return [across, *super().results(fdr)]
+
+    def checks(self) -> list[Result]:
+        table = self.canonical_correlations(draws=_REPORT_DRAWS)
+        canonical = Result(
+            "canonical_correlations",
+            "What the two tables share",
+            "A component pairs a combination of taxa with one of features. It is a finding only if "
+            "the two are also correlated in held-out samples, which had no part in finding it.",
+            table,
+            ("component",),
+            (lambda _: self.plot.biplot(draws=_REPORT_DRAWS),) * (len(table) > 1),
+        )
+        return [canonical, *super().checks()]
 
 
-def canonical_result(fit: "OrthusFit") -> Result:
-    table = fit.canonical_correlations(draws=_REPORT_DRAWS)
-    return Result(
-        "canonical_correlations",
-        "What the two tables share",
-        "A component pairs a combination of taxa with one of features. It is a finding only if the "
-        "two are also correlated in held-out samples, which had no part in finding it.",
-        table,
-        ("component",),
-        (lambda _: fit.plot.biplot(draws=_REPORT_DRAWS),) * (len(table) > 1),
-    )
-
-
-def _cross_heatmap(table: pd.DataFrame, quantity: str, top: int | None, system: str) -> "Figure":
+def _cross_heatmap(table: pd.DataFrame, quantity: str, top: int | None, system: str) -> Figure:
     label = f"{quantity.capitalize()} with taxon ({system})"
     return heatmap(table, readable(table, "taxon"), "feature", top=top, scale_label=label)

@@ -1,6 +1,6 @@
 """The collapsed sampler: HMC on the log abundances alone, then exact draws of the rest.
 
-It serves the published model, with a fixed prior and no gaps; `shared.joint` serves otherwise.
+It serves the published model, with a fixed prior and no terms; `sampler.joint` serves otherwise.
 Recorded responses are the taxa in CLR, followed by the Gaussian features.
 """
 
@@ -9,27 +9,34 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from biomezoo.inference.hmc import HMCInfo
-from biomezoo.inference.kernel import Kernel
+from biomezoo.inference.mcmc.hmc import HMCInfo
+from biomezoo.inference.mcmc.kernel import Kernel
 from biomezoo.models.counts.latent_counts import (
-    Cells,
     LatentState,
-    prepare_cells,
+    Reads,
+    prepare_reads,
     start_latents,
     tune_latents,
     update_latents,
     with_principal_patterns,
 )
 from biomezoo.models.counts.log_ratios import to_clr
-from biomezoo.models.shared.collapsed import CollapsedPrior, collapse, collapsed_log_density
-from biomezoo.models.shared.conjugate import Regression, compressed, draw_coefficient_noise
-from biomezoo.models.shared.joint import OwnTerms
-from biomezoo.models.shared.joint_draws import joint_kernel
-from biomezoo.models.shared.problem import Prior
+from biomezoo.models.regression.sampler.collapsed import (
+    CollapsedPrior,
+    collapse,
+    collapsed_log_density,
+)
+from biomezoo.models.regression.sampler.conjugate import (
+    Regression,
+    compressed,
+    draw_coefficient_noise,
+)
+from biomezoo.models.regression.sampler.joint_draws import joint_kernel
+from biomezoo.models.regression.term import Prior
 
 
 class Data(NamedTuple):
-    cells: Cells
+    reads: Reads
     collapsed: CollapsedPrior
     regression: Regression
     coefficient_mean: Array
@@ -47,7 +54,7 @@ def prepare(counts: Any, gaussian: Any, design: Any, prior: Prior) -> Data:
     """Everything that stays fixed along the chain, from NumPy or JAX arrays."""
     xp = design.__array_namespace__()
     (samples, taxa), features = counts.shape, gaussian.shape[1]
-    cells = with_principal_patterns(prepare_cells(counts, design))
+    reads = with_principal_patterns(prepare_reads(counts, design))
     mean = to_clr(prior.coefficient_mean.T, taxa)
     expected = mean @ design.T
     gaussian_residuals = gaussian.T - expected[taxa:]
@@ -59,7 +66,7 @@ def prepare(counts: Any, gaussian: Any, design: Any, prior: Prior) -> Data:
     explained, leftover = prior_root[:taxa, :features], prior_root[:taxa, features:]
     standardised = xp.linalg.solve(root[:features, :features], gaussian_residuals)
     collapsed = collapse(
-        residuals=cells.anchor - expected[:taxa] - explained @ standardised,
+        residuals=reads.anchor - expected[:taxa] - explained @ standardised,
         factor=xp.concat([design @ prior.coefficient_root, standardised.T], axis=1),
         scale=leftover @ leftover.T,
         exponent=prior.degrees_of_freedom + samples,
@@ -68,21 +75,21 @@ def prepare(counts: Any, gaussian: Any, design: Any, prior: Prior) -> Data:
     regression = Regression.of(design, prior.coefficient_root)
     span, gaussian_root = _rotate_scatter(regression.whiten(gaussian_residuals), taxa)
     return Data(
-        cells, collapsed, regression, mean, prior_root, expected[:taxa], gaussian_residuals, span,
+        reads, collapsed, regression, mean, prior_root, expected[:taxa], gaussian_residuals, span,
         gaussian_root,
     )  # fmt: skip
 
 
 def init(key: Array, data: Data) -> LatentState:
-    return start_latents(key, data.cells)
+    return start_latents(key, data.reads)
 
 
 def step(key: Array, state: LatentState, data: Data) -> tuple[LatentState, HMCInfo]:
-    return update_latents(key, state, data.cells, collapsed_log_density, data.collapsed)
+    return update_latents(key, state, data.reads, collapsed_log_density, data.collapsed)
 
 
 def record(key: Array, state: LatentState, data: Data) -> dict[str, Array]:
-    return record_at(key, state.clr(data.cells), data)
+    return record_at(key, state.clr(data.reads), data)
 
 
 def record_at(key: Array, clr: Array, data: Data) -> dict[str, Array]:
@@ -104,7 +111,7 @@ def record_at(key: Array, clr: Array, data: Data) -> dict[str, Array]:
 
 
 KERNEL = Kernel(init, step, record, tune_latents, thinned=("clr",))
-JOINT_KERNEL = joint_kernel(OwnTerms())
+JOINT_KERNEL = joint_kernel()
 
 
 def _rotate_scatter(scatter_root: Any, taxa: int) -> tuple[Any, Any]:

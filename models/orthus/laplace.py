@@ -13,13 +13,13 @@ from jax import Array, lax
 from scipy.optimize import minimize
 
 from biomezoo.data.errors import InputError
-from biomezoo.inference.compilation import compiled
-from biomezoo.inference.kernel import Kernel, full_precision
-from biomezoo.inference.resources import map_on_cores
+from biomezoo.inference.mcmc.kernel import Kernel, full_precision
+from biomezoo.inference.run.compilation import compiled
+from biomezoo.inference.run.resources import map_on_cores
 from biomezoo.models.counts.latent_counts import log_likelihood
 from biomezoo.models.counts.log_ratios import centred
 from biomezoo.models.orthus import kernel
-from biomezoo.models.shared.collapsed import collapsed_gradient, collapsed_log_density
+from biomezoo.models.regression.sampler.collapsed import collapsed_gradient, collapsed_log_density
 
 _DEVIATIONS, _LANCZOS_STEPS = 64, 50
 _MOST_ITERATIONS = 20_000
@@ -37,7 +37,7 @@ class _NoInfo(NamedTuple):
 
 
 def approximate(data: kernel.Data) -> Approximation:
-    scales = 1 / np.sqrt(data.cells.counts + 0.7)
+    scales = 1 / np.sqrt(data.reads.counts + 0.7)
     with full_precision():
         placed = jax.device_put(data)
 
@@ -63,14 +63,14 @@ def approximate(data: kernel.Data) -> Approximation:
 @compiled
 @jax.value_and_grad
 def _loss(offset: Array, data: kernel.Data) -> Array:
-    return -log_likelihood(offset, data.cells) - collapsed_log_density(offset, data.collapsed)
+    return -log_likelihood(offset, data.reads) - collapsed_log_density(offset, data.collapsed)
 
 
 @compiled
 def _deviation(noise: Array, mode: Array, data: kernel.Data) -> Array:
     """H^(−½) noise, for the Hessian H scaled to about a unit diagonal, then scaled back."""
     mode, rates, prior = jax.tree.map(
-        lambda x: x.astype(noise.dtype), (mode, data.cells.rates, data.collapsed)
+        lambda x: x.astype(noise.dtype), (mode, data.reads.rates, data.collapsed)
     )
     _, prior_change = jax.linearize(lambda offset: collapsed_gradient(offset, prior), mode)
     expected = rates * jnp.exp(mode)
@@ -101,7 +101,7 @@ def _record(key: Array, _: Any, data: Approximation) -> dict[str, Array]:
     offset = data.mode + jnp.sum(weights * data.deviations, axis=0) / jnp.linalg.norm(
         weights.ravel()
     )
-    return kernel.record_at(key, data.exact.cells.anchor + centred(offset), data.exact)
+    return kernel.record_at(key, data.exact.reads.anchor + centred(offset), data.exact)
 
 
 KERNEL = Kernel(

@@ -11,8 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from biomezoo.inference.exact import uniform_pair
-from biomezoo.inference.indexing import at, fold_where, put
+from biomezoo.inference.mcmc.exact import uniform_pair
+from biomezoo.inference.mcmc.indexing import at, fold_where, put
 
 _BLOCK_SIZES = np.arange(8, 257, 8)
 _BLOCK_OVERHEAD = 40  # In samples.

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from biomezoo.inference.alignment import aligning_rotations
-from biomezoo.inference.kernel import Draws
-from biomezoo.inference.summary import by_quantity
+from biomezoo.inference.mcmc.kernel import Draws
+from biomezoo.inference.summary.alignment import aligning_rotations
+from biomezoo.inference.summary.posterior import by_quantity
 
 
 def partial_correlations(precisions: Any) -> Any:

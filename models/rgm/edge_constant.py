@@ -12,7 +12,7 @@ Sets of nodes are bits in 64-bit words.
 import jax.numpy as jnp
 from jax import Array, lax
 
-from biomezoo.inference.indexing import at, fold_where
+from biomezoo.inference.mcmc.indexing import at, fold_where
 
 _WORD = 64
 _FRACTION_DEPTH = 8

@@ -12,8 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from biomezoo.inference.indexing import at, put
-from biomezoo.inference.kernel import Kernel
+from biomezoo.inference.mcmc.indexing import at, put
+from biomezoo.inference.mcmc.kernel import Kernel
 from biomezoo.models.rgm.copula import Intervals, Scores, start_scores, update_depths, update_scores
 from biomezoo.models.rgm.draws import partial_correlations
 from biomezoo.models.rgm.latent_network import LINKS, EdgeCovariates, Network, edge_log_odds

@@ -1,5 +1,6 @@
 """Each taxon's discrete Weibull regression, whose posterior mean fixes the copula's intervals."""
 
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -7,14 +8,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jax.scipy.linalg import cho_solve, solve_triangular
+from jaxtyping import Float
 from scipy.special import ndtri_exp
 
-from biomezoo.inference.compilation import compiled
-from biomezoo.inference.exact import cholesky
-from biomezoo.inference.kernel import full_precision
-from biomezoo.inference.resources import map_on_cores
+from biomezoo.inference.mcmc.exact import cholesky
+from biomezoo.inference.mcmc.kernel import full_precision
+from biomezoo.inference.run.compilation import compiled
+from biomezoo.inference.run.resources import map_on_cores
 from biomezoo.models.rgm.prior import Prior
-from biomezoo.models.rgm.weibull import DiscreteWeibull, regression
+from biomezoo.models.rgm.weibull import regression, with_predictors
 
 _MOST_NEWTON_STEPS = 200
 _NEGLIGIBLE_GAIN = 1e-4
@@ -47,19 +49,33 @@ def fit_marginals(counts: np.ndarray, design: np.ndarray, prior: Prior) -> Margi
 
 
 def score_intervals(
-    counts: np.ndarray, design: np.ndarray, coefficients: np.ndarray
+    counts: np.ndarray, predictors: Float[np.ndarray, "taxon 2 sample"]
 ) -> tuple[np.ndarray, np.ndarray]:
     """Φ⁻¹F(y - 1) and Φ⁻¹F(y), samples × taxa, from log survival so that no tail rounds away."""
     with full_precision():
-        at_least, beyond = jax.device_get(_log_survivals(counts.T, design, coefficients))
+        at_least, beyond = jax.device_get(_log_survivals(counts.T, predictors))
     lower, upper = (-ndtri_exp(np.maximum(x.T, -_LARGEST_HAZARD)) for x in (at_least, beyond))
     return lower, upper
 
 
 @compiled
-def _log_survivals(counts: Array, design: Array, coefficients: Array) -> tuple[Array, Array]:
-    marginal = regression(design, coefficients)
+def _log_survivals(counts: Array, predictors: Array) -> tuple[Array, Array]:
+    marginal = with_predictors(predictors)
     return marginal.log_survival(counts - 1), marginal.log_survival(counts)
+
+
+@jax.jit
+@partial(jax.vmap, in_axes=(1, None, 0, None))
+def left_out_predictors(counts: Array, design: Array, coefficients: Array, prior: Prior) -> Array:
+    """Each count's predictors had its sample been left out, by one step of Newton's method."""
+    predictors = coefficients @ design.T
+    slopes = jax.grad(lambda x: with_predictors(x).log_prob(counts).sum())(predictors)
+    root = _curvature_root(coefficients, counts, design, coefficient_sds(design.shape[1], prior))
+    rows = solve_triangular(root, jnp.kron(jnp.eye(2), design.T), lower=True)
+    rows = rows.reshape(len(root), 2, -1)
+    leverages = jnp.einsum("kai,kbi->iab", rows, rows)
+    others = jnp.eye(2) - leverages @ _count_curvatures(predictors, counts).T
+    return predictors - jnp.linalg.solve(others, leverages @ slopes.T[..., None])[..., 0].T
 
 
 @compiled
@@ -74,16 +90,10 @@ def _posterior_mean(counts: Array, design: Array, prior: Prior) -> tuple[Array, 
         fit = regression(design, coefficients).log_prob(counts).sum()
         return fit - jnp.sum((coefficients / sds) ** 2) / 2
 
-    def curvature_root(flat: Array) -> Array:
-        weights = _cell_curvatures(flat.reshape(sds.shape) @ design.T, counts)
-        blocks = [[(design.T * weight) @ design for weight in row] for row in weights]
-        values, axes = jnp.linalg.eigh(jnp.block(blocks))  # The likelihood is not log-concave.
-        return cholesky((axes * jnp.abs(values)) @ axes.T + jnp.diag(sds.ravel() ** -2))
-
     def newton(carry: tuple) -> tuple:
         flat, _, _, count = carry
         height, gradient = jax.value_and_grad(log_density)(flat)
-        root = curvature_root(flat)
+        root = _curvature_root(flat.reshape(sds.shape), counts, design, sds)
         direction = cho_solve((root, True), gradient)
         overshoots = lambda size: ~(log_density(flat + size * direction) >= height) & (size > 0)  # noqa: E731
         size = lax.while_loop(overshoots, lambda size: size / 2, 1.0)
@@ -118,11 +128,18 @@ def _posterior_mean(counts: Array, design: Array, prior: Prior) -> tuple[Array, 
     return mean.reshape(sds.shape), acceptances[_WARMUP:].mean()
 
 
-def _cell_curvatures(predictors: Array, counts: Array) -> Array:
+def _curvature_root(coefficients: Array, counts: Array, design: Array, sds: Array) -> Array:
+    weights = _count_curvatures(coefficients @ design.T, counts)
+    blocks = [[(design.T * weight) @ design for weight in row] for row in weights]
+    values, axes = jnp.linalg.eigh(jnp.block(blocks))  # The likelihood is not log-concave.
+    return cholesky((axes * jnp.abs(values)) @ axes.T + jnp.diag(sds.ravel() ** -2))
+
+
+def _count_curvatures(predictors: Array, counts: Array) -> Array:
     """Each count's 2 × 2 curvature in its two predictors."""
 
     def total(predictors: Array) -> Array:
-        return DiscreteWeibull(predictors[0], jnp.exp(predictors[1])).log_prob(counts).sum()
+        return with_predictors(predictors).log_prob(counts).sum()
 
     def along(axis: Array) -> Array:
         tangent = jnp.broadcast_to(axis[:, None], predictors.shape)

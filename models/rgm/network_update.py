@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.scipy.linalg import solve_triangular
 
-from biomezoo.inference.exact import cholesky
+from biomezoo.inference.mcmc.exact import cholesky
 from biomezoo.models.rgm.latent_network import EdgeCovariates, Network, likelihood_of
 from biomezoo.models.rgm.prior import Prior, location_log_density
 

@@ -12,8 +12,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.scipy.linalg import cho_solve
 
-from biomezoo.inference.exact import cholesky, uniform_pair
-from biomezoo.inference.indexing import at, fold_where, put
+from biomezoo.inference.mcmc.exact import cholesky, uniform_pair
+from biomezoo.inference.mcmc.indexing import at, fold_where, put
 from biomezoo.models.rgm.edge_constant import as_bits, cycle_allowance, edge_variance, only
 from biomezoo.models.rgm.tableau import Tableau, empty_tableau, evidence, flip, scratch_for
 

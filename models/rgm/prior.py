@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from biomezoo.data.prior_file import PriorLike, read_prior
+from biomezoo.data.options import PriorLike
+from biomezoo.data.prior_file import read_prior
 
 
 class Prior(NamedTuple):

@@ -4,20 +4,20 @@ import numpy as np
 import pandas as pd
 from scipy.linalg import orth
 
-from biomezoo.data.environments import EnvironmentStudy
 from biomezoo.data.errors import InputError, listing
+from biomezoo.models.rgm.dataset import GraphDataset
 
 _NO_VARIATION = 1e-9
 _ROUNDING = 1e-13
 _SINGULAR = 1e-6  # A correlation matrix's smallest eigenvalue, allowing for rounded data.
 
 
-def whitened_design(study: EnvironmentStudy) -> np.ndarray:
+def whitened_design(dataset: GraphDataset) -> np.ndarray:
     """An intercept, then orthogonal columns of unit variance that span the other covariates."""
-    indicators = pd.get_dummies(study.environment).to_numpy(float)
-    columns = [indicators, study.design.matrix.to_numpy()]
-    if study.sizes is not None:
-        columns.append(indicators * np.log(study.sizes.to_numpy(float))[:, None])
+    indicators = pd.get_dummies(dataset.environment).to_numpy(float)
+    columns = [indicators, dataset.design.matrix.to_numpy()]
+    if dataset.sizes is not None:
+        columns.append(indicators * np.log(dataset.sizes.to_numpy(float))[:, None])
     stacked = np.hstack(columns)
     centred = stacked - stacked.mean(axis=0)
     lengths = np.linalg.norm(centred, axis=0)
@@ -27,16 +27,16 @@ def whitened_design(study: EnvironmentStudy) -> np.ndarray:
 
 
 def gaussian_scatters(
-    study: EnvironmentStudy, design: np.ndarray, varies: np.ndarray
+    dataset: GraphDataset, design: np.ndarray, varies: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Of each environment's standardised residuals, with the degrees of freedom left to them."""
-    table, environment = study.table, study.environment.cat.codes.to_numpy(int)
+    table, environment = dataset.table, dataset.environment.cat.codes.to_numpy(int)
     basis = design / np.sqrt(len(design))
     centred = (table - table.groupby(environment).transform("mean")).to_numpy()
     residuals = centred - basis @ (basis.T @ centred)
     samples = np.bincount(environment, 1 - np.sum(basis**2, axis=1))
     scatters = []
-    for own, name in enumerate(study.environment.cat.categories):
+    for own, name in enumerate(dataset.environment.cat.categories):
         rows, used = environment == own, varies[own]
         lengths, before = (np.linalg.norm(x[rows], axis=0) for x in (residuals, centred))
         if len(spent := table.columns[used & (lengths <= _NO_VARIATION * before)]):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
-from biomezoo.inference.indexing import at, put
+from biomezoo.inference.mcmc.indexing import at, put
 
 _UNROLLED = 4
 

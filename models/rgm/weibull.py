@@ -48,5 +48,8 @@ class DiscreteWeibull(Distribution):
 
 def regression(design: Array, coefficients: Array) -> DiscreteWeibull:
     """Coefficients are (..., 2, terms): for logit q, then log b. Samples come last."""
-    predictors = coefficients @ design.T
+    return with_predictors(coefficients @ design.T)
+
+
+def with_predictors(predictors: Array) -> DiscreteWeibull:
     return DiscreteWeibull(predictors[..., 0, :], jnp.exp(predictors[..., 1, :]))

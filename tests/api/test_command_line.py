@@ -14,7 +14,7 @@ import pandas as pd
 import pytest
 
 import biomezoo as bz
-from biomezoo.inference.settings import FEWEST_DRAWS
+from biomezoo.inference.run.settings import FEWEST_DRAWS
 
 COMMAND = sys.executable, "-m", "biomezoo"
 

@@ -7,7 +7,7 @@ import networkx as nx
 import numpy as np
 
 import biomezoo as bz
-from biomezoo.inference.inputs import Inputs
+from biomezoo.inference.store.inputs import Inputs
 
 STORED = Path(__file__).parents[1] / "stored"
 

@@ -12,7 +12,7 @@ import pytest
 import biomezoo as bz
 from biomezoo.cli.fitting import run_fit
 from biomezoo.cli.results_folder import ResultsFolder
-from biomezoo.inference.claims import claimed_folder
+from biomezoo.inference.store.claims import claimed_folder
 from biomezoo.models import registry
 from helpers.toy_model import Autoregression
 

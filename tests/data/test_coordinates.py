@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from skbio.stats import composition
 
 import biomezoo as bz
-from biomezoo.data.coordinates import contrasts, proportions
+from biomezoo.data.taxa.coordinates import contrasts, proportions
 
 log_abundances = st.lists(st.floats(-8, 8), min_size=2, max_size=9).map(np.array)
 

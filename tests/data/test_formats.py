@@ -18,9 +18,10 @@ import pytest
 from scipy import sparse
 
 import biomezoo as bz
-from biomezoo.data import limits, sparse_counts
-from biomezoo.data.networks import as_networks
-from biomezoo.data.trees import tip_distances
+from biomezoo.data import limits
+from biomezoo.data.graphs.networks import as_networks
+from biomezoo.data.graphs.trees import tip_distances
+from biomezoo.data.taxa import sparse_counts
 
 R_FILES = Path(__file__).with_name("r")
 IDS = ["10317.000010", "01", "a-1", "s 4"]
@@ -62,8 +63,8 @@ def write_workbook(path):
     book.create_sheet("empty")
     for row in (["Table S1"], [], ["id", *COUNTS], *COUNTS.reset_index().to_numpy().tolist()):
         book.active.append(row)
-    for cell, value, shown in (("A4", 10317.00001, "0.000000"), ("A5", 1, "00")):
-        book.active[cell], book.active[cell].number_format = value, shown
+    for field, value, shown in (("A4", 10317.00001, "0.000000"), ("A5", 1, "00")):
+        book.active[field], book.active[field].number_format = value, shown
     book.save(path)
 
 

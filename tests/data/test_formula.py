@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 
 import biomezoo as bz
-from biomezoo.data.formula import build_design
-from biomezoo.data.tables import as_metadata
+from biomezoo.data.design.formula import build_design
+from biomezoo.data.tables.checked import as_metadata
 
 METADATA = as_metadata(
     pd.DataFrame(

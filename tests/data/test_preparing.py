@@ -120,7 +120,7 @@ def test_every_model_takes_the_same_choices():
         formula="~ x",
         subset="x<20",
     )
-    assert model.study.networks.weights.shape[0] == len(model.study.response) == 20
+    assert model.dataset.networks.weights.shape[0] == len(model.dataset.response) == 20
     trial = bz.sim.mediation(30, 4)
     metadata = trial.inputs["metadata"].assign(mediator_2=lambda x: x["mediator_2"].shift(2))
     counts = trial.inputs["counts"]

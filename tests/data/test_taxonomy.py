@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 import biomezoo as bz
-from biomezoo.data.taxonomy import taxon_labels
-from biomezoo.data.trees import tip_distances
+from biomezoo.data.graphs.trees import tip_distances
+from biomezoo.data.taxa.taxonomy import taxon_labels
 
 COUNTS = pd.DataFrame([[1, 2, 4, 8], [16, 0, 64, 128]], ["s1", "s2"], ["t1", "t2", "t3", "t4"])
 NAMES = [("Alphaceae", "Unus"), ("Alphaceae", "Unus"), ("Alphaceae", "Duo"), ("Betaceae", "Tres")]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from biomezoo.inference.ranks import Ranks
+from biomezoo.inference.diagnostics.ranks import Ranks
 
 
 def truth_quantiles(draws, truth):

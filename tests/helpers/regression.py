@@ -5,9 +5,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from biomezoo.models.counts.absences import orthogonal_from_constant
-from biomezoo.models.shared.problem import Prior, Problem
-from biomezoo.models.shared.sample_scales import ScalePrior
-from biomezoo.models.shared.shrinkage import Shrinkage
+from biomezoo.models.regression.covariance.shrinkage import Shrinkage
+from biomezoo.models.regression.problem import Prior, Problem
+from biomezoo.models.regression.terms.sample_scales import ScalePrior
 
 LEARNED = (
     "log_variances",
@@ -50,14 +50,14 @@ def with_loadings(problem, rank):
     )
 
 
-def all_rates(cells):
+def all_rates(reads):
     """The Poisson means at offset zero, with those of cells that may be absent."""
-    return cells.rates + (0 if cells.absences is None else cells.absences.rates)
+    return reads.rates + (0 if reads.absences is None else reads.absences.rates)
 
 
 def offset_of(log_ratios, log_total, data, present=1):
     """The kernel's position for these log-ratios and these logs of each sample's total rate."""
-    logits, rates = jnp.pad(log_ratios, ((0, 0), (0, 1))).T, all_rates(data.cells)
+    logits, rates = jnp.pad(log_ratios, ((0, 0), (0, 1))).T, all_rates(data.reads)
     has_reads = (rates > 0).all(axis=0)
     counted = jnp.where(has_reads, jnp.asarray(present).T > 0, rates > 0)
     level = log_total - jax.nn.logsumexp(logits, axis=0, where=counted)

@@ -16,8 +16,8 @@ import numpy as np
 from jax.extend import core
 
 import biomezoo as bz
-from biomezoo.inference.chains import transition
-from biomezoo.inference.kernel import full_precision
+from biomezoo.inference.mcmc.kernel import full_precision
+from biomezoo.inference.run.chains import transition
 from biomezoo.models.registry import find_model
 
 PINS = Path(__file__).parents[1] / "stored" / "samplers.json"

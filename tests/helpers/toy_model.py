@@ -7,12 +7,12 @@ import jax.numpy as jnp
 import numpy as np
 import xarray as xr
 
-from biomezoo.inference.convergence import Monitored
+from biomezoo.inference.diagnostics.convergence import Monitored
 from biomezoo.inference.fit import Fit
-from biomezoo.inference.inputs import Inputs
-from biomezoo.inference.kernel import Kernel
+from biomezoo.inference.mcmc.kernel import Kernel
 from biomezoo.inference.model import Model
-from biomezoo.inference.summary import by_quantity, labelled
+from biomezoo.inference.store.inputs import Inputs
+from biomezoo.inference.summary.posterior import by_quantity, labelled
 
 
 class State(NamedTuple):

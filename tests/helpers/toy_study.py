@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 import biomezoo as bz
-from biomezoo.inference import driver
-from biomezoo.inference.checkpoint import Stored
+from biomezoo.inference.run import driver
+from biomezoo.inference.store.checkpoint import Stored
 from helpers.toy_model import Autoregression
 
 

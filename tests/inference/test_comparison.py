@@ -8,9 +8,9 @@ import pytest
 from scipy import special, stats
 
 import biomezoo as bz
-from biomezoo.inference.comparison import Comparison
-from biomezoo.inference.folds import common_units, deal_folds
-from biomezoo.models.shared.regression_validation import RegressionValidation
+from biomezoo.inference.compare.comparison import Comparison
+from biomezoo.inference.compare.folds import common_units, deal_folds
+from biomezoo.models.regression.validation import RegressionValidation
 
 pytestmark = pytest.mark.filterwarnings("ignore::biomezoo.ConvergenceWarning")
 

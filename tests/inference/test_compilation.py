@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import biomezoo as bz
-from biomezoo.inference import cache, compilation
-from biomezoo.inference.environment import TRACE_CACHE, process_defaults
+from biomezoo.inference.run import cache, compilation
+from biomezoo.inference.run.process_settings import TRACE_CACHE, process_defaults
 
 
 class Pair(NamedTuple):

@@ -5,10 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.signal import lfilter
 
-from biomezoo.inference.convergence import Monitored, assess
-from biomezoo.inference.diagnostics import diagnose, monte_carlo_error
-from biomezoo.inference.selection import select
-from biomezoo.inference.summary import summarise
+from biomezoo.inference.diagnostics.convergence import Monitored, assess
+from biomezoo.inference.diagnostics.mixing import diagnose, monte_carlo_error
+from biomezoo.inference.summary.posterior import summarise
+from biomezoo.inference.summary.selection import select
 
 
 def autoregressive(seed, persistence, shape):

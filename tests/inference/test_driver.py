@@ -14,8 +14,9 @@ from IPython import display
 from rich.console import Console
 
 import biomezoo as bz
-from biomezoo.inference import driver, model
-from biomezoo.inference.history import History
+from biomezoo.inference import model
+from biomezoo.inference.run import driver
+from biomezoo.inference.run.history import History
 from biomezoo.models import registry
 from helpers.toy_model import Autoregression
 

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from scipy import signal, stats
 
 import biomezoo as bz
-from biomezoo.inference import chains
-from biomezoo.inference.diagnostics import diagnose, monte_carlo_error, split_chains
+from biomezoo.inference.diagnostics.mixing import diagnose, monte_carlo_error, split_chains
+from biomezoo.inference.run import chains
 from biomezoo.models.registry import find_model
 from helpers.agreement import assert_tables_agree
 from helpers.toy_model import Autoregression

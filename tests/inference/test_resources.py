@@ -9,12 +9,13 @@ import psutil
 import pytest
 
 import biomezoo as bz
-from biomezoo.inference import cgroups, footprint, forecast, model, resources
-from biomezoo.inference.chains import outline
-from biomezoo.inference.convergence import Convergence
-from biomezoo.inference.footprint import Footprint
-from biomezoo.inference.forecast import Forecast
-from biomezoo.inference.settings import Settings
+from biomezoo.inference import model
+from biomezoo.inference.diagnostics.convergence import Convergence
+from biomezoo.inference.run import cgroups, footprint, forecast, resources
+from biomezoo.inference.run.chains import outline
+from biomezoo.inference.run.footprint import Footprint
+from biomezoo.inference.run.forecast import Forecast
+from biomezoo.inference.run.settings import Settings
 from helpers.samplers import CASES, model_of
 from helpers.toy_model import Autoregression
 

@@ -15,7 +15,7 @@ import pandas as pd
 import pytest
 
 import biomezoo as bz
-from biomezoo.inference.chains import Chains
+from biomezoo.inference.run.chains import Chains
 from biomezoo.sim import cells
 
 STORED = Path(__file__).parents[1] / "stored"

@@ -12,9 +12,9 @@ import pytest
 import xarray as xr
 
 import biomezoo as bz
-from biomezoo.inference import driver
-from biomezoo.inference.claims import claimed_file
-from biomezoo.inference.inputs import Inputs
+from biomezoo.inference.run import driver
+from biomezoo.inference.store.claims import claimed_file
+from biomezoo.inference.store.inputs import Inputs
 from biomezoo.models import registry
 from helpers.toy_model import Autoregression
 

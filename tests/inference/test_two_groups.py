@@ -6,8 +6,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from biomezoo.inference.selection import with_errors, with_selection
-from biomezoo.inference.two_groups import Signs, sign_probabilities, sparse_draws, without_prior
+from biomezoo.inference.summary.selection import with_errors, with_selection
+from biomezoo.inference.summary.two_groups import (
+    Signs,
+    sign_probabilities,
+    sparse_draws,
+    without_prior,
+)
 
 
 def selected(estimates, sds):

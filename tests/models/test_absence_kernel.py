@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from biomezoo.inference.forwards import draw_sites
+from biomezoo.inference.mcmc.forwards import draw_sites
 from biomezoo.models.counts import absence_jumps, absence_program, latent_counts
 from biomezoo.models.counts.absences import AbsencePrior, Presence, odds_of_presence
 from biomezoo.models.counts.log_ratios import to_clr
@@ -17,7 +17,7 @@ from biomezoo.models.micore import kernel as micore_kernel
 from biomezoo.models.micore.program import micore
 from biomezoo.models.orthus import kernel as orthus_kernel
 from biomezoo.models.orthus.program import orthus
-from biomezoo.models.shared import joint
+from biomezoo.models.regression.sampler import joint
 from helpers.conditionals import assert_same_up_to_a_constant, joint_log_density
 from helpers.invariance import invariance_test, repeat_steps
 from helpers.regression import LEARNED, learned_prior, make_problem, offset_of, with_loadings
@@ -118,7 +118,7 @@ def test_the_likelihood_with_presence_summed_out_is_the_programs_by_enumeration(
         odds = odds_of_presence(scores, spreads, presence)
         prior = -np.sum(scores**2) / 2 - spreads @ spreads / 2
         prior -= TAXA * ABSENCES.absence_scale_spread * spreads[1]  # From scores to logits.
-        return latent_counts.log_likelihood(offset, data.cells, None, odds) + prior
+        return latent_counts.log_likelihood(offset, data.reads, None, odds) + prior
 
     def for_nuts(sites):
         seen = special.logsumexp(logits(sites), axis=1, b=(counts > 0) | ~with_reads[:, None])
@@ -130,14 +130,14 @@ def test_the_likelihood_with_presence_summed_out_is_the_programs_by_enumeration(
 
 
 def test_jumps_alone_reach_a_zeros_posterior_across_its_valley():
-    cells = latent_counts.with_absences(
-        latent_counts.prepare_cells(np.tile([[9, 0]], (20_000, 1)), np.ones((20_000, 1))),
+    reads = latent_counts.with_absences(
+        latent_counts.prepare_reads(np.tile([[9, 0]], (20_000, 1)), np.ones((20_000, 1))),
         Presence.of(np.ones((20_000, 1)), ABSENCES),
     )
-    odds, mean, rate = jnp.full((2, 20_000), 300.0), 3.5, cells.absences.rates[1, 0]
+    odds, mean, rate = jnp.full((2, 20_000), 300.0), 3.5, reads.absences.rates[1, 0]
 
     def jumped(offset, key):
-        zeros = absence_jumps.prepare_jumps(key, offset, odds, cells.absences)
+        zeros = absence_jumps.prepare_jumps(key, offset, odds, reads.absences)
         return offset + absence_jumps.jump(zeros, mean - offset, 1.0), None
 
     offset = jax.lax.scan(jumped, jnp.zeros((2, 20_000)), jax.random.split(jax.random.key(0), 60))[

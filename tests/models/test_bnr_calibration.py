@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import biomezoo as bz
-from biomezoo.inference.forwards import draw_sites
-from biomezoo.inference.kernel import full_precision
+from biomezoo.inference.mcmc.forwards import draw_sites
+from biomezoo.inference.mcmc.kernel import full_precision
 from biomezoo.models.bnr.program import bnr
 from helpers.calibration import Calibration, truth_quantiles
 
@@ -34,9 +34,9 @@ def test_truths_from_the_prior_are_covered(form):
         with full_precision():
             sites = jax.device_get(draw(jax.random.key(seed)))
         # The units stay fixed, so that the prior does not depend on the response.
-        response = 0 * model.study.response + units.response * sites["response"]
+        response = 0 * model.dataset.response + units.response * sites["response"]
         model._set(
-            dataclasses.replace(model.study, response=response),
+            dataclasses.replace(model.dataset, response=response),
             model.columns,
             units,
             model.prior,

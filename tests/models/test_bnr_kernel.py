@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from biomezoo.inference.exact import inverse_gaussian
-from biomezoo.inference.forwards import draw_sites
+from biomezoo.inference.mcmc.exact import inverse_gaussian
+from biomezoo.inference.mcmc.forwards import draw_sites
 from biomezoo.models.bnr import dimension_updates, edge_updates, kernel, node_updates, triangular
 from biomezoo.models.bnr.prior import Prior
 from biomezoo.models.bnr.problem import Layout, Nodes, Problem, low_rank_effects

@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 
 import biomezoo as bz
-from biomezoo.inference.forwards import draw_sites
-from biomezoo.inference.kernel import full_precision
+from biomezoo.inference.mcmc.forwards import draw_sites
+from biomezoo.inference.mcmc.kernel import full_precision
 from biomezoo.models.bnr.problem import low_rank_effects
 from biomezoo.models.bnr.program import bnr
 from helpers.agreement import assert_tables_agree

@@ -4,7 +4,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from biomezoo.models.shared.covariance import InverseWishartCovariance, StoredCovariance
+from biomezoo.models.regression.covariance.posterior import (
+    InverseWishartCovariance,
+    StoredCovariance,
+)
 
 DRAWS, FREEDOM = 3000, 9.0
 

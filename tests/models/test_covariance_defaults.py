@@ -8,12 +8,12 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import biomezoo as bz
-from biomezoo.data.coordinates import proportions
-from biomezoo.inference.kernel import full_precision
+from biomezoo.data.taxa.coordinates import proportions
+from biomezoo.inference.mcmc.kernel import full_precision
 from biomezoo.models.counts.bend import bent, straightened
-from biomezoo.models.shared.pair_evidence import correlation_evidence
-from biomezoo.models.shared.rank_scores import RankScores, normal_scores
-from biomezoo.models.shared.responses import Responses
+from biomezoo.models.regression.covariance.pair_evidence import correlation_evidence
+from biomezoo.models.regression.covariance.rank_scores import RankScores, normal_scores
+from biomezoo.models.regression.responses import Responses
 
 SAMPLES, TAXA, FEATURES = 50, 20, 40
 

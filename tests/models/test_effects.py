@@ -10,9 +10,9 @@ import pytest
 from scipy.special import softmax
 
 import biomezoo as bz
-from biomezoo.inference.two_groups import Signs
+from biomezoo.inference.summary.two_groups import Signs
+from biomezoo.models.effects.formula_terms import FormulaTerms
 from biomezoo.models.effects.load import measured_changes
-from biomezoo.models.effects.terms import Terms
 from biomezoo.models.effects.unchanged_taxa import Errors, infer_shift
 
 SAMPLES, TAXA = 60, 14
@@ -205,7 +205,7 @@ def test_terms_say_what_they_compare(formula, expected):
         {"diet": ["a", "b:c"] * 6, "ill": [0, 0, 1] * 4, "age": np.arange(1.0, 13)}
     )
     design = bz.Pibble(np.ones((12, 2)), metadata=metadata, formula=formula).community.design
-    assert Terms.of(design.matrix, design.covariates).comparisons == ["baseline", *expected]
+    assert FormulaTerms.of(design.matrix, design.covariates).comparisons == ["baseline", *expected]
 
 
 @pytest.mark.parametrize(

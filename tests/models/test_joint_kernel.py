@@ -8,15 +8,15 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from biomezoo.inference.forwards import draw_sites
+from biomezoo.inference.mcmc.forwards import draw_sites
 from biomezoo.models.counts import latent_counts
 from biomezoo.models.counts.log_ratios import to_clr
 from biomezoo.models.micore import kernel as micore_kernel
 from biomezoo.models.micore.program import micore
 from biomezoo.models.orthus.kernel import JOINT_KERNEL
 from biomezoo.models.orthus.program import orthus
-from biomezoo.models.shared import joint
-from biomezoo.models.shared.matrix_t import half_log_det
+from biomezoo.models.regression.sampler import joint
+from biomezoo.models.regression.sampler.matrix_t import half_log_det
 from helpers.conditionals import assert_same_up_to_a_constant, joint_log_density
 from helpers.invariance import invariance_test, repeat_steps
 from helpers.regression import conjugate_posterior, make_problem, offset_of, with_loadings
@@ -98,7 +98,7 @@ def test_the_collapsed_density_is_the_programs_marginal(case):
                 logs @ (len(logs) - np.arange(len(logs)) + 1) - 2 * (len(logs) + 1) * logs.sum()
             )
         return (
-            latent_counts.log_likelihood(offset, data.cells)
+            latent_counts.log_likelihood(offset, data.reads)
             + joint.log_prior(own, offset, data.joint, values)
             - jacobian
         )

@@ -8,13 +8,13 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from biomezoo.inference.forwards import draw_sites
+from biomezoo.inference.mcmc.forwards import draw_sites
 from biomezoo.models.counts.log_ratios import to_alr, to_clr
 from biomezoo.models.orthus.kernel import JOINT_KERNEL
 from biomezoo.models.orthus.program import orthus
-from biomezoo.models.shared import joint
-from biomezoo.models.shared.responses import Responses
-from biomezoo.models.shared.two_tables import TwoTableCovariance
+from biomezoo.models.regression.covariance.two_tables import TwoTableCovariance
+from biomezoo.models.regression.responses import Responses
+from biomezoo.models.regression.sampler import joint
 from helpers.conditionals import assert_same_up_to_a_constant, joint_log_density
 from helpers.invariance import invariance_test, repeat_steps
 from helpers.regression import LEARNED, conjugate_posterior, learned_prior, make_problem, offset_of

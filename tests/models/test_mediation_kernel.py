@@ -10,7 +10,7 @@ import pytest
 from jax.flatten_util import ravel_pytree
 from scipy import integrate, special, stats
 
-from biomezoo.inference.forwards import draw_sites
+from biomezoo.inference.mcmc.forwards import draw_sites
 from biomezoo.models.counts.absence_program import scores_of
 from biomezoo.models.counts.absences import odds_of_presence
 from biomezoo.models.counts.latent_counts import log_likelihood
@@ -56,13 +56,13 @@ def log_totals(log_rates, sites, problem):
     return jax.nn.logsumexp(log_rates, axis=1, where=counted)
 
 
-def state_parts(sites, level, problem, cells):
+def state_parts(sites, level, problem, reads):
     """The offset, values, samples and weights, if the rows' Poisson means have this `level`."""
-    origin = jnp.log(jnp.where(sites["counts"].any(axis=1), all_rates(cells), 1))
+    origin = jnp.log(jnp.where(sites["counts"].any(axis=1), all_rates(reads), 1))
     offset = rows_of(sites, problem).T + level - origin
     values = {name: jnp.log(sites[name]) for name in scale_names(problem)}
     values |= {x: sites[x] for x in ("carry_over_score",) if x in sites}
-    own_level = (cells.anchor + offset - rows_of(sites, problem).T)[0]
+    own_level = (reads.anchor + offset - rows_of(sites, problem).T)[0]
     samples = outcome.Samples(
         own_level * (problem.shape.reference is None),
         sites.get("factors", jnp.zeros((len(problem.arms), 0))),
@@ -107,7 +107,7 @@ def varying(candidates, names):
 @pytest.mark.parametrize("case", CASES)
 def test_the_trajectorys_density_is_the_programs_marginal(case):
     problem, candidates, density, marginal = examples(case)
-    cells, data = outcome.prepare_outcome(problem)
+    reads, data = outcome.prepare_outcome(problem)
     level = np.log(problem.depths + 1.0) - 2
     moving = [*scale_names(problem), "carry_over_score", "absence_logit", "learned_weights"]
     moving += [
@@ -120,7 +120,7 @@ def test_the_trajectorys_density_is_the_programs_marginal(case):
     ]
 
     def ours(sites):
-        offset, values, samples, weights = state_parts(sites, level, problem, cells)
+        offset, values, samples, weights = state_parts(sites, level, problem, reads)
         fitted = outcome.design_of(samples, problem) @ weights
         share, slab = (x[:, None] for x in slab_of(sites["slab_scores"], problem))
         spike, in_slab = (
@@ -132,7 +132,7 @@ def test_the_trajectorys_density_is_the_programs_marginal(case):
             odds = odds_of_presence(scores, sites["presence_spreads"], problem.presence)
             of_presence = -np.sum(scores**2) / 2
         return (
-            log_likelihood(offset, cells, None, odds)
+            log_likelihood(offset, reads, None, odds)
             + of_presence
             + outcome.log_density(offset, values, fitted, samples.level, data).sum()
             + np.log(special.expit(-share) * spike + special.expit(share) * in_slab).sum()
@@ -150,7 +150,7 @@ def test_the_trajectorys_density_is_the_programs_marginal(case):
             "present" in sites
         ):  # Specimens are independent, so each one's patterns are summed alone.
             now = total
-            for place, is_seen in enumerate(cells.absences.is_seen.T):
+            for place, is_seen in enumerate(reads.absences.is_seen.T):
                 patterns = [
                     x for x in itertools.product([0, 1], repeat=TAXA) if (x >= is_seen).all()
                 ]
@@ -173,8 +173,8 @@ def gaussian(precision, pull, value):
 @pytest.mark.parametrize("case", CASES)
 def test_the_conjugate_conditionals_are_the_programs(case):
     problem, candidates, density, marginal = examples(case)
-    (cells, data), first = outcome.prepare_outcome(problem), candidates[0]
-    offset, values, samples, _ = state_parts(first, 0.0, problem, cells)
+    (reads, data), first = outcome.prepare_outcome(problem), candidates[0]
+    offset, values, samples, _ = state_parts(first, 0.0, problem, reads)
     of_design, of_response = kernel.regression_products(offset, values, samples, data)
 
     def weights(sites):
@@ -243,10 +243,10 @@ def kernel_test(case):
         site_key, level_key, step_key = jax.random.split(key, 3)
         sites = draw_sites(site_key, program.mediation, unobserved(case))
         problem = observed(unobserved(case), sites)
-        cells, outcomes = data = outcome.prepare_outcome(problem)
+        reads, outcomes = data = outcome.prepare_outcome(problem)
         level = jax.random.loggamma(level_key, jnp.maximum(sites["counts"].sum(axis=1), 1.0))
         level -= log_totals(rows_of(sites, problem), sites, problem)
-        offset, values, samples, weights = state_parts(sites, level, problem, cells)
+        offset, values, samples, weights = state_parts(sites, level, problem, reads)
         state = kernel.init(key, data)
         position = state.latents.position._replace(offset=offset, others=(values, 0 * weights.T))
         tuning, spreads = state.latents.tuning, sites.get("presence_spreads")
@@ -266,8 +266,8 @@ def kernel_test(case):
         prior = problem.prior._replace(**{x: getattr(problem.prior, x) * errors[x] for x in errors})
         if (presence := problem.presence) is not None:
             presence = presence._replace(prior=presence.prior._replace(absence=prior.absence))
-            cells = cells._replace(absences=cells.absences._replace(presence=presence))
-        wrong = cells, outcomes._replace(problem=outcomes.problem._replace(prior=prior))
+            reads = reads._replace(absences=reads.absences._replace(presence=presence))
+        wrong = reads, outcomes._replace(problem=outcomes.problem._replace(prior=prior))
         after = repeat_steps(step_key, kernel.step, before, wrong, 3)
         return statistics(before, data, key), statistics(after, data, key)
 
@@ -295,7 +295,10 @@ def test_coefficients_are_in_the_users_units():
     metadata = make_metadata(4).eval("x = 1e6 + 50 * x").eval("m1 = 3 - 10 * m1")
     model = make_model("base", metadata, np.ones((len(metadata), TAXA)))
     problem, sites = model.problem, examples("base")[1][0]
-    draw, terms = recorded(jax.tree.map(jnp.asarray, sites), problem), model.study.terms.to_numpy()
+    draw, terms = (
+        recorded(jax.tree.map(jnp.asarray, sites), problem),
+        model.dataset.terms.to_numpy(),
+    )
     design = np.c_[problem.covariates, problem.arms, problem.mediators]
     logs = design @ np.vstack([sites["covariate_weights"], sites["learned_weights"]])
     clr = logs - logs.mean(axis=1, keepdims=True)

@@ -159,13 +159,13 @@ def test_several_arms_a_chosen_control_and_a_baseline():
         **options,
     )
     assert model.coords["term"] == ["Intercept", "after baseline", "arm[T.a]", "arm[T.c]", "m1"]
-    assert not model.study.arms[(metadata["visit"] == 0).to_numpy()].to_numpy().any()
+    assert not model.dataset.arms[(metadata["visit"] == 0).to_numpy()].to_numpy().any()
     assert set(model.effect_keys["control"]) == {"b"}
     assert "no baseline, who are kept: '0'" in model.notes[-1]
     again = bz.LNMMediation.from_inputs(model.inputs())
     assert (repr(again), again.inputs().digest()) == (repr(model), model.inputs().digest())
-    pilot = bz.sim.ZINQ.of(**model.study.as_keywords()).pilot
-    np.testing.assert_array_equal(pilot.terms.iloc[model.study.first_rows], model.study.terms)
+    pilot = bz.sim.ZINQ.of(**model.dataset.as_keywords()).pilot
+    np.testing.assert_array_equal(pilot.terms.iloc[model.dataset.first_rows], model.dataset.terms)
 
 
 @pytest.mark.parametrize(
@@ -209,4 +209,4 @@ def test_coarse_scales_that_repeat_by_chance_are_not_taken_for_replicates():
         np.random.default_rng(0).integers(5, size=(200, 3)), columns=["arm", "a", "b"]
     )
     model = bz.LNMMediation(np.ones((200, 3)), metadata=metadata, treatment="arm", mediators="a,b")
-    assert model.study.specimens is None
+    assert model.dataset.specimens is None

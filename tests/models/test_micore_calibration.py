@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 
 import biomezoo as bz
-from biomezoo.inference.forwards import draw_sites
-from biomezoo.inference.kernel import full_precision
+from biomezoo.inference.mcmc.forwards import draw_sites
+from biomezoo.inference.mcmc.kernel import full_precision
 from biomezoo.models.counts.log_ratios import to_clr
 from biomezoo.models.micore.program import micore
 from biomezoo.models.orthus.program import orthus

@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 import biomezoo as bz
-from biomezoo.data.coordinates import proportions
+from biomezoo.data.taxa.coordinates import proportions
 from biomezoo.models.counts.log_ratios import to_clr
 from helpers.calibration import Calibration, truth_quantiles
 

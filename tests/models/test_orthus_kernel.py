@@ -7,14 +7,14 @@ import pytest
 from scipy import stats
 from scipy.special import logsumexp
 
-from biomezoo.inference.exact import wishart_root
-from biomezoo.inference.forwards import draw_sites
+from biomezoo.inference.mcmc.exact import wishart_root
+from biomezoo.inference.mcmc.forwards import draw_sites
 from biomezoo.models.counts import latent_counts
 from biomezoo.models.counts.bend import bent
 from biomezoo.models.counts.log_ratios import to_clr
 from biomezoo.models.orthus import kernel
 from biomezoo.models.orthus.program import orthus
-from biomezoo.models.shared.collapsed import collapsed_log_density
+from biomezoo.models.regression.sampler.collapsed import collapsed_log_density
 from helpers.conditionals import assert_same_up_to_a_constant, joint_log_density
 from helpers.invariance import invariance_test, repeat_steps
 from helpers.regression import conjugate_posterior, make_problem, offset_of
@@ -41,7 +41,7 @@ def test_collapsed_density_is_the_programs_marginal(shape):
 
     def collapsed(log_ratios):
         offset = offset_of(log_ratios, 1.3, data)
-        return latent_counts.log_likelihood(offset, data.cells) + collapsed_log_density(
+        return latent_counts.log_likelihood(offset, data.reads) + collapsed_log_density(
             offset, data.collapsed
         )
 
@@ -73,12 +73,12 @@ def test_written_gradient_matches_finite_differences(shape):
 
 def test_poisson_form_integrates_to_the_multinomial():
     counts = np.array([[3, 0, 7]])
-    cells = latent_counts.prepare_cells(counts, np.ones((1, 1)))
+    reads = latent_counts.prepare_reads(counts, np.ones((1, 1)))
     levels = np.linspace(-12, 8, 2001)
 
     def integrated(logits):
-        offsets = (logits[:, None] - np.log(cells.rates))[None] + levels[:, None, None]
-        return logsumexp(jax.vmap(latent_counts.log_likelihood, (0, None))(offsets, cells))
+        offsets = (logits[:, None] - np.log(reads.rates))[None] + levels[:, None, None]
+        return logsumexp(jax.vmap(latent_counts.log_likelihood, (0, None))(offsets, reads))
 
     def multinomial(logits):
         return stats.multinomial(10, np.exp(logits - logsumexp(logits))).logpmf(counts[0])
@@ -98,8 +98,8 @@ def statistics(clr, coefficients, covariance, problem, data):
     sds = jnp.sqrt(jnp.diag(covariance))
     return {
         "clr": clr,
-        "undetected": jnp.sum(clr * data.cells.undetected),
-        "likelihood": jnp.sum(jax.nn.log_softmax(clr, axis=0) * data.cells.counts),
+        "undetected": jnp.sum(clr * data.reads.undetected),
+        "likelihood": jnp.sum(jax.nn.log_softmax(clr, axis=0) * data.reads.counts),
         "coefficients": coefficients,
         "covariance": covariance,
         "standardised_coefficients": (coefficients - data.coefficient_mean.T) / sds,
@@ -109,7 +109,7 @@ def statistics(clr, coefficients, covariance, problem, data):
 
 def covariance_given(key, draw, data):
     """Σ from what `record` keeps, by the definition of the inverse Wishart."""
-    taxa = len(data.cells.counts)
+    taxa = len(data.reads.counts)
     scatter = jnp.vstack([draw["scatter_root"], data.gaussian_root])
     root = jnp.hstack([data.prior_root, scatter, draw["coefficient_noise"].T])
     root = jnp.vstack([root[: taxa - 1] - root[taxa - 1], root[taxa:]])
@@ -157,7 +157,7 @@ def test_kernel_leaves_the_joint_invariant_but_not_with_fidos_exponent(shape):
     ("name", "wrong"),
     [
         ("bent", lambda x: (bent(x)[0], 0.0)),
-        ("_unfolded", lambda position, cells: position),
+        ("_unfolded", lambda position, reads: position),
     ],
 )
 def test_a_wrong_change_of_coordinates_is_caught(monkeypatch, name, wrong):

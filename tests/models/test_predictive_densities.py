@@ -10,13 +10,13 @@ from numpyro import handlers
 from scipy import integrate, special, stats
 
 import biomezoo as bz
-from biomezoo.inference.propagation import Propagation, interval_tilt, poisson_tilt
+from biomezoo.inference.compare.propagation import Propagation, interval_tilt, poisson_tilt
 from biomezoo.models.counts.absence_program import present_taxa
 from biomezoo.models.counts.count_evidence import CountEvidence
 from biomezoo.models.mediation import program
 from biomezoo.models.mediation.problem import PARAMETERS
-from biomezoo.models.shared.prediction import Parameters, Rows
-from biomezoo.models.shared.sample_scales import NewScales
+from biomezoo.models.regression.prediction import Parameters, Rows
+from biomezoo.models.regression.terms.sample_scales import NewScales
 from helpers.mediation import make_metadata, make_model
 
 

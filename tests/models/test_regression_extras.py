@@ -8,11 +8,11 @@ import pytest
 from scipy import special
 
 import biomezoo as bz
-from biomezoo.data.coordinates import proportions
-from biomezoo.data.new_samples import new_counts
+from biomezoo.data.samples.new_samples import new_counts
+from biomezoo.data.taxa.coordinates import proportions
 from biomezoo.models.orthus.between_tables import features_given_counts
-from biomezoo.models.shared.prediction import Parameters, Rows
-from biomezoo.models.shared.sample_scales import NewScales, mean_square_scale
+from biomezoo.models.regression.prediction import Parameters, Rows
+from biomezoo.models.regression.terms.sample_scales import NewScales, mean_square_scale
 from helpers.agreement import assert_tables_agree
 
 TREATED, CONTROL = {"group": "treated"}, {"group": "control"}

@@ -7,8 +7,8 @@ import pytest
 from scipy import stats
 
 import biomezoo as bz
-from biomezoo.inference.forwards import draw_sites
-from biomezoo.inference.kernel import full_precision
+from biomezoo.inference.mcmc.forwards import draw_sites
+from biomezoo.inference.mcmc.kernel import full_precision
 from biomezoo.models.rgm.latent_network import EdgeCovariates
 from biomezoo.models.rgm.prior import resolve_prior
 from biomezoo.models.rgm.program import Problem, rgm

@@ -12,7 +12,7 @@ from numpyro import handlers
 from scipy import stats
 from scipy.special import logsumexp
 
-from biomezoo.inference.forwards import draw_sites
+from biomezoo.inference.mcmc.forwards import draw_sites
 from biomezoo.models.rgm import g_wishart, kernel, node_update
 from biomezoo.models.rgm.copula import Intervals, Scores
 from biomezoo.models.rgm.latent_network import EdgeCovariates, Network, edge_log_odds, likelihood_of

@@ -61,7 +61,7 @@ def test_discrete_weibull_follows_its_definition(logits, shape):
 
 
 def test_a_count_far_in_the_tail_keeps_an_interval():
-    lower, upper = score_intervals(np.array([[0.0], [700]]), np.ones((2, 1)), np.zeros((1, 2, 1)))
+    lower, upper = score_intervals(np.array([[0.0], [700]]), np.zeros((1, 2, 2)))
     assert (lower[0, 0], upper[0, 0]) == (-np.inf, pytest.approx(0))
     np.testing.assert_allclose(
         stats.norm.logsf([lower[1, 0], upper[1, 0]]), np.log(0.5) * np.array([700, 701])

@@ -217,7 +217,7 @@ def test_exactly_dependent_columns_and_misspelt_options_are_refused():
 def test_held_out_counts_match_a_simulation_of_the_copula(fit):
     model, generator = fit.model, np.random.default_rng(0)
     one = replace(fit, draws={name: x[:1, :1] for name, x in fit.draws.items()})
-    rows = np.flatnonzero((model.environment == 0) & (model.study.table.max(axis=1) < 6))[:4]
+    rows = np.flatnonzero((model.environment == 0) & (model.dataset.table.max(axis=1) < 6))[:4]
     found = model.validation().log_predictive(one, list(rows[:, None]), 1)[0]
     precision = np.eye(4)
     precision[model.ends] = precision[model.ends[::-1]] = -one.draws["partial_correlations"][

@@ -84,7 +84,7 @@ def test_skipping_the_plots_removes_stale_ones_but_not_the_users(tmp_path):
 
 
 def test_vmapped_replicates_give_the_same_table(tmp_path, monkeypatch):
-    from biomezoo.inference import chains
+    from biomezoo.inference.run import chains
 
     plan, lanes, together = toy_study.plan(tmp_path / "log", 5, [0.6]), [], chains._advance_together
     monkeypatch.setattr(

@@ -1,0 +1,1 @@
+"""Checked tables of metadata and measurements, and joining them by sample id."""

@@ -1,0 +1,1 @@
+"""Tables of counts: their taxa, lineages, filters and log-ratio coordinates."""

@@ -1,0 +1,1 @@
+"""Comparing fits by how well they predict held-out samples."""

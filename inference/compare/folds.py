@@ -1,0 +1,65 @@
+"""What several fits can be scored on alike: the same observations, in the same units and folds."""
+
+from collections.abc import Mapping, Sequence
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+
+from biomezoo.data.errors import InputError, listing
+from biomezoo.inference.validation import Validation
+
+
+def require_same_observations(candidates: Mapping[str, Sequence[Validation]]) -> None:
+    """The order of samples and of columns does not matter."""
+    tables = {name: pd.concat([x.observed for x in parts]) for name, parts in candidates.items()}
+    (first, ours), *others = tables.items()
+    for name, table in tables.items():
+        if table.index.has_duplicates:
+            raise InputError(f"The fits that make up {name!r} share samples. They must not.")
+    for name, theirs in others:
+        fault = f"{first!r} and {name!r} are fits of different data, and cannot be compared:"
+        for what, a, b in (
+            ("samples", ours.index, theirs.index),
+            ("columns", ours.columns, theirs.columns),
+        ):
+            if len(odd := a.symmetric_difference(b)):
+                raise InputError(f"{fault} only one has the {what} {listing(odd)}.")
+        aligned = theirs.loc[ours.index, ours.columns]
+        differs = ~np.isclose(ours, aligned, rtol=1e-12, atol=0, equal_nan=True).all(axis=1)
+        if differs.any():
+            raise InputError(f"{fault} they differ in the samples {listing(ours.index[differs])}.")
+    if len(kinds := {x.kind for parts in candidates.values() for x in parts}) > 1:
+        raise InputError(f"These fits predict different things ({listing(sorted(kinds))}).")
+
+
+def common_units(validations: Sequence[Validation]) -> tuple[list[str], list[pd.Index]]:
+    """The smallest sets of sample ids that no fit's groups cross, each named by its first."""
+    linked = nx.Graph()
+    for validation in validations:
+        linked.add_nodes_from(validation.observed.index)
+        if (groups := validation.groups) is not None:
+            for ids in groups.groupby(groups, observed=True).groups.values():
+                nx.add_path(linked, ids)
+    units = sorted(map(sorted, nx.connected_components(linked)))
+    if len(units) < 2:
+        raise InputError("These fits' groups link all the samples, so none can be held out alone.")
+    return [ids[0] for ids in units], list(map(pd.Index, units))
+
+
+def deal_folds(
+    units: list[pd.Index], validations: Sequence[Validation], folds: int, seed: int
+) -> np.ndarray:
+    """Each unit's fold. They are shuffled, sorted by stratum and dealt in turn."""
+    firsts, keys = [ids[0] for ids in units], [np.random.default_rng(seed).permutation(len(units))]
+    for validation in validations:
+        if (strata := validation.strata) is not None:
+            keys.append(strata.astype(str).reindex(firsts, fill_value="").to_numpy(str))
+    return np.argsort(np.lexsort(keys)) % folds
+
+
+def rows_in(validation: Validation, units: list[pd.Index]) -> tuple[list[int], list[np.ndarray]]:
+    """The units of which a fit has rows, and those rows' places in it."""
+    places = list(map(validation.observed.index.get_indexer, units))
+    own = [i for i, rows in enumerate(places) if rows.max() >= 0]
+    return own, [places[i][places[i] >= 0] for i in own]

@@ -1,0 +1,1 @@
+"""What kernels are made of: their contract, HMC and NUTS, warm-up and exact draws."""

@@ -1,0 +1,1 @@
+"""Running chains: the driver, compilation, and the machine's cores and memory."""

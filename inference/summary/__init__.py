@@ -1,0 +1,1 @@
+"""From draws to tables: intervals, error probabilities and selection."""

@@ -1,0 +1,44 @@
+"""The base of the built-in models, each of which is made from its declared options."""
+
+from abc import abstractmethod
+from typing import Self
+
+from biomezoo.inference.fit import Fit
+from biomezoo.inference.model import Model
+from biomezoo.inference.store.inputs import Inputs
+from biomezoo.inference.summary.results import Figure
+from biomezoo.plots.predictions import check_plot
+
+
+class DeclaredModel[F: Fit, **Parts](Model[F]):
+    """`Parts` are what the options come to once the input has been read and checked."""
+
+    @classmethod
+    def of(cls, *parts: Parts.args, **named: Parts.kwargs) -> Self:
+        """A model from parts that are already checked."""
+        model = cls.__new__(cls)
+        model._adopt(*parts, **named)
+        return model
+
+    def inputs(self) -> Inputs:
+        return self._stored_parts().including({}, options=dict(self.options))
+
+    @classmethod
+    def from_inputs(cls, inputs: Inputs) -> Self:
+        model = cls._of_stored(inputs)
+        model.options = inputs.settings.get("options", {})  # Formats 1 and 2 have none.
+        return model
+
+    def plot_prior_predictive_check(self, *, draws: int = 200, seed: int = 0) -> Figure:
+        """The statistics of `prior_predictive_check`, simulated against observed."""
+        return check_plot(self.prior_predictive_check(draws=draws, seed=seed))
+
+    @abstractmethod
+    def _adopt(self, *parts: Parts.args, **named: Parts.kwargs) -> None: ...
+
+    @abstractmethod
+    def _stored_parts(self) -> Inputs: ...
+
+    @classmethod
+    @abstractmethod
+    def _of_stored(cls, inputs: Inputs) -> Self: ...

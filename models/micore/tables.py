@@ -1,0 +1,188 @@
+"""What a MiCoRe fit answers, as labelled tables.
+
+A `profile` gives values for some of the formula's columns, such as {"BMI": 35}. The other terms
+are at their means.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from biomezoo.data.errors import InputError, require_known
+from biomezoo.data.taxa.coordinates import Coordinates
+from biomezoo.inference.summary.alignment import aligning_rotations
+from biomezoo.inference.summary.posterior import by_quantity, labelled
+from biomezoo.inference.summary.selection import check_delta, with_z_errors
+from biomezoo.models.micore.covariances import correlation_change, covariance_at, inverted
+from biomezoo.models.micore.definition import MiCoReModel
+from biomezoo.models.regression.covariance.pair_evidence import (
+    change_evidence,
+    with_evidence,
+)
+from biomezoo.models.regression.covariance.posterior import StoredCovariance
+from biomezoo.models.regression.prediction import Profile, profile_row
+from biomezoo.models.regression.responses import Responses
+from biomezoo.models.regression.tables.log_ratios import correlations_of, pair_keys
+from biomezoo.models.regression.tables.predictions import RegressionTables
+
+_CURVE_POINTS = 25
+_SUPPORT = 1  # The z score that a change needs by its ranks, before the loadings may sharpen it.
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class MiCoReTables(RegressionTables[MiCoReModel]):
+    table_names = "correlation_changes", *RegressionTables.table_names
+
+    _profile: Profile | None = None
+
+    def correlation_changes(
+        self,
+        coordinates: Coordinates = "clr",
+        *,
+        between: tuple[Profile, Profile] | None = None,
+        reference: str | None = None,
+        fdr: float | None = None,
+        delta: float | None = None,
+    ) -> pd.DataFrame:
+        """Each correlation at a term's 90th percentile minus that at its 10th.
+
+        For a factor it is each level minus the reference. `between` gives two profiles of your
+        own instead, and the change is from the first to the second.
+        """
+        check_delta(delta, fdr)
+        responses, design = self._responses(coordinates, reference), self.model.community.design
+        spans = {change.term: change.rows for change in self.model.changes}
+        if between is not None:
+            spans = {
+                "{} to {}".format(*map(dict, between)): np.array(
+                    [profile_row(design, x) for x in between]
+                )
+            }
+        pairs, scores = np.triu_indices(responses.taxa, 1), self._rank_scores(responses)
+        tables, is_judged = [], fdr is not None and delta is None
+        for term, rows in spans.items():
+            keys = {"term": term, **pair_keys(responses, *pairs)}
+            table = labelled(keys, correlation_change(self.draws, rows, responses, pairs), delta)
+            if scores is None:
+                tables.append(with_z_errors(table) if is_judged else table)
+                continue
+            # The loadings see what many pairs share, and the ranks see a pair that changes alone.
+            of_loadings = (table["mean"] / table["sd"]).to_numpy()
+            evidence = change_evidence(scores, pairs, rows).sharpened(of_loadings, _SUPPORT)
+            tables.append(with_evidence(table, evidence, None, delta, is_judged=is_judged))
+        return self.finished_table(pd.concat(tables, ignore_index=True), fdr, ["term"])
+
+    def variances(
+        self, coordinates: Coordinates = "clr", *, profile: Profile | None = None, **options: Any
+    ) -> pd.DataFrame:
+        return RegressionTables.variances(self._at(profile), coordinates, **options)
+
+    def covariances(
+        self, coordinates: Coordinates = "clr", *, profile: Profile | None = None, **options: Any
+    ) -> pd.DataFrame:
+        return RegressionTables.covariances(self._at(profile), coordinates, **options)
+
+    def correlations(
+        self, coordinates: Coordinates = "clr", *, profile: Profile | None = None, **options: Any
+    ) -> pd.DataFrame:
+        return RegressionTables.correlations(self._at(profile), coordinates, **options)
+
+    def covariance_draws(
+        self, coordinates: Coordinates = "clr", *, profile: Profile | None = None, **options: Any
+    ) -> xr.DataArray:
+        return RegressionTables.covariance_draws(self._at(profile), coordinates, **options)
+
+    def precisions(
+        self,
+        coordinates: Coordinates = "clr",
+        *,
+        profile: Profile | None = None,
+        reference: str | None = None,
+    ) -> pd.DataFrame:
+        """The inverse of the covariance; in CLR, its pseudo-inverse."""
+        responses = self._responses(coordinates, reference)
+        pairs = np.triu_indices(responses.taxa)
+        draws = inverted(self._at(profile)._covariance(responses), responses).entries(*pairs, False)
+        return self.finished_table(labelled(pair_keys(responses, *pairs), draws))
+
+    def partial_correlations(
+        self,
+        coordinates: Coordinates = "clr",
+        *,
+        profile: Profile | None = None,
+        reference: str | None = None,
+        fdr: float | None = None,
+        delta: float | None = None,
+    ) -> pd.DataFrame:
+        """Of each pair, given all the other taxa. In CLR, unrelated taxa have 1 / (taxa - 1)."""
+        responses = self._responses(coordinates, reference)
+        precision = inverted(self._at(profile)._covariance(responses), responses).matrices
+        signed = StoredCovariance(
+            precision * (2 * np.eye(responses.taxa, dtype=precision.dtype) - 1)
+        )
+        pairs = np.triu_indices(responses.taxa, 1)
+        unrelated = -correlations_of(np.linalg.pinv(self._independent_taxa(responses), 1e-9))[pairs]
+        return self._pairs(
+            pair_keys(responses, *pairs), signed, pairs, True, fdr, delta, None, unrelated
+        )
+
+    def correlation_curve(
+        self, taxon_a: str, taxon_b: str, covariate: str | None = None
+    ) -> pd.DataFrame:
+        """Two taxa's CLR correlation over the range of a covariate, or at each of its levels."""
+        design, taxa = self.model.community.design, self.model.coords["taxon"]
+        if covariate is None and design.covariates.shape[1] > 1:
+            raise InputError(f"Name the covariate: one of {list(design.covariates)}.")
+        covariate = covariate or design.covariates.columns[0]
+        require_known(covariate, design.covariates, "a column that the formula uses")
+        for taxon in (taxon_a, taxon_b):
+            require_known(taxon, taxa, "a taxon")
+        values = design.covariates[covariate]
+        is_factor = isinstance(values.dtype, pd.CategoricalDtype)
+        grid = (
+            values.cat.categories
+            if is_factor
+            else np.linspace(values.min(), values.max(), _CURVE_POINTS)
+        )
+        both = [taxa.index(taxon_a), taxa.index(taxon_b)]
+        part = self.draws | {
+            "covariance": self.draws["covariance"][..., both][..., both, :],
+            "loadings": self.draws["loadings"][..., both],
+        }
+        pair, responses = np.triu_indices(2, 1), Responses([taxon_a, taxon_b], 2, {})
+        draws = [
+            covariance_at(part, profile_row(design, {covariate: x}), responses).entries(
+                *pair, True
+            )[:]
+            for x in grid
+        ]
+        return self.finished_table(
+            labelled({"covariate": covariate, "value": grid}, np.concatenate(draws))
+        )
+
+    def loadings(
+        self, coordinates: Coordinates = "clr", *, reference: str | None = None
+    ) -> pd.DataFrame:
+        """B, with each draw's signs and rotation aligned. Its intercept trades off against Ψ."""
+        responses, loadings = self._responses(coordinates, reference), self.draws["loadings"]
+        # Aligned by what they add to the samples, so that the covariates' units do not matter.
+        seen = np.linalg.qr(self.model.problem.design, mode="r") @ loadings
+        rotations = aligning_rotations(seen.reshape(*seen.shape[:3], -1).mT)
+        draws = responses.of(np.einsum("cdrs,cdrtf->cdstf", rotations, loadings))
+        components, terms, columns = np.indices(draws.shape[2:]).reshape(3, -1)
+        keys = {"component": components + 1, "term": np.array(self.model.coords["term"])[terms]}
+        return self.finished_table(
+            labelled(keys | responses.keys("feature", columns), by_quantity(draws))
+        )
+
+    def _at(self, profile: Profile | None) -> Self:
+        return replace(self, _profile=profile)
+
+    def _row_of_pairs(self) -> np.ndarray:
+        return profile_row(self.model.community.design, self._profile)
+
+    def _covariance(self, responses: Responses) -> StoredCovariance:
+        return covariance_at(self.draws, self._row_of_pairs(), responses)

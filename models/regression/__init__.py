@@ -1,0 +1,1 @@
+"""The matrix-normal regression of pibble, orthus and MiCoRe."""

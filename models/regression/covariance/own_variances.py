@@ -1,0 +1,66 @@
+"""Variances that rest on each response's own residuals.
+
+An inverse Wishart that shrinks correlations also pulls each variance towards a multiple of what the
+other responses leave unexplained, and its intervals then miss. So under the learned prior, tables
+take the model's correlations, and variances from each draw's sums of squares under a flat prior on
+their logs.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from biomezoo.inference.summary.posterior import Quantities, by_quantity
+from biomezoo.models.regression.covariance.posterior import CovariancePosterior
+from biomezoo.models.regression.covariance.two_tables import TwoTableCovariance
+
+_LEAST_FREEDOM = 3  # Below it a variance has no posterior mean.
+
+
+@dataclass(frozen=True)
+class OwnVariances:
+    model: CovariancePosterior
+    scatter_root: np.ndarray
+    """(chain, draw, response, anything). A wide table's lacks the features."""
+    freedom: int
+    seed: int
+
+    def variances(self) -> np.ndarray:
+        return self._variances
+
+    def entries(self, first: np.ndarray, second: np.ndarray, correlation: bool) -> Quantities:
+        correlations = self.model.entries(first, second, True)
+        if correlation:
+            return correlations
+        return _Covariances(correlations, np.sqrt(self._variances), first, second)
+
+    def joint_draws(self) -> np.ndarray:
+        return self.model.joint_draws()
+
+    def root(self, draw: tuple[int, ...]) -> np.ndarray:
+        return self.model.root(draw)
+
+    @cached_property
+    def _variances(self) -> np.ndarray:
+        squares = np.einsum("...k,...k", self.scatter_root, self.scatter_root, dtype=float)
+        if isinstance(model := self.model, TwoTableCovariance):
+            squares = np.dstack([squares[..., : model.responses.taxa], model.feature_squares()])
+        generator = np.random.default_rng([self.seed, 4])
+        spreads = generator.chisquare(max(self.freedom, _LEAST_FREEDOM), squares.shape)
+        return by_quantity(squares / spreads)
+
+
+@dataclass(frozen=True)
+class _Covariances:
+    correlations: Quantities
+    sds: np.ndarray
+    first: np.ndarray
+    second: np.ndarray
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.correlations.shape
+
+    def __getitem__(self, rows: slice) -> np.ndarray:
+        return self.correlations[rows] * self.sds[self.first[rows]] * self.sds[self.second[rows]]

@@ -1,0 +1,1 @@
+"""HMC on the log abundances with coefficients and covariance integrated out."""

@@ -1,0 +1,1 @@
+"""What a fitted regression answers, as labelled tables."""
