@@ -105,7 +105,7 @@ class MediationFit(MediationTables):
             Result(
                 "taxon_parameters",
                 "Variation in each taxon",
-                "Standard deviations of log abundance at each level of the design.",
+                "Standard deviations of log abundance at each level of the study.",
                 self.taxon_parameters(),
                 ("parameter", taxon),
             ),

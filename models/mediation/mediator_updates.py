@@ -34,7 +34,7 @@ def update_mediators(key: Array, sites: Sites, problem: Problem) -> Sites:
     drawn = {"mediator_weights": weights.reshape(sites["mediator_weights"].shape)}
     residuals = problem.mediators - design @ drawn["mediator_weights"]
     if problem.subject is not None:
-        scores = errors.draw_subject_scores(subject_key, residuals @ whitening)
+        _, scores = errors.without_subjects(subject_key, residuals @ whitening)
         effects = (errors.loading * scores) @ colouring
         drawn["mediator_subject_covariance"] = _draw_covariance(
             covariance_keys[0], effects, problem
