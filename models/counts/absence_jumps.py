@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.scipy.special import ndtr, ndtri
+from jaxtyping import Bool, Float
 
 from biomezoo.models.counts.absences import Absences
 
@@ -18,11 +19,11 @@ from biomezoo.models.counts.absences import Absences
 class Zeros(NamedTuple):
     """What a jump needs of each taxon in each specimen."""
 
-    may_jump: Array
-    odds: Array
-    ceiling: Array
+    may_jump: Bool[Array, "taxon specimen"]
+    odds: Float[Array, "taxon specimen"]
+    ceiling: Float[Array, "taxon specimen"]
     """How far its log abundance can rise if it is present."""
-    uniform: Array
+    uniform: Float[Array, "taxon specimen"]
 
 
 def prepare_jumps(key: Array, offset: Array, odds: Array, absences: Absences) -> Zeros:
@@ -48,7 +49,7 @@ def jump_in_turn(zeros: Zeros, precision: Array, pull: Array, spreads: Array | f
     `spreads` are factors on each sample's sds.
     """
 
-    def visit(changes: Array, taxon: tuple) -> tuple[Array, None]:
+    def visit(changes: Array, taxon: tuple[Array, Zeros, Array, Array]) -> tuple[Array, None]:
         place, own, row, pull = taxon
         change = jump(own, -(pull + row @ changes) / row[place], spreads * row[place] ** -0.5)
         return changes.at[place].set(change), None

@@ -1,13 +1,13 @@
 """Counts with true absences, as numpyro statements for each model's program to call."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 import numpyro
 import numpyro.distributions as dist
 from jax import Array
+from jaxtyping import Float, Int
 
+from biomezoo.inference.mcmc.kernel import Numbers, Values
 from biomezoo.models.counts.absences import (
     ABSENT,
     SPREADS,
@@ -18,11 +18,11 @@ from biomezoo.models.counts.absences import (
 
 
 def observe(
-    logits: Array,
-    depths: Any,
-    counts: Any,
+    logits: Float[Array, "row taxon"],
+    depths: Int[Numbers, " row"],
+    counts: Int[Numbers, "row taxon"] | None,
     presence: Presence | None,
-    specimen: Any = None,
+    specimen: Int[Numbers, " row"] | None = None,
     *,
     sum_out: bool = False,
 ) -> None:
@@ -31,6 +31,7 @@ def observe(
     `sum_out` gives the same posterior without discrete sites, for NUTS.
     """
     if presence is not None and sum_out:
+        assert counts is not None
         return _observe_summed_out(logits, counts, presence, specimen)
     logits, has_reads = present_taxa(logits, presence, specimen)
     deepest = max(depths) if counts is None else None  # Needed only to draw.
@@ -39,7 +40,9 @@ def observe(
 
 
 def present_taxa(
-    logits: Array, presence: Presence | None, specimen: Any = None
+    logits: Float[Array, "row taxon"],
+    presence: Presence | None,
+    specimen: Int[Numbers, " row"] | None = None,
 ) -> tuple[Array, Array | bool]:
     """The log abundances without those of absent taxa, and whether each row has any left."""
     if presence is None:
@@ -50,14 +53,14 @@ def present_taxa(
     return jnp.where(present, logits, ABSENT), present.any(axis=1)
 
 
-def scores_of(sites: dict[str, Array], presence: Presence) -> Array:
-    """The kernel's scores, taxa × terms, from the program's sites."""
+def scores_of(sites: Values, presence: Presence) -> Float[Array, "taxon score"]:
+    """The kernel's scores, from the program's sites."""
     mean, sds = weight_prior(sites["presence_spreads"], presence)
     constant = (-sites["absence_logit"] - mean[0]) / sds[0]
     return jnp.column_stack([constant, *(sites[x] for x in _score_shapes(presence, len(constant)))])
 
 
-def recorded_sites(sites: dict[str, Array], presence: Presence | None) -> dict[str, Array]:
+def recorded_sites(sites: Values, presence: Presence | None) -> Values:
     if presence is None:
         return {}
     return recorded_presence(scores_of(sites, presence), sites["presence_spreads"], presence)
@@ -71,8 +74,7 @@ def _score_shapes(presence: Presence, taxa: int) -> dict[str, tuple[int, ...]]:
     }
 
 
-def _log_odds(presence: Presence, taxa: int) -> Array:
-    """Specimens × taxa."""
+def _log_odds(presence: Presence, taxa: int) -> Float[Array, "specimen taxon"]:
     spreads = numpyro.sample("presence_spreads", dist.Normal().expand((SPREADS,)).to_event())
     mean, sds = weight_prior(spreads, presence)
     absence = numpyro.sample(
@@ -88,7 +90,9 @@ def _log_odds(presence: Presence, taxa: int) -> Array:
     return ((sds[1:-1] * scores) @ presence.terms[1:]).T - absence
 
 
-def _observe_summed_out(logits: Array, counts: Array, presence: Presence, specimen: Any) -> None:
+def _observe_summed_out(
+    logits: Array, counts: Numbers, presence: Presence, specimen: Numbers | None
+) -> None:
     """Poisson counts, with a flat prior on each row's log rate, are multinomial given the depth."""
     log_odds, depths = _log_odds(presence, logits.shape[1]), counts.sum(axis=1, keepdims=True)
     flat = dist.ImproperUniform(dist.constraints.real, (), (len(counts),))

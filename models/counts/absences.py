@@ -11,16 +11,18 @@ is absent, or present and missed. A specimen is a row of counts, or a set of rep
 """
 
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.scipy.special import expit, logit
+from jaxtyping import Float, Int
 
 from biomezoo.data.design.formula import least_squares
 from biomezoo.data.prior_file import PriorSettings
+from biomezoo.inference.mcmc.kernel import Draws, Numbers, Values
 
 ABSENT = -1e9  # A finite log of zero, so that no count times it is NaN.
 DIMS = {
@@ -43,19 +45,19 @@ _LEAPS = 1.2, 1.0, 3.0, 1.0  # For m, s, τ and κ, in prior sds, if there were 
 
 
 class AbsencePrior(NamedTuple):
-    absence: Any = 0.1
+    absence: float = 0.1
     """The median of the typical taxon's chance of being absent."""
-    absence_sd: Any = 1.5
+    absence_sd: float = 1.5
     """The sd of the logit of its excess over half that."""
-    absence_spread: Any = 2.0
+    absence_spread: float = 2.0
     """The median of s, the sd of the logits between taxa."""
-    absence_effect_sd: Any = 0.3
+    absence_effect_sd: float = 0.3
     """The median of τ, the sd of a standardised term's effect on a logit."""
-    absence_effect_spread: Any = 0.8
+    absence_effect_spread: float = 0.8
     """The sd of the log of λ."""
-    absence_subject_sd: Any = 1.5
+    absence_subject_sd: float = 1.5
     """The median of κ, the sd of a subject's."""
-    absence_scale_spread: Any = 0.5
+    absence_scale_spread: float = 0.5
     """The sd of the logs of s, τ and κ."""
 
 
@@ -63,17 +65,19 @@ class Presence(NamedTuple):
     """What a program is given."""
 
     prior: AbsencePrior
-    terms: Any
-    """Terms × specimens: orthogonal rows of mean square 1, then one that marks each subject."""
-    centre: Any
+    terms: Float[np.ndarray, "row specimen"]
+    """Orthogonal rows of mean square 1, then one that marks each subject."""
+    centre: Float[np.ndarray, " term"]
     """The mean of each of the user's terms."""
-    to_slopes: Any
+    to_slopes: Float[np.ndarray, "term orthogonal"]
     """Turns the orthogonal rows' weights into slopes on the user's terms, about that mean."""
-    estimator: Any
+    estimator: Float[np.ndarray, "term specimen"]
     """The least-squares regression of a value per specimen on the user's terms."""
 
     @classmethod
-    def of(cls, design: np.ndarray, prior: AbsencePrior, subjects: Any = None) -> "Presence":
+    def of(
+        cls, design: np.ndarray, prior: AbsencePrior, subjects: np.ndarray | None = None
+    ) -> "Presence":
         terms, centre = orthogonal_from_constant(design), design.mean(axis=0)
         terms = terms if prior.absence_effect_sd else terms[:, :1]
         sds = np.where(np.ptp(design, axis=0) > 0, design.std(axis=0), np.inf)
@@ -89,17 +93,17 @@ class Presence(NamedTuple):
 
 
 class Absences(NamedTuple):
-    """What a kernel is given. Arrays are taxa × specimens, or taxa × rows."""
+    """What a kernel is given."""
 
     presence: Presence
-    rates: Array
+    rates: Float[Array, "taxon row"]
     """The Poisson means at offset zero, in the rows of a specimen with no read of the taxon."""
-    is_seen: Array
-    has_reads: Array
-    specimen: Array | None
+    is_seen: Float[Array, "taxon specimen"]
+    has_reads: Float[Array, " specimen"]
+    specimen: Int[Numbers, " row"] | None
     """Each row's specimen, if there are replicates."""
 
-    def expected_reads(self, offset: Array) -> Array:
+    def expected_reads(self, offset: Float[Array, "taxon row"]) -> Float[Array, "taxon specimen"]:
         """Of each taxon in each specimen that has none, if it were present."""
         of_rows = self.rates * jnp.exp(offset)
         if self.specimen is None:
@@ -134,15 +138,18 @@ def weight_prior(spreads: Array, presence: Presence) -> tuple[Array, Array]:
     return (places == 0) * centre, jnp.append(sds, prior.absence_effect_spread)[kinds]
 
 
-def presence_weights(scores: Array, spreads: Array, presence: Presence) -> Array:
-    """Taxa × terms, from `scores` that are standard normal under the prior."""
+def presence_weights(
+    scores: Array, spreads: Array, presence: Presence
+) -> Float[Array, "taxon row"]:
+    """From `scores` that are standard normal under the prior."""
     mean, sds = weight_prior(spreads, presence)
     weights, log_factors = jnp.split(mean + sds * scores, [len(presence.terms)], axis=1)
     return weights * jnp.exp(log_factors * _is_slope(presence)[:-1])
 
 
-def odds_of_presence(scores: Array, spreads: Array, presence: Presence) -> Array:
-    """Taxa × specimens."""
+def odds_of_presence(
+    scores: Array, spreads: Array, presence: Presence
+) -> Float[Array, "taxon specimen"]:
     return odds_from(presence_weights(scores, spreads, presence) @ presence.terms)
 
 
@@ -186,9 +193,8 @@ def update_spreads(
         """With the log of the Jacobian."""
         new_mean, new_sds = weight_prior(spreads, presence)
         ratios = jnp.append(sds[:-1] / new_sds[:-1], 1)
-        return (scores + jnp.append((mean - new_mean)[:-1] / sds[:-1], 0)) * ratios, taxa * jnp.log(
-            ratios
-        ).sum()
+        shifted = scores + jnp.append((mean - new_mean)[:-1] / sds[:-1], 0)
+        return shifted * ratios, taxa * jnp.log(ratios).sum()
 
     def with_weights_held(spreads: Array) -> Array:
         moved, log_jacobian = scores_at(spreads)
@@ -220,7 +226,7 @@ def _is_slope(presence: Presence) -> np.ndarray:
     return (places > 0) & (places < presence.fixed_terms)
 
 
-def recorded_presence(scores: Array, spreads: Array, presence: Presence) -> dict[str, Array]:
+def recorded_presence(scores: Array, spreads: Array, presence: Presence) -> Values:
     """The program's sites, and the terms' effects on the log odds, the chance and its log."""
     weights = presence_weights(scores, spreads, presence)
     fixed, sds = presence.fixed_terms, weight_prior(spreads, presence)[1]
@@ -242,9 +248,9 @@ def recorded_presence(scores: Array, spreads: Array, presence: Presence) -> dict
 
 
 def presence_log_odds(
-    draw: Mapping[str, Any], design: np.ndarray, presence: Presence, *, averaged: bool = True
-) -> Any:
-    """Rows × taxa, for rows of the user's terms, from one recorded draw.
+    draw: Draws, design: Float[np.ndarray, "row term"], presence: Presence, *, averaged: bool = True
+) -> Float[np.ndarray, "row taxon"]:
+    """For rows of the user's terms, from one recorded draw.
 
     They are `averaged` over new subjects, or else those of a subject with no effect of its own.
     """
@@ -253,7 +259,7 @@ def presence_log_odds(
     return _over_subjects(log_odds, draw) if averaged else log_odds
 
 
-def _over_subjects(log_odds: Any, draw: Mapping[str, Any]) -> Any:
+def _over_subjects[A: (Array, np.ndarray)](log_odds: A, draw: Mapping[str, A]) -> A:
     """The log odds of the mean chance over subjects, taking the logistic curve for a probit."""
     return log_odds / (1 + _PROBIT_SLOPE**2 * draw.get("presence_subject_sd", 0) ** 2) ** 0.5
 
@@ -261,11 +267,9 @@ def _over_subjects(log_odds: Any, draw: Mapping[str, Any]) -> Any:
 def resolve_absences(settings: PriorSettings, is_wanted: bool) -> AbsencePrior | None:
     if not is_wanted:
         return None
-    prior = AbsencePrior(
-        *(
-            settings.positive(name, default, or_zero=name in _MAY_BE_ZERO)
-            for name, default in AbsencePrior()._asdict().items()
-        )
+    prior = AbsencePrior._make(
+        settings.positive(name, default, or_zero=name in _MAY_BE_ZERO)
+        for name, default in AbsencePrior._field_defaults.items()
     )
     if prior.absence >= 1:
         raise settings.error("absence", "is a share, and must be below 1")
@@ -273,7 +277,7 @@ def resolve_absences(settings: PriorSettings, is_wanted: bool) -> AbsencePrior |
 
 
 def _metropolis(
-    key: Array, start: Array, log_likelihood: Callable[[Array], Array], leaps: Any
+    key: Array, start: Array, log_likelihood: Callable[[Array], Array], leaps: np.ndarray
 ) -> Array:
     """A random walk along each of `leaps` in turn, under a standard normal prior."""
 

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from jaxtyping import Bool, Float, Int
 from numpy.polynomial.hermite_e import hermegauss
 from scipy.special import entr
 
@@ -20,16 +21,20 @@ _BATCH_VALUES = 2**22
 class Chances(NamedTuple):
     """Of being present."""
 
-    log_odds: np.ndarray
-    """Shaped like the counts, for a subject with no effect of its own."""
-    same_subject: np.ndarray
-    subject_sd: float = 0
+    log_odds: Float[np.ndarray, "unit row taxon"]
+    """For a subject with no effect of its own."""
+    same_subject: Bool[np.ndarray, "unit row row"]
+    subject_sd: float | np.ndarray = 0
 
 
 class CountEvidence:
-    """For units of equally many rows, shaped (unit, row, taxon), under one prior after another."""
+    """For units of equally many rows, under one prior after another."""
 
-    def __init__(self, counts: np.ndarray, specimens: np.ndarray | None = None) -> None:
+    def __init__(
+        self,
+        counts: Int[np.ndarray, "unit row taxon"],
+        specimens: Int[np.ndarray, "unit row"] | None = None,
+    ) -> None:
         """`specimens` numbers the rows that share their absences."""
         units, rows, taxa = counts.shape
         depths = counts.sum(axis=2)
@@ -37,25 +42,26 @@ class CountEvidence:
         self._chances: Chances | None = None
         self._constant = np.log(depths * np.sqrt(2 * np.pi * _LEVEL_VARIANCE)).sum(axis=1)
         self._level = np.kron(np.eye(rows), np.full((taxa, taxa), _LEVEL_VARIANCE))
-        self._is_same = same(np.arange(rows)[None] if specimens is None else specimens).astype(
-            float
-        )
+        specimens = np.arange(rows)[None] if specimens is None else specimens
+        self._is_same = same(specimens).astype(float)
         self._is_unseen = self._is_same @ self._counts == 0
         self._is_pooled = self._is_unseen & np.tril(self._is_same, -1).any(axis=2, keepdims=True)
         flat = self._counts.reshape(units, -1) + 0.5
         self._propagation = Propagation(self._tilt, np.log(flat), flat)
 
     def __call__(
-        self, mean: np.ndarray, covariance: np.ndarray, chances: Chances | None = None
-    ) -> np.ndarray:
-        """`mean` is shaped like the counts, and `covariance` is of each unit's flattened rows."""
+        self,
+        mean: Float[np.ndarray, "unit row taxon"],
+        covariance: Float[np.ndarray, "unit flat flat"],
+        chances: Chances | None = None,
+    ) -> Float[np.ndarray, " unit"]:
+        """`covariance` is of each unit's flattened rows."""
         self._chances = chances
         levels = np.mean(np.log(self._counts + 0.5) - mean, axis=2, keepdims=True)
         centred = (mean + levels).reshape(len(mean), -1)
         if chances is None or not self._is_pooled.any():
-            return self._constant + self._propagation.log_integrals(
-                centred, covariance + self._level
-            )
+            covariance = covariance + self._level
+            return self._constant + self._propagation.log_integrals(centred, covariance)
         pooling, offset = self._pooling
         centred = np.matvec(pooling, centred) + offset
         # The mean of exponentials exceeds the exponential of their mean.
@@ -105,9 +111,8 @@ class CountEvidence:
         there = if_present + log_odds
         either = np.where(self._is_unseen, np.logaddexp(there, 0), there)
         of_rows = (either - np.logaddexp(0, log_odds)) / self._is_same.sum(axis=2, keepdims=True)
-        of_subjects = (
-            chances.same_subject @ of_rows + np.log(weights / weights.sum())[:, None, None, None]
-        )
+        log_weights = np.log(weights / weights.sum())[:, None, None, None]
+        of_subjects = chances.same_subject @ of_rows + log_weights
         log_mass = np.logaddexp.reduce(of_subjects, axis=0)
         present = np.exp(of_subjects - log_mass + there - either).sum(axis=0)
         return log_mass / chances.same_subject.sum(axis=2, keepdims=True), np.minimum(present, 1)
@@ -118,8 +123,8 @@ def by_batches(
     responses: int,
     draws: int,
     evaluate: Callable[[np.ndarray], Iterator[np.ndarray]],
-) -> np.ndarray:
-    """Draws × units, from `evaluate(rows)`, which yields a draw at a time for units of one size."""
+) -> Float[np.ndarray, "draw unit"]:
+    """From `evaluate(rows)`, which yields a draw at a time for units of one size."""
     sizes, results = np.array(list(map(len, units))), np.zeros((draws, len(units)))
     require_memory(
         64.0 * (sizes.max() * responses) ** 2,
@@ -134,12 +139,14 @@ def by_batches(
     return results
 
 
-def row_covariance(alike: np.ndarray, covariance: np.ndarray) -> np.ndarray:
-    """Of flattened rows: `alike` (unit, row, row) times `covariance` between their responses."""
+def row_covariance(
+    alike: Float[np.ndarray, "unit row row"], covariance: Float[np.ndarray, "response response"]
+) -> Float[np.ndarray, "unit flat flat"]:
+    """Of flattened rows: `alike` times `covariance` between their responses."""
     units, rows, size = *alike.shape[:2], len(covariance)
     return (alike[:, :, None, :, None] * covariance[:, None]).reshape(units, rows * size, -1)
 
 
-def same(values: np.ndarray) -> np.ndarray:
-    """(unit, row, row): do two rows have the same value?"""
+def same(values: Int[np.ndarray, "unit row"]) -> Bool[np.ndarray, "unit row row"]:
+    """Do two rows have the same value?"""
     return values[:, :, None] == values[:, None]

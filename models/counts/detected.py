@@ -1,20 +1,20 @@
 """Rough figures from the counts that have reads: for starts and scales, not for results."""
 
-from typing import Any
-
 import numpy as np
+from jax import Array
+from jaxtyping import Float
 
 _SWEEPS = 10
 _BORROWED_COUNTS = 5
 _SMALLEST_VARIANCE = 1e-2
 
 
-def expected_log_counts(counts: Any) -> Any:
-    """Taxa × samples: a taxon's mean plus a sample's level, fitted to the counts with reads."""
+def expected_log_counts[A: (Array, np.ndarray)](counts: Float[A, "taxon sample"]) -> A:
+    """A taxon's mean plus a sample's level, fitted to the counts with reads."""
     xp = counts.__array_namespace__()
     logs, is_seen = xp.log(counts + 0.5), xp.astype(counts > 0, counts.dtype)
 
-    def mean_of_seen(values: Any, axis: int) -> Any:
+    def mean_of_seen(values: A, axis: int) -> A:
         seen = xp.maximum(is_seen.sum(axis=axis, keepdims=True), 1)
         return xp.sum(values * is_seen, axis=axis, keepdims=True) / seen
 
@@ -25,7 +25,7 @@ def expected_log_counts(counts: Any) -> Any:
     return means + levels
 
 
-def detected_variances(counts: np.ndarray) -> np.ndarray:
+def detected_variances(counts: Float[np.ndarray, "taxon sample"]) -> Float[np.ndarray, " taxon"]:
     """Each taxon's variance about those, drawn towards the typical one if it has few counts."""
     is_seen = counts > 0
     squares = np.sum((np.log(counts + 0.5) - expected_log_counts(counts)) ** 2 * is_seen, axis=1)

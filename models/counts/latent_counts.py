@@ -4,7 +4,7 @@ Counts are treated as Poisson(exp w), with a flat prior on each sample's level. 
 the multinomial model, and its curvature is diagonal whichever taxon is the reference.
 
 The mean and spread of a taxon's zeros are what mixes slowly: each count is free only
-near the others. So HMC also moves a stretch and a shift of those cells per taxon. These are
+near the others. So HMC also moves a stretch and a shift of those zeros per taxon. These are
 redundant parameters, drawn afresh from a working prior before each trajectory and folded back
 in after it, which leaves the target unchanged (marginal augmentation).
 
@@ -12,14 +12,16 @@ Arrays are taxa × samples, the layout whose products are fastest.
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jaxtyping import Float, Int
 
 from biomezoo.inference.mcmc import tuning as warm_up
 from biomezoo.inference.mcmc.hmc import HMCInfo, hmc_step
+from biomezoo.inference.mcmc.kernel import Numbers, PyTree, Values
 from biomezoo.models.counts.absences import (
     Absences,
     Presence,
@@ -41,26 +43,26 @@ _LENGTH_FOR_ABSENCES = 2  # A taxon's way from often absent to always rare is lo
 
 
 class Reads(NamedTuple):
-    counts: Array
-    rates: Array
+    counts: Float[Array, "taxon sample"]
+    rates: Float[Array, "taxon sample"]
     """The Poisson means at offset zero."""
-    anchor: Array
+    anchor: Float[Array, "taxon sample"]
     """The centred log abundances at offset zero."""
-    undetected: Array
-    shift_patterns: Array
-    """Patterns × samples, along which zeros shift together."""
-    absences: Any = None
-    """An `Absences`, if taxa may be truly absent."""
+    undetected: Float[Array, "taxon sample"]
+    shift_patterns: Float[Array, "pattern sample"]
+    """Zeros shift together along these."""
+    absences: Absences | None = None
+    """If taxa may be truly absent."""
 
 
 class Position(NamedTuple):
-    offset: Array
+    offset: Float[Array, "taxon sample"]
     """Log abundance minus the anchor: small, so that float32 holds it well at any depth."""
-    log_stretch: Array
-    shift: Array
-    others: tuple[Any, ...] = ()
+    log_stretch: Float[Array, "taxon 1"]
+    shift: Float[Array, "taxon pattern"]
+    others: tuple[PyTree, ...] = ()
     """Further arguments of the log prior, which move in the same trajectory."""
-    presence: Any = None
+    presence: Float[Array, "taxon score"] | None = None
     """With absences, the scores of each taxon's weights for being present."""
 
 
@@ -69,8 +71,8 @@ class LatentState(NamedTuple):
     gradient: Position
     tuning: warm_up.Tuning
     transitions: Array
-    presence_spreads: Any = None
-    moved: Any = None
+    presence_spreads: Float[Array, " spread"] | None = None
+    moved: Float[Array, "taxon sample"] | None = None
     """The offset in the coordinates that HMC moves, which warm-up measures."""
 
     def clr(self, reads: Reads) -> Array:
@@ -79,21 +81,22 @@ class LatentState(NamedTuple):
     def moved_by(self, change: Array) -> "LatentState":
         return self._replace(position=self.position._replace(offset=self.position.offset + change))
 
-    def odds_of_presence(self, reads: Reads) -> Any:
-        if reads.absences is None:
-            return None
-        scores, spreads = self.position.presence, self.presence_spreads
-        return odds_of_presence(scores, spreads, reads.absences.presence)
+    def odds_of_presence(self, reads: Reads) -> Float[Array, "taxon specimen"] | None:
+        return reads.absences and odds_of_presence(*self._presence, reads.absences.presence)
 
-    def recorded_presence(self, reads: Reads) -> dict[str, Array]:
-        if reads.absences is None:
-            return {}
-        scores, spreads = self.position.presence, self.presence_spreads
-        return recorded_presence(scores, spreads, reads.absences.presence)
+    def recorded_presence(self, reads: Reads) -> Values:
+        return recorded_presence(*self._presence, reads.absences.presence) if reads.absences else {}
+
+    @property
+    def _presence(self) -> tuple[Array, Array]:
+        assert self.position.presence is not None
+        assert self.presence_spreads is not None
+        return self.position.presence, self.presence_spreads
 
 
-def prepare_reads(counts: Any, design: Any) -> Reads:
-    """From counts (samples × taxa) and a design, as NumPy or JAX arrays."""
+def prepare_reads(
+    counts: Int[Numbers, "sample taxon"], design: Float[Numbers, "sample term"]
+) -> Reads:
     xp = design.__array_namespace__()
     counts = xp.astype(counts.T, design.dtype)
     rates = counts + _PSEUDOCOUNT
@@ -110,7 +113,9 @@ def prepare_reads(counts: Any, design: Any) -> Reads:
     )
 
 
-def with_absences(reads: Reads, presence: Presence | None, specimen: Any = None) -> Reads:
+def with_absences(
+    reads: Reads, presence: Presence | None, specimen: Int[Numbers, " sample"] | None = None
+) -> Reads:
     """Hand the counts that an absence could explain to `presence`, if there is one."""
     if presence is None:
         return reads
@@ -152,7 +157,7 @@ def log_likelihood(
 
 
 def start_latents(
-    key: Array, reads: Reads, others: tuple[Any, ...] = (), other_scales: tuple[Any, ...] = ()
+    key: Array, reads: Reads, others: tuple[PyTree, ...] = (), other_scales: tuple[PyTree, ...] = ()
 ) -> LatentState:
     own_key, taxon_key = jax.random.split(key)
     taxa, patterns = len(reads.counts), len(reads.shift_patterns)
@@ -188,11 +193,7 @@ def start_latents(
 
 
 def update_latents(
-    key: Array,
-    state: LatentState,
-    reads: Reads,
-    log_prior: Callable[..., Array],
-    prior: Any,
+    key: Array, state: LatentState, reads: Reads, log_prior: Callable[..., Array], prior: PyTree
 ) -> tuple[LatentState, HMCInfo]:
     """One HMC transition, under `log_prior(offset, prior, *others)`.
 
@@ -211,12 +212,12 @@ def update_latents(
         shift=drawn[:, 1:],
     )
 
-    def log_density(position: Position, data: Any) -> Array:
+    def log_density(position: Position, data: PyTree) -> Array:
         reads, prior, working_sd, undetected_per_taxon, spreads = data
         offset, log_slopes = _to_offset(_folded(position, reads), reads)
         working = jnp.hstack([position.log_stretch, position.shift]) / working_sd
         odds = None
-        if reads.absences is not None:
+        if position.presence is not None:
             odds = odds_of_presence(position.presence, spreads, reads.absences.presence)
             working = jnp.hstack([working, position.presence])
         return (

@@ -19,7 +19,7 @@ def measured(
     responses: Float[np.ndarray, "sample response"],
     generator: np.random.Generator,
 ) -> Tables:
-    """Log abundances sequenced at the samples' depths, and features with the real gaps and limits."""
+    """Log abundances sequenced at the real depths, and features with the real gaps and limits."""
     counts, gaussian = community.counts.to_numpy(), community.gaussian.to_numpy()
     logs, features = np.split(responses.astype(float), [counts.shape[1]], axis=1)
     is_missing = np.isnan(gaussian)

@@ -1,11 +1,10 @@
 """A `Community` as a model's stored inputs, and back."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from biomezoo.data.declaration import Json
 from biomezoo.data.samples.community import Community
 from biomezoo.inference.store.inputs import Inputs
 from biomezoo.inference.store.stored_tables import design_from, design_inputs, to_array, to_frame
@@ -19,7 +18,7 @@ def community_inputs(community: Community) -> Inputs:
     if is_low.any(axis=None):
         observed["undetected"] = to_array(is_low.astype(np.int8), "gaussian_feature")
     subjects = community.subjects
-    grouping: dict[str, Any] = {}
+    grouping: dict[str, Json] = {}
     if subjects is not None:
         grouping["variant"] = {
             "group": subjects.name,

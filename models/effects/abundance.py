@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from jaxtyping import Float, Int
 from scipy.special import logsumexp
 
 from biomezoo.data.design.formula import least_squares
@@ -29,19 +30,17 @@ from biomezoo.models.effects.unchanged_taxa import DRAWS, Errors, effects_given_
 
 _LOAD_SD = 1.0  # Of the change in log load over one step of a term, before the data.
 _LOAD_PER_SPREAD = 0.25  # A community whose taxa change by orders of magnitude may shift further.
-_NEGLIGIBLE = (
-    0.1  # A change in the log chance of being present, as a taxon that is always there has.
-)
+_NEGLIGIBLE = 0.1  # A change in the log chance of being present, as a taxon always there has.
 _UNCLEAR = 0.5  # A posterior sd of that change.
 
 
 class Change(NamedTuple):
-    """What one combination of the terms does. Draws start with the axes (chain, draw)."""
+    """What one combination of the terms does."""
 
-    log_load: np.ndarray
-    abundance: np.ndarray
-    sparse: np.ndarray
-    """Draws × taxa of the effects on abundance, with true zeros; NaN for a taxon not judged."""
+    log_load: Float[np.ndarray, "chain draw"]
+    abundance: Float[np.ndarray, "chain draw taxon"]
+    sparse: Float[np.ndarray, "sparse_draw taxon"]
+    """The effects on abundance, with true zeros; NaN for a taxon not judged."""
 
 
 @dataclass(frozen=True)
@@ -49,17 +48,19 @@ class Abundance:
     community: Community
     design: pd.DataFrame
     """With the rows of the counts."""
-    subjects: np.ndarray
+    subjects: Int[np.ndarray, " row"]
     """Numbers the rows that are not independent of each other."""
     terms: FormulaTerms
     draws: Draws
-    clr: np.ndarray
-    """The posterior mean of each row's."""
+    clr: Float[np.ndarray, "row taxon"]
+    """The posterior mean."""
     seed: int
     _changes: dict[tuple, Change] = field(default_factory=dict, repr=False)
 
-    def log_proportion(self, weights: np.ndarray, *, when_present: bool = False) -> np.ndarray:
-        """The effects of a combination of the terms, shaped (chain, draw, taxon)."""
+    def log_proportion(
+        self, weights: Float[np.ndarray, " term"], *, when_present: bool = False
+    ) -> Float[np.ndarray, "chain draw taxon"]:
+        """The effects of a combination of the terms."""
         effects = weights @ self._coefficients - (self._log_total @ weights)[..., None]
         return effects if when_present else effects + self._of_presence(weights)
 
@@ -78,9 +79,8 @@ class Abundance:
     def presence_signs(self, weights: np.ndarray) -> Signs:
         """Of the effects on the log odds of being present."""
         of_rows = weights @ least_squares(self.design.to_numpy(float))
-        prior_sds = (
-            np.median(self.draws["presence_effect_sd"], axis=(0, 1)) * len(of_rows) * of_rows.std()
-        )
+        effect_sds = np.median(self.draws["presence_effect_sd"], axis=(0, 1))
+        prior_sds = effect_sds * len(of_rows) * of_rows.std()
         estimates, sds = as_seen_from_zero(np.concatenate(weights @ self.draws["presence_slopes"]))
         estimates = np.where(self._is_judged, estimates, np.nan)
         return sign_probabilities(*without_prior(estimates, sds, prior_sds))
@@ -109,9 +109,8 @@ class Abundance:
         effects += shift.reshape(*effects.shape[:2], 1)
         if self.has_presence_effects and not when_present:
             drawn = generator.choice(of_presence, DRAWS)
-            sparse += (
-                drawn * (generator.random(drawn.shape) < chances) * (np.abs(drawn) > _NEGLIGIBLE)
-            )
+            is_real = generator.random(drawn.shape) < chances
+            sparse += drawn * is_real * (np.abs(drawn) > _NEGLIGIBLE)
             sparse = _with_vanishing(sparse, self._of_judged(effects), of_presence, generator)
         of_all = np.full((DRAWS, len(self._is_judged)), np.nan)
         of_all[:, self._is_judged] = sparse
@@ -139,8 +138,8 @@ class Abundance:
         return weights @ self.draws["log_prevalence_coefficients"]
 
     @cached_property
-    def _log_total(self) -> np.ndarray:
-        """The terms' effects on the log of the taxa's sum in CLR, shaped (chain, draw, term).
+    def _log_total(self) -> Float[np.ndarray, "chain draw term"]:
+        """The terms' effects on the log of the taxa's sum in CLR.
 
         To first order the sum follows the taxa by their mean proportions. The rest is regressed
         on the terms in the samples themselves.

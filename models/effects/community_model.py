@@ -21,4 +21,15 @@ class CommunityModel[F: Fit, **Parts](DeclaredModel[F, Parts]):
 
     @abstractmethod
     def independent_units(self) -> tuple[np.ndarray, np.ndarray]:
-        """The number of each row's subject, and the share of a sample that the row is."""
+        """Which rows of the counts depend on each other, and how much each one counts.
+
+        Returns:
+            The number of each row's subject, and the share of a sample that the row is. Replicates
+            divide their sample's share, and a row from a baseline visit has none.
+
+        Example:
+            >>> fit = bz.sim.example_fit("pibble")
+            >>> subjects, shares = fit.model.independent_units()
+            >>> len(subjects), len(set(subjects))
+            (40, 20)
+        """

@@ -1,7 +1,6 @@
 """The plots of effects on taxa, and the results about load and prevalence in every report."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import pandas as pd
 
@@ -11,6 +10,9 @@ from biomezoo.models.effects.tables import EffectTables
 from biomezoo.plots.figure import readable
 from biomezoo.plots.fit_plots import FitPlots
 from biomezoo.plots.intervals import interval_plot
+
+type Names = str | Sequence[str] | None
+"""One name or several, or None for the default."""
 
 _QUANTITIES = {
     "log_proportion": "proportion",
@@ -29,15 +31,26 @@ _QUANTITIES = {
 
 class EffectPlots[F: EffectTables](FitPlots[F]):
     def prevalence_effects(
-        self, terms: str | Sequence[str] | None = None, *, top: int | None = 30, **table: Any
+        self, terms: Names = None, *, top: int | None = 30, fdr: float | None = None
     ) -> Figure:
-        """Intervals for the `top` clearest changes in the chance of being present."""
-        return term_plot(self.fit.prevalence_effects(**table), terms, top)
+        """Intervals for the clearest changes in the chance of being present, a panel per term.
+
+        Args:
+            terms: The terms to draw. By default, all but the intercept.
+            top: How many taxa to show, or None for all.
+            fdr: Mark the taxa that are selected at this false discovery rate.
+
+        Returns:
+            A matplotlib figure.
+
+        Example:
+            >>> fit = bz.sim.example_fit("pibble")
+            >>> figure = fit.plot.prevalence_effects("age")
+        """
+        return term_plot(self.fit.prevalence_effects(fdr=fdr), terms, top)
 
 
-def term_plot(
-    table: pd.DataFrame, terms: str | Sequence[str] | None = None, top: int | None = 30
-) -> Figure:
+def term_plot(table: pd.DataFrame, terms: Names = None, top: int | None = 30) -> Figure:
     """A panel for each term, by default without the intercept."""
     known = list(table["term"].unique())
     if terms is None:

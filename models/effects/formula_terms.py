@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from jaxtyping import Bool, Float
 
 from biomezoo.data.design.formula import INTERCEPT
 
@@ -15,9 +16,9 @@ _PART = re.compile(r"(?:\[.*?\](?=:|$)|\(.*?\)|[^:])+", re.DOTALL)
 class FormulaTerms(NamedTuple):
     names: list[str]
     comparisons: list[str]
-    steps: np.ndarray
+    steps: Float[np.ndarray, " term"]
     """From one level to the other, or two sds."""
-    is_effect: np.ndarray
+    is_effect: Bool[np.ndarray, " term"]
     """False for an intercept, and for the means of levels that stand in for one."""
 
     @classmethod
@@ -52,7 +53,6 @@ def _in_words(part: str, names: list[str], factors: pd.DataFrame) -> str:
             is_named = re.fullmatch(rf"(C\()?`?{re.escape(str(name))}`?\)?", factor)
             if is_named and level in values.cat.categories:
                 is_contrast = part.startswith(f"{factor}[T.")
-                return (
-                    f"{level} against {values.cat.categories[0]}" if is_contrast else f"in {level}"
-                )
+                reference = values.cat.categories[0]
+                return f"{level} against {reference}" if is_contrast else f"in {level}"
     return f"per unit of {part}"

@@ -1,18 +1,19 @@
 """The change in total load, where it was measured."""
 
 import numpy as np
+from jaxtyping import Float, Int
 
 from biomezoo.data.design.formula import least_squares
 
 
 def measured_changes(
-    log_load: np.ndarray,
-    design: np.ndarray,
-    subjects: np.ndarray,
+    log_load: Float[np.ndarray, " row"],
+    design: Float[np.ndarray, "row term"],
+    subjects: Int[np.ndarray, " row"],
     draws: tuple[int, ...],
     generator: np.random.Generator,
-) -> np.ndarray:
-    """Draws of the regression of log load on the terms, with a last axis of terms.
+) -> Float[np.ndarray, "*draws term"]:
+    """Draws of the regression of log load on the terms.
 
     Their spread is the sandwich estimate by subject, so groups may differ in variance.
     """

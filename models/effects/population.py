@@ -9,6 +9,7 @@ close to their own mean. Bayesian-bootstrap weights carry the uncertainty about 
 from typing import NamedTuple
 
 import numpy as np
+from jaxtyping import Bool, Float, Int
 from scipy.special import expit, softmax
 
 _FEWEST_DONORS = 12
@@ -17,16 +18,17 @@ _LARGEST_LOG = 200
 
 
 class Population(NamedTuple):
-    proportions: np.ndarray
-    """Rows × taxa."""
-    design: np.ndarray
-    subjects: np.ndarray
+    proportions: Float[np.ndarray, "row taxon"]
+    design: Float[np.ndarray, "row term"]
+    subjects: Int[np.ndarray, " row"]
     """Numbers the rows that are not independent of each other."""
-    weights: np.ndarray
+    weights: Float[np.ndarray, " row"]
     """Zero for a row that takes no part."""
 
-    def closeness(self, targets: np.ndarray, is_set: np.ndarray) -> np.ndarray:
-        """Rows × targets: a Gaussian kernel in the terms that are set, as narrow as is safe."""
+    def closeness(
+        self, targets: Float[np.ndarray, "target term"], is_set: Bool[np.ndarray, " term"]
+    ) -> Float[np.ndarray, "row target"]:
+        """A Gaussian kernel in the terms that are set, as narrow as is safe."""
         taking_part = self.design[self.weights > 0][:, is_set]
         centre = taking_part.mean(axis=0)
         sds = np.where(np.ptp(taking_part, axis=0) > 0, taking_part.std(axis=0), np.inf)
@@ -46,9 +48,8 @@ class Population(NamedTuple):
 
     def bootstrapped(self, closeness: np.ndarray, generator: np.random.Generator) -> np.ndarray:
         """One draw of the rows' weights, which sum to 1 for each target."""
-        weights = (
-            closeness * generator.exponential(size=self.subjects.max() + 1)[self.subjects, None]
-        )
+        of_subjects = generator.exponential(size=self.subjects.max() + 1)
+        weights = closeness * of_subjects[self.subjects, None]
         return weights / weights.sum(axis=0)
 
     def moves(
@@ -62,8 +63,10 @@ class Population(NamedTuple):
         given = targets - np.where(is_set, centre, weights.T @ self.design)
         return (self.design - centre) * is_set, given
 
-    def means(self, weights: np.ndarray, taken: np.ndarray, given: np.ndarray) -> np.ndarray:
-        """Targets × taxa, from the log abundances taken from each row and given for each target."""
+    def means(
+        self, weights: np.ndarray, taken: np.ndarray, given: np.ndarray
+    ) -> Float[np.ndarray, "target taxon"]:
+        """From the log abundances taken from each row and given for each target."""
         rest, factors = self.proportions * _scaled_exp(-taken), _scaled_exp(given)
         # A target multiplies each taxon by one factor, so its softmax is two products.
         return factors * ((weights / np.maximum(rest @ factors.T, 1e-300)).T @ rest)
@@ -83,7 +86,7 @@ class Population(NamedTuple):
 
 def sample_proportions(
     counts: np.ndarray, clr: np.ndarray, log_odds: np.ndarray | None
-) -> np.ndarray:
+) -> Float[np.ndarray, "row taxon"]:
     """Each row's posterior mean composition, from draws of its CLR and the odds of presence."""
     depths, total = counts.sum(axis=1, keepdims=True), np.zeros(counts.shape)
     for draw in clr.reshape(-1, *counts.shape):

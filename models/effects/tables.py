@@ -1,12 +1,12 @@
 """The tables of effects on taxa that pibble, orthus, MiCoRe and mediation all give."""
 
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress
-from typing import Any, Final
+from typing import Final
 
 import numpy as np
 import pandas as pd
+from jaxtyping import Bool, Float
 
 from biomezoo.data.errors import InputError
 from biomezoo.data.taxa.coordinates import rough_clr
@@ -29,7 +29,6 @@ _LEAST_LEAN = 2 / 3
 _PROPORTION_DRAWS = 10  # Per chain.
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class EffectTables[M: CommunityModel](Fit[M]):
     @property
     def load_source(self) -> str:
@@ -44,6 +43,16 @@ class EffectTables[M: CommunityModel](Fit[M]):
 
         An inferred one rests on a cluster of taxa that keep their abundance. Where there is none,
         it stays near its prior: 0 ± 1 between two levels, or over two sds of a number.
+
+        Returns:
+            A row for each `term` but the intercept, with `mean`, `sd`, and the 95% interval from
+            `lower` to `upper`. `fold_change` is the effect as a factor, and `source` says what
+            measured the load.
+
+        Example:
+            >>> fit = bz.sim.example_fit("pibble")
+            >>> list(fit.load_changes()["term"])
+            ['group[T.treated]', 'age']
         """
         abundance, terms = self._abundance, self.model.formula_terms
         places = np.flatnonzero(terms.is_effect)
@@ -54,7 +63,21 @@ class EffectTables[M: CommunityModel](Fit[M]):
     def prevalence_effects(self, *, fdr: float | None = None) -> pd.DataFrame:
         """Each term's effect on the chance that a taxon is truly present, and its odds ratio.
 
-        A taxon that is present but too rare to be read counts as present.
+        A taxon that is present but too rare to be read counts as present. The model must have zero
+        inflation.
+
+        Args:
+            fdr: Select taxa at this false discovery rate, within each term.
+
+        Returns:
+            A row for each `term` and taxon (`feature`), with the change in that chance per unit of
+            the term: `mean`, `sd`, and the 95% interval from `lower` to `upper`. `odds_ratio` is
+            the factor on the odds.
+
+        Example:
+            >>> fit = bz.sim.example_fit("pibble")
+            >>> len(fit.prevalence_effects(fdr=0.05))
+            12
         """
         if not self._abundance.has_presence_effects:
             raise InputError(
@@ -67,10 +90,9 @@ class EffectTables[M: CommunityModel](Fit[M]):
         keys |= labelled_keys("feature", taxa * len(places), self.model.community.labels)
         draws = by_quantity(self.draws["prevalence_coefficients"][:, :, places])
         table = labelled(keys | {"scale": "prevalence"}, draws)
+        slopes = self.draws["presence_slopes"].mean(axis=(0, 1))[places]
         with np.errstate(over="ignore"):
-            table["odds_ratio"] = np.exp(
-                self.draws["presence_slopes"].mean(axis=(0, 1))[places]
-            ).ravel()
+            table["odds_ratio"] = np.exp(slopes).ravel()
         if fdr is not None:
             units = np.eye(len(terms.names))[places]
             table = with_signs(table, [self._abundance.presence_signs(unit) for unit in units])
@@ -79,14 +101,9 @@ class EffectTables[M: CommunityModel](Fit[M]):
     @cached_property
     def _abundance(self) -> Abundance:
         model, clr = self.model, self._clr_draws.mean(axis=(0, 1), dtype=float)
+        subjects, seed = model.independent_units()[0], self.settings.seed
         return Abundance(
-            model.community,
-            model.design,
-            model.independent_units()[0],
-            model.formula_terms,
-            self.draws,
-            clr,
-            self.settings.seed,
+            model.community, model.design, subjects, model.formula_terms, self.draws, clr, seed
         )
 
     @cached_property
@@ -94,10 +111,8 @@ class EffectTables[M: CommunityModel](Fit[M]):
         model, log_odds = self.model, None
         counts, design = model.community.counts.to_numpy(), model.design.to_numpy(float)
         if model.presence is not None:
-            means = {
-                x: self.draws[x].mean(axis=(0, 1))
-                for x in self.draws.keys() & {*DIMS, "presence_subject_sd"}
-            }
+            recorded = self.draws.keys() & {*DIMS, "presence_subject_sd"}
+            means = {x: self.draws[x].mean(axis=(0, 1)) for x in recorded}
             log_odds = presence_log_odds(means, design, model.presence)
         clr = self._clr_draws[:, :: max(self._clr_draws.shape[1] // _PROPORTION_DRAWS, 1)]
         subjects, weights = model.independent_units()
@@ -105,14 +120,16 @@ class EffectTables[M: CommunityModel](Fit[M]):
         return Population(proportions, design, subjects, weights * counts.any(axis=1))
 
     @cached_property
-    def _mean_coefficients(self) -> np.ndarray:
-        """The effects on the log of each taxon's mean, but for a constant: (draw, term, taxon)."""
+    def _mean_coefficients(self) -> Float[np.ndarray, "draw term taxon"]:
+        """The effects on the log of each taxon's mean, but for a constant."""
         effects = self.draws["coefficients"][..., : len(self.model.coords["taxon"])]
         effects = effects + self.draws.get("log_prevalence_coefficients", 0)
         return effects.reshape(-1, *effects.shape[2:])
 
-    def _mean_proportions(self, targets: np.ndarray, is_set: np.ndarray) -> np.ndarray:
-        """(chain, draw, target, taxon), for mean rows of the design that may vary by draw."""
+    def _mean_proportions(
+        self, targets: Float[np.ndarray, "... target term"], is_set: Bool[np.ndarray, " term"]
+    ) -> Float[np.ndarray, "chain draw target taxon"]:
+        """For mean rows of the design that may vary by draw."""
         population, generator = self._population, self._generator()
         shape = *self.draws["coefficients"].shape[:2], *targets.shape[-2:]
         targets = np.broadcast_to(targets, shape).reshape(-1, *shape[2:])
@@ -135,36 +152,26 @@ class EffectTables[M: CommunityModel](Fit[M]):
         is_unknown = scale == ABUNDANCE and not is_effect and self.load_source == "inferred"
         return LOG_PROPORTION if is_unknown else scale
 
-    def _term_keys(self, places: np.ndarray) -> dict[str, Any]:
-        terms = self.model.formula_terms
-        return {
-            "term": np.array(terms.names)[places],
-            "comparison": np.array(terms.comparisons)[places],
-        }
+    def _term_keys(self, places: np.ndarray) -> dict[str, object]:
+        names, comparisons = map(np.array, self.model.formula_terms[:2])
+        return {"term": names[places], "comparison": comparisons[places]}
 
 
 def monitored_presence(draws: Draws, terms: FormulaTerms, taxa: list[str]) -> list[Monitored]:
     """The effects on each taxon's chance of being present."""
     if "prevalence_coefficients" not in draws:
         return []
-    names = [
-        f"prevalence[{x}, {taxon}]"
-        for x in compress(terms.names, terms.is_effect)
-        for taxon in taxa
-    ]
+    effects = compress(terms.names, terms.is_effect)
+    names = [f"prevalence[{term}, {taxon}]" for term in effects for taxon in taxa]
     return [Monitored(names, by_quantity(draws["prevalence_coefficients"][:, :, terms.is_effect]))]
 
 
-def with_fold_changes(table: pd.DataFrame, is_log_ratio: Any = True) -> pd.DataFrame:
+def with_fold_changes(table: pd.DataFrame, is_log_ratio: np.ndarray | bool = True) -> pd.DataFrame:
     """The posterior's geometric mean and interval as factors: 2 is a doubling, 0.5 a halving."""
     columns = {"fold_change": "mean", "fold_lower": "lower", "fold_upper": "upper"}
     with np.errstate(over="ignore"):
-        return table.assign(
-            **{
-                name: np.exp(np.where(is_log_ratio, table[x], np.nan))
-                for name, x in columns.items()
-            }
-        )
+        folds = {k: np.exp(np.where(is_log_ratio, table[x], np.nan)) for k, x in columns.items()}
+    return table.assign(**folds)
 
 
 def with_signs(table: pd.DataFrame, parts: list[Signs]) -> pd.DataFrame:

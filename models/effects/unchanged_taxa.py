@@ -14,6 +14,7 @@ Effects are per step of the term: from one level to another, or over two of its 
 from typing import NamedTuple
 
 import numpy as np
+from jaxtyping import Float
 from scipy.special import softmax
 
 from biomezoo.inference.summary.two_groups import Grid, Slab, log_bayes_factors
@@ -33,14 +34,13 @@ _MOST_SHIFTS = 400
 class Errors(NamedTuple):
     """Draws of effects, split into their mean, the error that all share, and each one's own."""
 
-    mean: np.ndarray
-    shared: np.ndarray
-    own: np.ndarray
-    sds: np.ndarray
+    mean: Float[np.ndarray, " taxon"]
+    shared: Float[np.ndarray, " draw"]
+    own: Float[np.ndarray, "draw taxon"]
+    sds: Float[np.ndarray, " taxon"]
 
     @classmethod
-    def of(cls, draws: np.ndarray) -> "Errors":
-        """From draws × taxa."""
+    def of(cls, draws: Float[np.ndarray, "draw taxon"]) -> "Errors":
         errors = draws - draws.mean(axis=0)
         variances = errors.var(axis=0)
         for _ in range(5):
@@ -50,22 +50,21 @@ class Errors(NamedTuple):
             variances = own.var(axis=0) + 1 / np.sum(1 / variances)
         return cls(draws.mean(axis=0), shared, own, np.sqrt(variances))
 
-    def axes(self) -> tuple[np.ndarray, np.ndarray]:
+    def axes(self) -> tuple[Float[np.ndarray, "taxon axis"], Float[np.ndarray, " taxon"]]:
         """F, and the variance that it leaves each taxon."""
         scaled, taxa = self.own / self.sds, len(self.sds)
         values, vectors = np.linalg.eigh(scaled.T @ scaled / len(scaled))
         # Independent errors alone give eigenvalues of 1, or by chance somewhat more.
         leading = slice(taxa - min(_AXES, taxa // _TAXA_PER_AXIS), taxa)
         axes = self.sds[:, None] * vectors[:, leading] * np.sqrt(np.maximum(values[leading] - 1, 0))
-        return axes, np.maximum(
-            self.sds**2 - np.sum(axes**2, axis=1), _LEAST_OWN_VARIANCE * self.sds**2
-        )
+        left = self.sds**2 - np.sum(axes**2, axis=1)
+        return axes, np.maximum(left, _LEAST_OWN_VARIANCE * self.sds**2)
 
 
 def infer_shift(
     errors: Errors, prior_sd: float, generator: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """Draws of S, and draws × taxa of θ."""
+) -> tuple[Float[np.ndarray, " draw"], Float[np.ndarray, "draw taxon"]]:
+    """Draws of S and of θ."""
     points = int(np.clip(14 * prior_sd / np.median(errors.sds), 121, _MOST_SHIFTS))
     shifts = np.linspace(-3.5, 3.5, points) * prior_sd
     # Chains seldom pass from one cluster to another, so they start in proportion to each.
@@ -76,8 +75,8 @@ def infer_shift(
 
 def effects_given_shift(
     errors: Errors, shifts: np.ndarray, generator: np.random.Generator
-) -> np.ndarray:
-    """Draws × taxa of θ, given draws of S that these effects may not revise."""
+) -> Float[np.ndarray, "draw taxon"]:
+    """Draws of θ, given draws of S that these effects may not revise."""
     return _sample(errors, np.quantile(shifts, _strata()), None, generator)[1]
 
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
+from jaxtyping import Bool, Float
 
 from biomezoo.data.errors import InputError, listing, require_known
 from biomezoo.data.options import TableLike
@@ -20,24 +21,25 @@ def counterfactual_terms(
     treatment: object,
     mediators: object,
     metadata: TableLike | None,
-) -> tuple[np.ndarray, np.ndarray]:
-    """The mean of each term, shaped (chain, draw, term), and which terms everyone shares."""
+) -> tuple[Float[np.ndarray, "chain draw term"], Bool[np.ndarray, " term"]]:
+    """The mean of each term, and which terms everyone shares."""
     treated = population_terms(dataset, metadata, treatment)
     shape = draws["mediator_coefficients"][:, :, 0].shape
     if isinstance(mediators, Mapping):
         means = np.broadcast_to(_values(mediators, dataset), shape)
     else:
-        followed = population_terms(
-            dataset, metadata, treatment if mediators is None else mediators
-        )
+        level = treatment if mediators is None else mediators
+        followed = population_terms(dataset, metadata, level)
         means = followed.mean(axis=0) @ draws["mediator_coefficients"]
     own = np.broadcast_to(treated.mean(axis=0), (*shape[:2], treated.shape[1]))
     is_set = np.r_[np.ptp(treated, axis=0) == 0, [isinstance(mediators, Mapping)] * shape[2]]
     return np.concatenate([own, means], axis=2), is_set
 
 
-def scenario_terms(draws: Draws, dataset: MediationDataset) -> tuple[np.ndarray, np.ndarray]:
-    """Likewise for all that `effects_between` needs, shaped (chain, draw, arm, scenario, term).
+def scenario_terms(
+    draws: Draws, dataset: MediationDataset
+) -> tuple[Float[np.ndarray, "chain draw arm scenario term"], Bool[np.ndarray, " term"]]:
+    """Likewise for all that `effects_between` needs.
 
     They are Y(0, 0), Y(1, 0), Y(0, 1) and Y(1, 1); then Y(0, 0) with one mediator changed, for each
     in turn; then Y(1, 1) likewise.
@@ -48,9 +50,7 @@ def scenario_terms(draws: Draws, dataset: MediationDataset) -> tuple[np.ndarray,
     each = np.eye(len(is_set))[-count:]
     together = each.sum(axis=0)
     is_treated = np.vstack([0 * together, 1 - together, together, 1 + 0 * together, each, 1 - each])
-    both = np.stack(
-        [counterfactual_terms(draws, dataset, arm, None, None)[0] for arm in arms], axis=2
-    )
+    both = np.stack([counterfactual_terms(draws, dataset, x, None, None)[0] for x in arms], axis=2)
     return np.where(is_treated, both[:, :, :, None], neither[:, :, None, None]), is_set
 
 

@@ -38,20 +38,18 @@ def _responses(problem: Problem) -> None:
     numpyro.deterministic("responses", jnp.hstack([logits, problem.by_row(in_units)]))
 
 
-def _start(key: Array, problem: Problem) -> dict[str, Array]:
+def _start(key: Array, problem: Problem) -> Values:
     sites = start_sites(key, PROGRAM.model, problem)
     logs, place = rough_clr(problem.counts), problem.shape.reference
     if place is not None:
         logs = problem.shape.free(logs - logs[:, place, None])
     if problem.specimen is None:
         return sites | {"log_abundance": logs}
-    return sites | {
-        "measured": logs,
-        "log_abundance": sites["log_abundance"].at[problem.specimen].set(logs),
-    }
+    of_specimens = sites["log_abundance"].at[problem.specimen].set(logs)
+    return sites | {"measured": logs, "log_abundance": of_specimens}
 
 
-def _record(sites: dict[str, Array], problem: Problem) -> dict[str, Array]:
+def _record(sites: Values, problem: Problem) -> Values:
     logs = sites.get("measured", sites["log_abundance"])
     clr = centred(problem.shape.padded(logs).T).T.astype(jnp.float32)
     return recorded(sites, problem) | recorded_sites(sites, problem.presence) | {"clr": clr}

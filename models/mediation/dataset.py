@@ -11,11 +11,7 @@ import pandas as pd
 from biomezoo.data.design.formula import check_full_rank
 from biomezoo.data.design.formula_syntax import formula_columns
 from biomezoo.data.errors import InputError, listing, require_known
-from biomezoo.data.samples.community import (
-    Community,
-    columns_used,
-    community_of,
-)
+from biomezoo.data.samples.community import Community, columns_used, community_of
 from biomezoo.data.samples.joining import load_samples
 from biomezoo.data.tables.checked import refuse_values, source_of
 from biomezoo.data.tables.columns import factor_column, level_name, numeric_column
@@ -78,11 +74,9 @@ class MediationDataset:
     def as_keywords(self) -> dict[str, Any]:
         """The same rows and terms as a model's keywords, with no subjects or replicates."""
         community, control = self.community, self.treatment.cat.categories[0]
-        given = (
-            self.treatment
-            if self.is_follow_up is None
-            else self.treatment.where(self.is_follow_up, control)
-        )
+        given = self.treatment
+        if self.is_follow_up is not None:
+            given = given.where(self.is_follow_up, control)
         metadata = pd.concat([community.design.covariates, self.mediators, given], axis=1)
         formula = community.design.formula
         if AFTER_BASELINE in self.covariates:
@@ -104,12 +98,7 @@ def assemble_mediation(options: TrialOptions) -> MediationDataset:
 
     def used(metadata: pd.DataFrame) -> list[str | None]:
         names = _column_names(mediators, metadata)
-        _check_roles(
-            treatment,
-            names,
-            formula_columns(options.formula, metadata),
-            options.group,
-        )
+        _check_roles(treatment, names, formula_columns(options.formula, metadata), options.group)
         names += [] if replicates in (None, _INDEPENDENT) else _column_names(replicates, metadata)
         names += [] if baseline is None else [_baseline_visit(baseline)[0]]
         return [treatment, *names, *columns_used(metadata, options)]
@@ -137,9 +126,8 @@ def assemble_mediation(options: TrialOptions) -> MediationDataset:
         dataset = _with_specimens(dataset, metadata, _column_names(replicates, metadata))
     dataset.terms.attrs = {"source": source_of(metadata)}
     check_full_rank(dataset.terms)
-    return replace(
-        dataset, community=replace(community, notes=(*community.notes, *_notes(dataset)))
-    )
+    notes = *community.notes, *_notes(dataset)
+    return replace(dataset, community=replace(community, notes=notes))
 
 
 def _column_names(columns: Columns, metadata: pd.DataFrame) -> list[str]:

@@ -21,12 +21,7 @@ from biomezoo.models.mediation.dataset import MediationDataset
 from biomezoo.models.mediation.effects import causal_slopes, effect_keys, linear_effects
 from biomezoo.models.mediation.kernel import KERNEL
 from biomezoo.models.mediation.outcome import prepare_outcome
-from biomezoo.models.mediation.prior import (
-    Components,
-    Prior,
-    priors_from,
-    stored_priors,
-)
+from biomezoo.models.mediation.prior import Components, Prior, priors_from, stored_priors
 from biomezoo.models.mediation.problem import Problem, Units
 from biomezoo.models.mediation.scaling import standardise
 from biomezoo.models.mediation.taxon_parameters import shared_covariances, taxon_parameters
@@ -102,7 +97,6 @@ class MediationModel[F: Fit](
         return ", ".join(str(part) for part in parts if part)
 
     def independent_units(self) -> tuple[np.ndarray, np.ndarray]:
-        """The number of each row's subject, and the share of a sample after baseline that it is."""
         problem = self.problem
         specimen = problem.by_row(np.arange(len(problem.arms)))
         shares = 1 / np.bincount(specimen)[specimen]
@@ -118,23 +112,17 @@ class MediationModel[F: Fit](
     def monitor(self, draws: Draws, seed: int) -> list[Monitored]:
         coords, keys = self.coords, self.effect_keys
         # Direct effects are coefficients, and one mediator's effect is that of all.
-        is_new = (keys["effect"] != "direct") & (
-            (keys["mediator"] == "all") | (len(coords["mediator"]) > 1)
-        )
+        has_several = len(coords["mediator"]) > 1
+        is_new = (keys["effect"] != "direct") & ((keys["mediator"] == "all") | has_several)
         effects = [f"{x.effect}[{x.treatment}, {x.mediator}, " for x in keys[is_new].itertuples()]
 
         def group(rows: list[str], columns: list[str], values: np.ndarray) -> Monitored:
             return Monitored([f"{a}{b}]" for a in rows for b in columns], by_quantity(values))
 
-        groups = [
-            group(
-                [f"{kind}[{term}, " for term in coords[terms]], coords[columns], draws[f"{kind}s"]
-            )
-            for kind, terms, columns in (
-                ("coefficient", "term", "taxon"),
-                ("mediator_coefficient", "mediator_term", "mediator"),
-            )
-        ]
+        groups = []
+        for kind in ("coefficient", "mediator_coefficient"):
+            terms, columns = (coords[dim] for dim in self.dims[f"{kind}s"])
+            groups.append(group([f"{kind}[{x}, " for x in terms], columns, draws[f"{kind}s"]))
         in_clr = linear_effects(*causal_slopes(draws, self.dataset))
         groups.append(group(effects, coords["taxon"], in_clr[:, :, is_new]))
         groups += monitored_presence(draws, self.formula_terms, coords["taxon"])
@@ -185,6 +173,5 @@ class MediationModel[F: Fit](
             rows["is_follow_up"].astype(bool) if "is_follow_up" in rows else None,
         )
         components = variant["components"]
-        return cls.of(
-            dataset, components, *priors_from(variant, components["zero_inflation"]), None
-        )
+        prior, absences = priors_from(variant, components["zero_inflation"])
+        return cls.of(dataset, components, prior, absences, None)

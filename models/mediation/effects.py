@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
+from jaxtyping import Float
 
 from biomezoo.inference.mcmc.kernel import Draws
 from biomezoo.models.mediation.dataset import ALL_MEDIATORS, MediationDataset
@@ -24,28 +25,37 @@ def effect_keys(levels: Sequence[str], mediators: Sequence[str]) -> pd.DataFrame
     return pd.DataFrame(rows, columns=["effect", "mediator", "treatment", "control"])
 
 
-def causal_slopes(draws: Draws, dataset: MediationDataset) -> tuple[np.ndarray, np.ndarray]:
+def causal_slopes(
+    draws: Draws, dataset: MediationDataset
+) -> tuple[
+    Float[np.ndarray, "chain draw term taxon"], Float[np.ndarray, "chain draw arm mediator"]
+]:
     """The arms' and mediators' effects on CLR, and the arms' on the mediators."""
     first = dataset.covariates.shape[1]
     return draws["coefficients"][:, :, first:], draws["mediator_coefficients"][:, :, first:]
 
 
-def paths(slopes: np.ndarray, moved: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """How far each arm moves the taxa, from `causal_slopes` on any log scale.
-
-    Directly, shaped (chain, draw, arm, taxon); and by each mediator, on one more axis.
-    """
+def paths(
+    slopes: np.ndarray, moved: np.ndarray
+) -> tuple[
+    Float[np.ndarray, "chain draw arm taxon"], Float[np.ndarray, "chain draw arm mediator taxon"]
+]:
+    """How far each arm moves the taxa, directly and by each mediator, on any log scale."""
     arms = moved.shape[2]
     return slopes[:, :, :arms], moved[..., None] * slopes[:, :, None, arms:]
 
 
-def linear_effects(slopes: np.ndarray, moved: np.ndarray) -> np.ndarray:
-    """Shaped (chain, draw, effect, taxon). On a log scale they do not depend on t′."""
+def linear_effects(
+    slopes: np.ndarray, moved: np.ndarray
+) -> Float[np.ndarray, "chain draw effect taxon"]:
+    """From `causal_slopes`. On a log scale they do not depend on t′."""
     direct, by_mediator = paths(slopes, moved)
     return _stacked(direct, by_mediator.sum(axis=3), by_mediator, direct + by_mediator.sum(axis=3))
 
 
-def effects_between(outcomes: np.ndarray, treated_weight: float) -> np.ndarray:
+def effects_between(
+    outcomes: Float[np.ndarray, "chain draw arm scenario taxon"], treated_weight: float
+) -> Float[np.ndarray, "chain draw effect taxon"]:
     """From the outcomes of `scenario_terms`. t′ = 1 gets `treated_weight`, and t′ = 0 the rest."""
     neither, direct, indirect, both = np.moveaxis(outcomes[:, :, :, :4], 3, 0)
     alone, all_but = np.split(outcomes[:, :, :, 4:], 2, axis=3)

@@ -5,9 +5,10 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jaxtyping import Bool, Float
 
 from biomezoo.inference.mcmc.hmc import HMCInfo
-from biomezoo.inference.mcmc.kernel import Kernel
+from biomezoo.inference.mcmc.kernel import Kernel, Values
 from biomezoo.models.counts.latent_counts import (
     LatentState,
     Reads,
@@ -17,8 +18,8 @@ from biomezoo.models.counts.latent_counts import (
 )
 from biomezoo.models.mediation import outcome as outcomes
 from biomezoo.models.mediation.absence_updates import jump_zeros
-from biomezoo.models.mediation.mediator_updates import Sites, start_mediators, update_mediators
-from biomezoo.models.mediation.outcome import Outcome, Samples, Values
+from biomezoo.models.mediation.mediator_updates import start_mediators, update_mediators
+from biomezoo.models.mediation.outcome import Outcome, Samples
 from biomezoo.models.mediation.problem import recorded, scale_names
 from biomezoo.models.mediation.quiet_taxa import (
     has_quiet_taxa,
@@ -40,18 +41,18 @@ class State(NamedTuple):
     latents: LatentState
     """Its other arguments are the values, and a step of the weights that is zero between uses."""
     samples: Samples
-    weights: Array
-    slab_scores: Array
-    mediators: Sites
-    information: Array
+    weights: Float[Array, "term free_taxon"]
+    slab_scores: Float[Array, "learned 2"]
+    mediators: Values
+    information: Float[Array, "term free_taxon"]
     """The data's precision for each weight, as it is now."""
-    tuned_information: Array
+    tuned_information: Float[Array, "term free_taxon"]
     """As it was at the end of warm-up. It sets the weights' metric."""
-    acceptance: Array
+    acceptance: Float[Array, "*taxon"]
     """Each taxon's in the last trajectory, for tuning."""
-    mean_counts: Array
+    mean_counts: Float[Array, " free_taxon"]
     """Each taxon's mean count, likewise."""
-    has_quiet_taxa: Array
+    has_quiet_taxa: Bool[Array, ""]
     """Settled in warm-up. If so, each step has the moves for them."""
 
 
@@ -60,9 +61,9 @@ class _Fixed(NamedTuple):
 
     outcome: Outcome
     samples: Samples
-    weights: Array
-    variances: Array
-    strides: Array
+    weights: Float[Array, "term free_taxon"]
+    variances: Float[Array, "term free_taxon"]
+    strides: Float[Array, "term free_taxon"]
 
 
 def init(key: Array, data: Data) -> State:
@@ -125,25 +126,18 @@ def step(key: Array, state: State, data: Data) -> tuple[State, HMCInfo]:
 
     # The weights of a rare taxon can only follow its zeros by moving with them.
     strides = (state.tuned_information + 1 / variances) ** -0.5
-    latents, info = update_latents(
-        latent_key,
-        latents,
-        reads,
-        _log_prior,
-        _Fixed(outcome, samples, weights, variances, strides),
-    )
+    fixed = _Fixed(outcome, samples, weights, variances, strides)
+    latents, info = update_latents(latent_key, latents, reads, _log_prior, fixed)
     values, weight_step = latents.position.others
-    return State(
-        latents._replace(position=latents.position._replace(others=(values, 0 * weight_step))),
-        samples,
-        weights + strides * weight_step.T,
-        slab_scores,
-        update_mediators(mediator_key, state.mediators, problem),
-        jnp.diagonal(products[0]).T,
-        state.tuned_information,
-        info.acceptance_rate,
-        state.mean_counts,
-        state.has_quiet_taxa,
+    position = latents.position._replace(others=(values, 0 * weight_step))
+    return state._replace(
+        latents=latents._replace(position=position),
+        samples=samples,
+        weights=weights + strides * weight_step.T,
+        slab_scores=slab_scores,
+        mediators=update_mediators(mediator_key, state.mediators, problem),
+        information=jnp.diagonal(products[0]).T,
+        acceptance=info.acceptance_rate,
     ), HMCInfo(
         info.acceptance_rate.mean(), info.n_steps, info.step_size.mean(), info.diverging.any()
     )
@@ -165,7 +159,7 @@ def _log_prior(offset: Array, fixed: _Fixed, values: Values, weight_step: Array)
     return density if problem.shape.reference is None else density.sum()
 
 
-def record(_: Array, state: State, data: Data) -> Sites:
+def record(_: Array, state: State, data: Data) -> Values:
     problem, values = data[1].problem, state.latents.position.others[0]
     covariates = problem.covariates.shape[1]
     sites = {
@@ -181,10 +175,9 @@ def record(_: Array, state: State, data: Data) -> Sites:
 
 
 def tune(state: State, info: HMCInfo, iteration: Array, warmup: Array) -> State:
+    by_taxon = info._replace(acceptance_rate=state.acceptance)
     return state._replace(
-        latents=tune_latents(
-            state.latents, info._replace(acceptance_rate=state.acceptance), iteration, warmup
-        ),
+        latents=tune_latents(state.latents, by_taxon, iteration, warmup),
         tuned_information=0.8 * state.tuned_information + 0.2 * state.information,
         has_quiet_taxa=has_quiet_taxa(state.latents.position.others[0], state.mean_counts),
     )

@@ -9,10 +9,7 @@ from biomezoo.models.mediation.dataset import assemble_mediation
 from biomezoo.models.mediation.definition import MediationModel
 from biomezoo.models.mediation.figures import MediationFit
 from biomezoo.models.mediation.options import MediationOptions
-from biomezoo.models.mediation.prior import (
-    Components,
-    resolve_prior,
-)
+from biomezoo.models.mediation.prior import Components, resolve_prior
 from biomezoo.models.mediation.validation import MediationValidation
 
 
@@ -21,18 +18,21 @@ class LNMMediation(MediationModel[MediationFit]):
 
     The formula's covariates, and any subject effects, enter the equations of both the mediators and
     the taxa. The chance of being present depends on the covariates, treatment and mediators.
+
+    Example:
+        >>> simulation = bz.sim.example("mediation")
+        >>> model = bz.LNMMediation(**simulation.inputs, **simulation.options)
+        >>> model.name
+        'mediation'
     """
 
     fit_class = MediationFit
 
     @takes(MediationOptions)
     def __init__(self, options: MediationOptions) -> None:
-        dataset, factors, reference = (
-            assemble_mediation(options),
-            options.factors,
-            options.reference,
-        )
+        dataset = assemble_mediation(options)
         taxa = dataset.community.counts.columns
+        factors, reference = options.factors, options.reference
         if not isinstance(factors, Integral) or not 0 <= factors <= len(taxa) - 2:
             raise InputError(
                 f"factors must be a whole number from 0 to {len(taxa) - 2} here, not {factors!r}."
@@ -44,9 +44,8 @@ class LNMMediation(MediationModel[MediationFit]):
             zero_inflation=bool(options.zero_inflation),
             reference=None if reference is None else list(taxa).index(str(reference)),
         )
-        self._adopt(
-            dataset, components, *resolve_prior(options.prior, options.zero_inflation), None
-        )
+        prior, absences = resolve_prior(options.prior, options.zero_inflation)
+        self._adopt(dataset, components, prior, absences, None)
 
     def validation(self) -> MediationValidation[Self]:
         return MediationValidation(self)

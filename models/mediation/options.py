@@ -5,13 +5,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Annotated
 
 from biomezoo.data.declaration import Option
-from biomezoo.data.options import (
-    COUNTS,
-    ZERO_INFLATION,
-    CommunityOptions,
-    PriorOptions,
-    TableLike,
-)
+from biomezoo.data.options import COUNTS, ZERO_INFLATION, CommunityOptions, PriorOptions, TableLike
 
 
 @dataclass(frozen=True)

@@ -4,33 +4,31 @@ Given what the samples hold (their levels and factors), taxa are independent. Va
 taxon has of its own: the logs of its sds, and any carry-over.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.flatten_util import ravel_pytree
+from jaxtyping import Float
 
+from biomezoo.inference.mcmc.kernel import Values
 from biomezoo.models.counts.latent_counts import Reads, prepare_reads, with_absences
 from biomezoo.models.mediation.problem import Problem, scale_names
 from biomezoo.models.regression.nested_errors import NestedErrors
 
-type Values = dict[str, Array]
-
 
 class Samples(NamedTuple):
-    level: Array
+    level: Float[Array, " row"]
     """Of each row's log abundances, with a flat prior. Zero beside a reference taxon."""
-    factors: Array
-    """Specimens × factors."""
+    factors: Float[Array, "specimen factor"]
 
 
 class Outcome(NamedTuple):
     problem: Problem
-    anchor: Array
-    """Rows × taxa."""
-    replicates: Any
+    anchor: Float[Array, "row taxon"]
+    replicates: Float[np.ndarray, "specimen 1"]
     """Each specimen's number of rows."""
 
 
@@ -52,7 +50,7 @@ def start_values(key: Array, outcome: Outcome) -> tuple[Values, Values]:
     log_sd = jnp.log(_relative(outcome.anchor, problem).std(axis=0) / 2 + 0.1)
     free = jnp.zeros(shape.free_taxa)
     # Centre, the spread of starts about it, and posterior sd.
-    guesses: dict[str, Any] = {"residual_sd": (log_sd, 0.5, 0.7 * specimens**-0.5)}
+    guesses = {"residual_sd": (log_sd, 0.5, 0.7 * specimens**-0.5)}
     if problem.specimen is not None:
         guesses["technical_sd"] = log_sd - 0.5, 0.5, 0.7 * (rows - specimens + 1) ** -0.5
     if problem.subject is not None:

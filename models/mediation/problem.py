@@ -1,13 +1,17 @@
 """What the program and the kernel are both given, and the prior's parts that both need."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.scipy.special import logit
+from jaxtyping import Float, Int
 
+from biomezoo.inference.mcmc.kernel import Numbers, Values
+from biomezoo.models.counts.absences import Presence
 from biomezoo.models.mediation.prior import Prior
 from biomezoo.models.regression.nested_errors import group_sums
 
@@ -40,8 +44,8 @@ class Shape:
         """The last axis, without a reference taxon."""
         return values if self.reference is None else jnp.delete(values, self.reference, axis=-1)
 
-    def padded(self, values: Any) -> Any:
-        """The last axis, with zero for a reference taxon. For NumPy or JAX arrays."""
+    def padded[A: Numbers](self, values: A) -> A:
+        """The last axis, with zero for a reference taxon."""
         if self.reference is None:
             return values
         xp, place = values.__array_namespace__(), self.reference
@@ -52,38 +56,38 @@ class Shape:
 class Units(NamedTuple):
     """The way back to the user's own."""
 
-    terms: Any
+    terms: Float[np.ndarray, "term term"]
     """Turns the weights of standardised terms into coefficients."""
-    mediator_means: Any
-    mediator_sds: Any
+    mediator_means: Float[np.ndarray, " mediator"]
+    mediator_sds: Float[np.ndarray, " mediator"]
 
 
 class Problem(NamedTuple):
-    """Rows of counts are replicates of specimens. Other arrays have a row per specimen."""
+    """Rows of counts are replicates of specimens."""
 
     shape: Shape
     prior: Prior
-    covariates: Any
+    covariates: Float[np.ndarray, "specimen covariate"]
     """Orthogonal columns of mean square 1, the first of them constant."""
-    arms: Any
+    arms: Float[np.ndarray, "specimen arm"]
     """Centred."""
-    depths: Any
+    depths: Int[np.ndarray, " row"]
     units: Units
-    specimen: Any = None
+    specimen: Int[np.ndarray, " row"] | None = None
     """Each row's specimen, if there are replicates."""
-    subject: Any = None
-    is_follow_up: Any = None
-    mediators: Any = None
+    subject: Int[np.ndarray, " specimen"] | None = None
+    is_follow_up: Float[np.ndarray, " specimen"] | None = None
+    mediators: Float[np.ndarray, "specimen mediator"] | None = None
     """Standardised. None to draw from the prior predictive."""
-    counts: Any = None
-    presence: Any = None
-    """A `Presence`, if taxa may be truly absent."""
+    counts: Int[np.ndarray, "row taxon"] | None = None
+    presence: Presence | None = None
+    """If taxa may be truly absent."""
 
     @property
     def sparse_terms(self) -> int:
         return self.arms.shape[1] + self.shape.mediators
 
-    def by_row(self, of_specimens: Any) -> Any:
+    def by_row[A: (Array, np.ndarray)](self, of_specimens: A) -> A:
         return of_specimens if self.specimen is None else of_specimens[self.specimen]
 
     def by_specimen(self, of_rows: Array) -> Array:
@@ -99,10 +103,10 @@ def scale_names(problem: Problem) -> list[str]:
     return [name for name, level in levels.items() if level is not None]
 
 
-def slab_of(scores: Array, problem: Problem) -> tuple[Array, Array]:
+def slab_of(scores: Float[Array, "... learned 2"], problem: Problem) -> tuple[Array, Array]:
     """For each sparse term and factor: the logit of the share of taxa in its slab, and its sd.
 
-    `scores` are standard normal under the prior, and shaped (..., terms and factors, 2).
+    `scores` are standard normal under the prior.
     """
     prior, is_sparse = problem.prior, jnp.arange(scores.shape[-2]) < problem.sparse_terms
     share = logit(prior.responding) + prior.share_spread * scores[..., 0]
@@ -123,12 +127,11 @@ def mediator_covariance_prior(problem: Problem) -> tuple[Array, Array]:
     return size + 1 + extra, extra * problem.prior.mediator_variance * jnp.eye(size)
 
 
-def recorded(sites: dict[str, Array], problem: Problem) -> dict[str, Array]:
+def recorded(sites: Values, problem: Problem) -> Values:
     """The parameters among `sites`, and the coefficients in CLR and the user's units."""
     to_user, means, sds = problem.units
-    weights = problem.shape.padded(
-        jnp.vstack([sites["covariate_weights"], sites["learned_weights"]])
-    )
+    free = jnp.vstack([sites["covariate_weights"], sites["learned_weights"]])
+    weights = problem.shape.padded(free)
     weights -= weights.mean(axis=1, keepdims=True)
     of_mediators = (sites["mediator_weights"] * sds).at[0].add(means)
     kept = {name: sites[name] for name in PARAMETERS if name in sites}

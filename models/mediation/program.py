@@ -4,6 +4,7 @@ import jax.numpy as jnp
 import numpyro
 import numpyro.distributions as dist
 from jax import Array
+from jaxtyping import Float
 
 from biomezoo.models.counts.absence_program import observe
 from biomezoo.models.mediation.problem import (
@@ -52,24 +53,21 @@ def mediators(problem: Problem) -> Array:
     return numpyro.sample("mediators", observations, obs=problem.mediators)
 
 
-def log_abundances(problem: Problem, mediators: Array) -> Array:
-    """Rows × taxa, before any are found absent."""
+def log_abundances(
+    problem: Problem, mediators: Float[Array, "specimen mediator"]
+) -> Float[Array, "row taxon"]:
+    """Before any taxa are found absent."""
     shape, prior, taxa = problem.shape, problem.prior, problem.shape.free_taxa
     specimens, terms = problem.covariates.shape
     learned = [problem.arms, mediators]
     if shape.factors:
         learned.append(_normals("factors", 0, 1, specimens, shape.factors))
-    mean = problem.covariates @ _normals(
-        "covariate_weights", 0, covariate_sds(problem), terms, taxa
-    )
+    weights = _normals("covariate_weights", 0, covariate_sds(problem), terms, taxa)
+    mean = problem.covariates @ weights
     mean += jnp.hstack(learned) @ _spike_and_slab(problem)
     spread = jnp.full(taxa, prior.scale_spread)
-    sds = {
-        name: numpyro.sample(
-            name, dist.LogNormal(jnp.log(getattr(prior, name)), spread).to_event(1)
-        )
-        for name in scale_names(problem)
-    }
+    priors = {x: dist.LogNormal(jnp.log(getattr(prior, x)), spread) for x in scale_names(problem)}
+    sds = {name: numpyro.sample(name, x.to_event(1)) for name, x in priors.items()}
     if problem.subject is not None:
         scores = _normals("subject_scores", 0, 1, shape.subjects, taxa)[problem.subject]
         if problem.is_follow_up is not None:
@@ -91,9 +89,8 @@ def _spike_and_slab(problem: Problem) -> Array:
         dist.Categorical(logits=is_slab * share[:, None, None]),
         dist.Normal(0, jnp.where(is_slab, slab_sd[:, None, None], problem.prior.spike_sd)),
     )
-    return numpyro.sample(
-        "learned_weights", mixture.expand((terms, problem.shape.free_taxa)).to_event(2)
-    )
+    weights = mixture.expand((terms, problem.shape.free_taxa)).to_event(2)
+    return numpyro.sample("learned_weights", weights)
 
 
 def _normals(name: str, mean: Array | float, sd: Array | float, *shape: int) -> Array:

@@ -8,13 +8,15 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.scipy.linalg import solve_triangular
+from jaxtyping import Bool, Float
 
 from biomezoo.inference.mcmc.exact import cholesky
 from biomezoo.inference.mcmc.hmc import hmc_step
+from biomezoo.inference.mcmc.kernel import Values
 from biomezoo.inference.mcmc.tuning import start_tuning
 from biomezoo.models.counts.latent_counts import Reads, log_likelihood
 from biomezoo.models.mediation import outcome as outcomes
-from biomezoo.models.mediation.outcome import Outcome, Samples, Values
+from biomezoo.models.mediation.outcome import Outcome, Samples
 from biomezoo.models.mediation.problem import scale_names
 from biomezoo.models.mediation.weight_updates import weight_precisions
 from biomezoo.models.regression.nested_errors import NestedErrors
@@ -24,18 +26,17 @@ _STEP_SIZE, _LENGTH = 1.0, 1.5
 _STRETCH_LEAP = 2.2
 
 
-def has_quiet_taxa(values: Values, mean_counts: Array) -> Array:
-    """`reads` is each free taxon's mean count."""
+def has_quiet_taxa(values: Values, mean_counts: Float[Array, " free_taxon"]) -> Bool[Array, ""]:
     own = values.get("technical_sd", values["residual_sd"])
     return jnp.any(mean_counts * jnp.exp(2 * own) < _QUIET)
 
 
 def shift_with_weights(
     key: Array,
-    offset: Array,
-    weights: Array,
-    variances: Array,
-    odds: Array | None,
+    offset: Float[Array, "taxon row"],
+    weights: Float[Array, "term free_taxon"],
+    variances: Float[Array, "term free_taxon"],
+    odds: Float[Array, "taxon specimen"] | None,
     samples: Samples,
     data: tuple[Reads, Outcome],
 ) -> tuple[Array, Array]:
@@ -43,12 +44,10 @@ def shift_with_weights(
     reads, problem, shape = data[0], data[1].problem, data[1].problem.shape
     design = outcomes.design_of(samples, problem)
     mean_counts = NestedErrors(shape.free(problem.by_specimen(reads.counts.T)))
-    root = cholesky(
-        weight_precisions(mean_counts.products(design, mean_counts.precision), variances)
-    )
-    unwhiten = solve_triangular(
-        root, jnp.broadcast_to(jnp.eye(len(weights)), root.shape), lower=True
-    )
+    products = mean_counts.products(design, mean_counts.precision)
+    root = cholesky(weight_precisions(products, variances))
+    identity = jnp.broadcast_to(jnp.eye(len(weights)), root.shape)
+    unwhiten = solve_triangular(root, identity, lower=True)
 
     def moved(step: Array, fixed: tuple) -> tuple[Array, Array]:
         offset, weights, unwhiten, design = fixed
@@ -61,23 +60,20 @@ def shift_with_weights(
         prior = shape.padded(jnp.sum(weights**2 / variances, 0)) / 2
         return log_likelihood(offset, reads, 1, odds) - prior
 
-    fixed, start = (
-        (offset, weights, unwhiten, problem.by_row(design)),
-        jnp.zeros((shape.taxa, len(weights))),
-    )
-    tuning = start_tuning(start + 1, 0, _LENGTH)._replace(
-        step_size=jnp.full(shape.taxa, _STEP_SIZE)
-    )
+    fixed = offset, weights, unwhiten, problem.by_row(design)
+    start = jnp.zeros((shape.taxa, len(weights)))
+    tuning = start_tuning(start + 1, 0, _LENGTH)
+    tuning = tuning._replace(step_size=jnp.full(shape.taxa, _STEP_SIZE))
     given = fixed, variances, odds, reads
     return moved(hmc_step(key, start, log_density, given, tuning, jnp.int64(1))[0], fixed)
 
 
 def stretch_with_sds(
     key: Array,
-    offset: Array,
-    weights: Array,
+    offset: Float[Array, "taxon row"],
+    weights: Float[Array, "term free_taxon"],
     values: Values,
-    odds: Array | None,
+    odds: Float[Array, "taxon specimen"] | None,
     samples: Samples,
     data: tuple[Reads, Outcome],
 ) -> tuple[Array, Values]:

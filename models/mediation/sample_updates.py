@@ -3,23 +3,16 @@
 A specimen's level is one more factor, with loadings of 1 and a flat prior.
 """
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jaxtyping import Bool, Float
 
 from biomezoo.inference.mcmc.exact import normal_from_precision
+from biomezoo.inference.mcmc.kernel import Values
 from biomezoo.models.counts.absences import presence_log_likelihood
 from biomezoo.models.counts.latent_counts import Reads
-from biomezoo.models.mediation.outcome import (
-    Outcome,
-    Samples,
-    Values,
-    design_of,
-    errors_of,
-    specimen_means,
-)
+from biomezoo.models.mediation.outcome import Outcome, Samples, design_of, errors_of, specimen_means
 from biomezoo.models.regression.nested_errors import NestedErrors, group_sums
 
 _LEVEL_LEAP = 2  # In posterior sds.
@@ -62,10 +55,10 @@ def update_samples(
 
 def move_levels(
     key: Array,
-    weights: Array,
-    variances: Array,
-    offset: Array,
-    odds: Any,
+    weights: Float[Array, "term taxon"],
+    variances: Float[Array, "term taxon"],
+    offset: Float[Array, "taxon row"],
+    odds: Float[Array, "taxon specimen"] | None,
     samples: Samples,
     reads: Reads,
     outcome: Outcome,
@@ -96,12 +89,12 @@ def move_levels(
 
 def _trade_with_subjects(
     key: Array,
-    scores: Array,
-    has_prior: Array,
-    loadings: Array,
-    trade: Array,
-    subject_scores: Array,
-    residuals: Array,
+    scores: Float[Array, "specimen score"],
+    has_prior: Bool[Array, " score"],
+    loadings: Float[Array, "score free_taxon"],
+    trade: Float[Array, "score free_taxon"],
+    subject_scores: Float[Array, "subject free_taxon"],
+    residuals: Float[Array, "specimen free_taxon"],
     errors: NestedErrors,
 ) -> tuple[Array, Array]:
     """Add to all of a subject's specimens' scores what is taken from the subject's own.

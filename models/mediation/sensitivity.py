@@ -30,28 +30,20 @@ def sensitivity_table(
     grid = _CORRELATIONS if correlations is None else np.atleast_1d(np.asarray(correlations, float))
     if not (np.abs(grid) < 1).all():
         raise InputError("Correlations must lie strictly between -1 and 1.")
-    chosen, shown = (
-        _places(mediator, mediators, "a mediator"),
-        _places(taxa, responses.names, "a taxon"),
-    )
+    chosen = _places(mediator, mediators, "a mediator")
+    shown = _places(taxa, responses.names, "a taxon")
     slopes, moved = causal_slopes(fit.draws, dataset)
     direct, by_mediator = paths(slopes[..., shown], moved)
-    unit_bias = (moved / _mediator_sds(fit)[:, :, None])[..., None] * _clr_sds(fit)[
-        :, :, None, None, shown
-    ]
+    moved_in_sds = moved / _mediator_sds(fit)[:, :, None]
+    unit_bias = moved_in_sds[..., None] * _clr_sds(fit)[:, :, None, None, shown]
     tables = []
     for arm, level in enumerate(dataset.treatment.cat.categories[1:]):
         for place in chosen:
             bias = (grid / np.sqrt(1 - grid**2))[:, None] * unit_bias[:, :, arm, place, None]
             fitted = {"direct": direct[:, :, arm], "indirect": by_mediator[:, :, arm, place]}
             for (effect, values), sign in zip(fitted.items(), (1, -1), strict=True):
-                keys = {
-                    "effect": effect,
-                    "mediator": mediators[place],
-                    "treatment": level,
-                    "scale": "clr",
-                }
-                keys |= responses.keys("taxon", np.tile(shown, len(grid)))
+                keys = {"effect": effect, "mediator": mediators[place], "treatment": level}
+                keys |= {"scale": "clr"} | responses.keys("taxon", np.tile(shown, len(grid)))
                 keys["correlation"] = np.repeat(grid, len(shown))
                 tables.append(labelled(keys, by_quantity(values[:, :, None] + sign * bias)))
     return pd.concat(tables, ignore_index=True)
@@ -74,9 +66,8 @@ def _clr_sds(fit: Fit[MediationModel]) -> np.ndarray:
     """Between follow-up samples of new subjects."""
     draws, model = fit.draws, fit.model
     carry_over = 1 + model.prior.carry_over_sd * draws.get("carry_over_score", 0)
-    own = model.problem.shape.padded(
-        draws["residual_sd"] ** 2 + (carry_over * draws.get("subject_sd", 0)) ** 2
-    )
+    of_subjects = carry_over * draws.get("subject_sd", 0)
+    own = model.problem.shape.padded(draws["residual_sd"] ** 2 + of_subjects**2)
     taxa = own.shape[-1]
     centred = own * (1 - 2 / taxa) + own.mean(axis=-1, keepdims=True) / taxa
     shared = np.sum(fit.draws["loadings"] ** 2, axis=2) if "loadings" in fit.draws else 0

@@ -1,10 +1,8 @@
 """What a mediation fit answers, as labelled tables. Effects are treatment minus control."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,9 +10,7 @@ import pandas as pd
 from biomezoo.data.errors import InputError, require_known
 from biomezoo.data.options import TableLike
 from biomezoo.inference.summary.posterior import Delta, by_quantity, labelled
-from biomezoo.inference.summary.selection import (
-    check_delta,
-)
+from biomezoo.inference.summary.selection import check_delta
 from biomezoo.inference.summary.two_groups import Signs
 from biomezoo.models.effects.tables import (
     ABUNDANCE,
@@ -35,7 +31,6 @@ _HELD_AT = {None: 0.5, "control": 0.0, "treatment": 1.0}
 _FAMILY = ["effect", "mediator", "treatment", "scale"]
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class MediationTables(EffectTables[MediationModel]):
     table_names = (
         "effects",
@@ -53,17 +48,27 @@ class MediationTables(EffectTables[MediationModel]):
         fdr: float | None = None,
         delta: float | None = None,
     ) -> pd.DataFrame:
-        """Direct, indirect and total effects on each taxon.
+        """Direct, indirect and total effects on each taxon, as treatment minus control.
 
         Args:
-            scale: "abundance" is the change in log proportion plus that in log total load, and
-                "proportion" that in mean proportion. The others are "log_proportion", "clr", and
-                "log_abundance", which is relative to the median taxon.
-            held_at: The arm, "control" or "treatment", at which the other path is held. By
-                default the two are averaged, so that direct + indirect = total.
+            scale: One or several. "abundance" is the change in log proportion plus that in log
+                total load, and "proportion" that in mean proportion. The others are
+                "log_proportion", "clr", and "log_abundance", which is relative to the median taxon.
+            held_at: The arm, "control" or "treatment", at which the other path is held. By default
+                the two are averaged, so that direct + indirect = total.
             fdr: Select taxa at this false discovery rate, within each effect and scale.
             delta: The smallest effect of interest: in log units, or for proportions as a share of
                 the taxon's own under control.
+
+        Returns:
+            A row for each `effect`, `mediator`, `scale`, `taxon` and `treatment`, with `mean`,
+            `sd`, and the 95% interval from `lower` to `upper`. The mediator "all" stands for all of
+            them together.
+
+        Example:
+            >>> fit = bz.sim.example_fit("mediation")
+            >>> list(fit.effects("clr")["effect"].unique())
+            ['direct', 'indirect', 'total']
         """
         check_delta(delta, fdr)
         require_known(held_at, _HELD_AT, "an arm to hold at")
@@ -74,7 +79,17 @@ class MediationTables(EffectTables[MediationModel]):
     def coefficients(self, coordinates: str = "clr") -> pd.DataFrame:
         """The change in each taxon per unit of a covariate, arm or mediator.
 
-        `coordinates` is "clr", "abundance" or "log_proportion".
+        Args:
+            coordinates: "clr", "abundance" or "log_proportion".
+
+        Returns:
+            A row for each `term` and `taxon`, with `mean`, `sd`, and the 95% interval from `lower`
+            to `upper`, and the effect as a `fold_change`.
+
+        Example:
+            >>> fit = bz.sim.example_fit("mediation")
+            >>> len(fit.coefficients())
+            20
         """
         require_known(coordinates, ("clr", ABUNDANCE, LOG_PROPORTION), "a scale of coefficients")
         terms = self.model.formula_terms
@@ -86,28 +101,55 @@ class MediationTables(EffectTables[MediationModel]):
         return self.finished_table(with_fold_changes(table, terms.is_effect[places]))
 
     def mediator_coefficients(self) -> pd.DataFrame:
-        """The change in each mediator, in its own units, per unit of a covariate or arm."""
+        """The change in each mediator, in its own units, per unit of a covariate or arm.
+
+        Returns:
+            A row for each `term` and `mediator`, with `mean`, `sd`, and the 95% interval from
+            `lower` to `upper`.
+
+        Example:
+            >>> fit = bz.sim.example_fit("mediation")
+            >>> list(fit.mediator_coefficients()["mediator"].unique())
+            ['mediator_1', 'mediator_2']
+        """
         coords = self.model.coords
         terms, names = zip(*product(coords["mediator_term"], coords["mediator"]), strict=True)
         draws = by_quantity(self.draws["mediator_coefficients"])
         return self.finished_table(labelled({"term": terms, "mediator": names}, draws))
 
     def taxon_parameters(self) -> pd.DataFrame:
-        """Each taxon's sds in log abundance, and any carry-over or chance of being absent."""
-        names = pd.Index(self.model.coords["taxon"])
-        tables = [
-            labelled(
-                {"parameter": name, **self._taxa.keys("taxon", names.get_indexer(taxa))},
-                by_quantity(values),
-            )
-            for name, (taxa, values) in taxon_parameters(
-                self.draws, self.model.problem, self.model.coords
-            ).items()
-        ]
+        """Each taxon's sds in log abundance, and any carry-over or chance of being absent.
+
+        Returns:
+            A row for each `parameter` and `taxon`, with `mean`, `sd`, and the 95% interval from
+            `lower` to `upper`.
+
+        Example:
+            >>> fit = bz.sim.example_fit("mediation")
+            >>> list(fit.taxon_parameters()["parameter"].unique())
+            ['residual_sd', 'absence']
+        """
+        found = taxon_parameters(self.draws, self.model.problem, self.model.coords)
+        names, tables = pd.Index(self.model.coords["taxon"]), []
+        for name, (taxa, values) in found.items():
+            keys = {"parameter": name, **self._taxa.keys("taxon", names.get_indexer(taxa))}
+            tables.append(labelled(keys, by_quantity(values)))
         return self.finished_table(pd.concat(tables, ignore_index=True))
 
     def shared_covariances(self) -> pd.DataFrame:
-        """The CLR covariance of each pair of taxa that the latent factors account for."""
+        """The CLR covariance of each pair of taxa that the latent factors account for.
+
+        The model must have `factors`.
+
+        Returns:
+            A row for each pair, `taxon_a` and `taxon_b`, with `mean`, `sd`, and the 95% interval
+            from `lower` to `upper`.
+
+        Example:
+            >>> simulation = bz.sim.example("mediation")
+            >>> model = bz.LNMMediation(**simulation.inputs, **simulation.options, factors=1)
+            >>> table = model.fit().shared_covariances()  # doctest: +SKIP
+        """
         if "loadings" not in self.draws:
             raise InputError("This fit has no latent factors. Fit it with factors=.")
         pairs = np.triu_indices(len(self.model.coords["taxon"]))
@@ -125,11 +167,20 @@ class MediationTables(EffectTables[MediationModel]):
         """The mean composition if everyone had this treatment and these mediators.
 
         Args:
+            treatment: A level of the treatment.
             mediators: The level of the treatment that they follow (by default `treatment`), or a
                 value for each of them.
-            metadata: The covariates to average over: a table, or a dict of values. By default,
-                the fitted samples'.
+            metadata: The covariates to average over: a table, or a dict of values. By default, the
+                fitted samples'.
             scale: "proportion" or "clr".
+
+        Returns:
+            A row for each `taxon`, with `mean`, `sd`, and the 95% interval from `lower` to `upper`.
+
+        Example:
+            >>> fit = bz.sim.example_fit("mediation")
+            >>> len(fit.counterfactual("treated", mediators="control"))
+            5
         """
         require_known(scale, ("proportion", "clr"), "a scale of counterfactuals")
         terms, is_set = counterfactuals.counterfactual_terms(
@@ -139,9 +190,8 @@ class MediationTables(EffectTables[MediationModel]):
             draws = terms[:, :, None] @ self.draws["coefficients"]
         else:
             draws = self._mean_proportions(terms[:, :, None], is_set)
-        return self.finished_table(
-            labelled(self._taxon_keys(1) | {"scale": scale}, by_quantity(draws))
-        )
+        keys = self._taxon_keys(1) | {"scale": scale}
+        return self.finished_table(labelled(keys, by_quantity(draws)))
 
     def sensitivity(
         self,
@@ -152,12 +202,23 @@ class MediationTables(EffectTables[MediationModel]):
     ) -> pd.DataFrame:
         """CLR effects if something unmeasured moved both a mediator and a taxon.
 
-        Each mediator is taken in turn, unless one is named. `correlations` are between its error
-        and the taxon's, given the other mediators; 0 is what the fit assumes.
+        Args:
+            mediator: The mediator that is confounded. By default, each in turn.
+            correlations: Between the mediator's error and the taxon's, given the other mediators.
+                The fit assumes 0. By default, from -0.8 to 0.8.
+            taxa: The ids of the taxa to include. By default, all.
+
+        Returns:
+            A row for each `effect`, `mediator`, `treatment`, `taxon` and `correlation`, with
+            `mean`, `sd`, and the 95% interval from `lower` to `upper`.
+
+        Example:
+            >>> fit = bz.sim.example_fit("mediation")
+            >>> len(fit.sensitivity("mediator_1", [-0.3, 0, 0.3], taxa="taxon_1"))
+            6
         """
-        return self.finished_table(
-            sensitivity_table(self, self._taxa, mediator, correlations, taxa)
-        )
+        table = sensitivity_table(self, self._taxa, mediator, correlations, taxa)
+        return self.finished_table(table)
 
     @cached_property
     def _taxa(self) -> Responses:
@@ -170,7 +231,7 @@ class MediationTables(EffectTables[MediationModel]):
         means = self._mean_proportions(terms.reshape(*terms.shape[:2], -1, len(is_set)), is_set)
         return means.reshape(*terms.shape[:4], -1)
 
-    def _taxon_keys(self, repeats: int) -> dict[str, Any]:
+    def _taxon_keys(self, repeats: int) -> dict[str, list[str]]:
         return self._taxa.keys("taxon", np.tile(np.arange(self._taxa.taxa), repeats))
 
     def _slopes(self, scale: str, first: int) -> np.ndarray:

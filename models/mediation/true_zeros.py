@@ -2,21 +2,26 @@
 
 import numpy as np
 import pandas as pd
+from jaxtyping import Float
 
 from biomezoo.inference.summary.selection import with_z_errors
 from biomezoo.inference.summary.two_groups import sparse_draws
 from biomezoo.models.effects.unchanged_taxa import DRAWS
 
 
-def sparse_moves(moved: np.ndarray, generator: np.random.Generator) -> np.ndarray:
-    """(draw, arm, mediator), from the fit's draws of the arms' effects on the mediators."""
+def sparse_moves(
+    moved: Float[np.ndarray, "chain draw arm mediator"], generator: np.random.Generator
+) -> Float[np.ndarray, "sparse_draw arm mediator"]:
+    """From the fit's draws of the arms' effects on the mediators."""
     means, sds = moved.mean(axis=(0, 1)), moved.std(axis=(0, 1))
     ones = np.ones(means.shape[1])
     return sds * np.stack([sparse_draws(z, ones, DRAWS, generator) for z in means / sds], axis=1)
 
 
-def sparse_slopes(slopes: np.ndarray, generator: np.random.Generator) -> np.ndarray:
-    """(draw, term, taxon), from the fit's draws of the terms' effects on the taxa."""
+def sparse_slopes(
+    slopes: Float[np.ndarray, "chain draw term taxon"], generator: np.random.Generator
+) -> Float[np.ndarray, "sparse_draw term taxon"]:
+    """From the fit's draws of the terms' effects on the taxa."""
     terms = zip(slopes.mean(axis=(0, 1)), slopes.std(axis=(0, 1)), strict=True)
     return np.stack([sparse_draws(*term, DRAWS, generator) for term in terms], axis=1)
 

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import repeat
-from typing import Any
 
 import jax
 import numpy as np
@@ -48,8 +47,9 @@ class MediationValidation[M: MediationModel](Validation[M, Fit]):
         model, problem = self.model, self.model.problem
         kept, terms = list(one_by_one(fit.draws, draws)), model.dataset.terms.to_numpy(float)
         specimen, taxa = problem.by_row(np.arange(len(terms))), problem.shape.taxa
+        later = np.zeros(len(terms), int) if problem.is_follow_up is None else problem.is_follow_up
 
-        def own(draw: Draws, name: str, factor: Any = 1) -> np.ndarray:
+        def own(draw: Draws, name: str, factor: np.ndarray | float = 1) -> np.ndarray:
             return np.diag(problem.shape.padded(draw[name] ** 2 * factor))
 
         def evaluate(rows: np.ndarray) -> Iterator[np.ndarray]:
@@ -57,24 +57,17 @@ class MediationValidation[M: MediationModel](Validation[M, Fit]):
             evidence = CountEvidence(problem.counts[rows], specimens)
             for draw in kept:
                 loadings = draw.get("loadings", np.zeros((0, taxa)))
-                covariance = row_covariance(
-                    same(specimens), own(draw, "residual_sd") + loadings.T @ loadings
-                )
+                of_specimens = own(draw, "residual_sd") + loadings.T @ loadings
+                covariance = row_covariance(same(specimens), of_specimens)
                 if problem.specimen is not None:
                     covariance += row_covariance(same(rows), own(draw, "technical_sd"))
                 if problem.subject is not None:
-                    later = (
-                        0 * specimens
-                        if problem.is_follow_up is None
-                        else problem.is_follow_up[specimens]
-                    )
                     carry_over = 1 + model.prior.carry_over_sd * draw.get("carry_over_score", 0)
-                    follow_ups = later[:, :, None] + later[:, None]
+                    follow_ups = later[specimens][:, :, None] + later[specimens][:, None]
                     for count in np.unique(follow_ups):
                         alike = same(problem.subject[specimens]) & (follow_ups == count)
-                        covariance += row_covariance(
-                            alike, own(draw, "subject_sd", carry_over**count)
-                        )
+                        of_subjects = own(draw, "subject_sd", carry_over**count)
+                        covariance += row_covariance(alike, of_subjects)
                 chances = problem.presence and Chances(
                     presence_log_odds(draw, terms, problem.presence, averaged=False)[specimens],
                     same(specimens if problem.subject is None else problem.subject[specimens]),
@@ -105,18 +98,12 @@ class MediationValidation[M: MediationModel](Validation[M, Fit]):
             yield checks.measured(community, responses, generator)
 
     def prior_draw(self, seed: int) -> tuple[M, Draws]:
-        dataset, problem, taxa = (
-            self.model.dataset,
-            self.model.problem,
-            self.model.problem.shape.taxa,
-        )
-        mediators = 0 * dataset.mediators + _drawn(seed, {}, problem)[1][:, taxa:]
+        dataset, problem = self.model.dataset, self.model.problem
+        mediators = 0 * dataset.mediators + _drawn(seed, {}, problem)[1][:, problem.shape.taxa :]
         # Presence depends on the mediators, and the same seed draws the same ones again.
         truth, responses = _drawn(seed, {}, self._with(self.observed, mediators).problem)
-        counts = checks.measured(dataset.as_stored, responses, np.random.default_rng(seed))[
-            "counts"
-        ]
-        return self._with(0 * self.observed + counts, mediators), truth
+        tables = checks.measured(dataset.as_stored, responses, np.random.default_rng(seed))
+        return self._with(0 * self.observed + tables["counts"], mediators), truth
 
     def _with(self, counts: pd.DataFrame, mediators: pd.DataFrame) -> M:
         """The mediators keep their units, and so the prior stays as it is."""

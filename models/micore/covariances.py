@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from jaxtyping import Float
 
 from biomezoo.data.design.formula import Design
 from biomezoo.inference.mcmc.kernel import Draws
@@ -20,7 +21,7 @@ class Change(NamedTuple):
     term: str
     low: Profile
     high: Profile
-    rows: np.ndarray
+    rows: Float[np.ndarray, "2 term"]
     """The design's rows at `low` and at `high`."""
 
 
@@ -39,9 +40,8 @@ def changes_of(design: Design) -> list[Change]:
             profiles = [{str(name): end} for end in ends]
             rows = np.array([profile_row(design, profile) for profile in profiles])
             moved = design.matrix.columns[rows[0] != rows[1]]
-            changes.append(
-                Change(moved[0] if len(moved) == 1 else term, profiles[0], profiles[1], rows)
-            )
+            shown = moved[0] if len(moved) == 1 else term
+            changes.append(Change(shown, profiles[0], profiles[1], rows))
     return changes
 
 
@@ -62,9 +62,8 @@ def correlation_change(
 def inverted(covariance: StoredCovariance, responses: Responses) -> StoredCovariance:
     """The pseudo-inverse, since coordinates such as CLR repeat a dimension."""
     centring = np.eye(responses.taxa if responses.weights is None else responses.weights.shape[1])
-    left, sizes, _ = np.linalg.svd(
-        responses.of(centring - 1 / len(centring), axis=0), full_matrices=False
-    )
+    spanning = responses.of(centring - 1 / len(centring), axis=0)
+    left, sizes, _ = np.linalg.svd(spanning, full_matrices=False)
     basis = left[:, sizes > 1e-9 * sizes[0]]
     chains = (basis @ np.linalg.solve(basis.T @ x @ basis, basis.T) for x in covariance.matrices)
     return StoredCovariance(np.array([x.astype(np.float32) for x in chains]))

@@ -30,10 +30,12 @@ class MiCoReModel[F: Fit](RegressionModel[F]):
 
     @cached_property
     def data(self) -> joint.Data:
+        """The arrays that the sampler is given. They are made when first needed."""
         return joint.prepare(self.problem)
 
     @cached_property
     def changes(self) -> list[Change]:
+        """For each term, the two profiles between which `correlation_changes` compares."""
         return changes_of(self.community.design)
 
     def rough_footprint(self) -> Footprint:
@@ -50,10 +52,8 @@ class MiCoReModel[F: Fit](RegressionModel[F]):
         for change in self.changes:
             for profile, row in zip((change.low, change.high), change.rows, strict=True):
                 rows[f" at {profile_name(profile)}"] = row
-        return [
-            group
-            for where, row in rows.items()
-            for group in monitored_covariances(
-                covariance_at(draws, row, responses), responses, _MONITORED_TAXA, where
-            )
-        ]
+        groups = []
+        for where, row in rows.items():
+            covariance = covariance_at(draws, row, responses)
+            groups += monitored_covariances(covariance, responses, _MONITORED_TAXA, where)
+        return groups

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Unpack
 
 import pandas as pd
 
@@ -13,8 +13,10 @@ from biomezoo.inference.summary.selection import DEFAULT_FDR
 from biomezoo.models.micore.definition import MiCoReModel
 from biomezoo.models.micore.tables import MiCoReTables
 from biomezoo.models.regression.figures import (
+    NetworkKeywords,
     RegressionFit,
     RegressionPlots,
+    TableKeywords,
     taxon_heatmap,
 )
 from biomezoo.models.regression.prediction import Profile, profile_name
@@ -26,22 +28,82 @@ from biomezoo.plots.network import edge_network, network_grid
 _AS_NODES = {"taxon_a": "node_a", "taxon_b": "node_b"}
 
 
-class MiCoRePlots(RegressionPlots[MiCoReTables]):
-    """Further keywords, such as `profile` or `fdr`, go to the table that is drawn."""
+class _ChangeKeywords(TableKeywords, total=False):
+    between: tuple[Profile, Profile] | None
 
-    def correlation_changes(self, *, top: int | None = 30, **table: Any) -> Figure:
-        """Intervals for the `top` pairs with the clearest changes, a panel per term."""
+
+class _ProfileKeywords(TableKeywords, total=False):
+    profile: Profile | None
+
+
+class MiCoRePlots(RegressionPlots[MiCoReTables]):
+    """The figures of a MiCoRe fit, as `fit.plot`: pibble's, and those of changing correlations.
+
+    Attributes:
+        fit: The fit that is drawn.
+
+    Example:
+        >>> fit = bz.sim.example_fit("micore")
+        >>> figure = fit.plot.correlation_changes()
+    """
+
+    def correlation_changes(
+        self, *, top: int | None = 30, **table: Unpack[_ChangeKeywords]
+    ) -> Figure:
+        """Intervals for the pairs whose correlation changes most clearly, a panel per term.
+
+        Args:
+            top: How many pairs to show, or None for all.
+            **table: Passed to `fit.correlation_changes`: `between`, `coordinates`, `reference`,
+                `fdr` and `delta`.
+
+        Returns:
+            A matplotlib figure.
+
+        Example:
+            >>> fit = bz.sim.example_fit("micore")
+            >>> figure = fit.plot.correlation_changes(fdr=0.05)
+        """
         return _change_intervals(self.fit.correlation_changes(**table), top)
 
     def correlation_curve(self, taxon_a: str, taxon_b: str, covariate: str | None = None) -> Figure:
-        """Two taxa's correlation against a covariate."""
+        """Two taxa's CLR correlation against a covariate, with its 95% interval.
+
+        Args:
+            taxon_a: One taxon's id.
+            taxon_b: The other's.
+            covariate: A column that the formula uses. It may be left out if there is only one.
+
+        Returns:
+            A matplotlib figure.
+
+        Example:
+            >>> fit = bz.sim.example_fit("micore")
+            >>> figure = fit.plot.correlation_curve("taxon_1", "taxon_2")
+        """
         curve = self.fit.correlation_curve(taxon_a, taxon_b, covariate)
         community = self.fit.model.community
         names = (community.labels.get(taxon, taxon) for taxon in (taxon_a, taxon_b))
         observed = community.design.covariates[curve["covariate"][0]]
         return curve_plot(curve, observed, title=tuple(names), axis_label="CLR correlation")
 
-    def partial_correlations(self, *, top: int | None = 60, **table: Any) -> Figure:
+    def partial_correlations(
+        self, *, top: int | None = 60, **table: Unpack[_ProfileKeywords]
+    ) -> Figure:
+        """A clustered heat map of the partial correlations among the most related taxa.
+
+        Args:
+            top: How many taxa to show, or None for all.
+            **table: Passed to `fit.partial_correlations`: `profile`, `coordinates`, `reference`,
+                `fdr` and `delta`.
+
+        Returns:
+            A matplotlib figure.
+
+        Example:
+            >>> fit = bz.sim.example_fit("micore")
+            >>> figure = fit.plot.partial_correlations(profile={"x": 1.0})
+        """
         return taxon_heatmap(self.fit.partial_correlations(**table), "partial correlation", top)
 
     def network(
@@ -51,9 +113,25 @@ class MiCoRePlots(RegressionPlots[MiCoReTables]):
         partial: bool = False,
         fdr: float = DEFAULT_FDR,
         top: int = 100,
-        **table: Any,
+        **table: Unpack[NetworkKeywords],
     ) -> Figure:
-        """The selected correlations, or partial correlations, at one profile."""
+        """The selected correlations between taxa, as a network at one profile of covariates.
+
+        Args:
+            profile: Values for some of the formula's columns, such as {"BMI": 35}. The other terms
+                are at their means.
+            partial: Draw partial correlations in place of correlations.
+            fdr: The false discovery rate at which edges are selected.
+            top: The most edges to draw.
+            **table: Passed to the table of correlations: `coordinates`, `reference` and `delta`.
+
+        Returns:
+            A matplotlib figure.
+
+        Example:
+            >>> fit = bz.sim.example_fit("micore")
+            >>> figure = fit.plot.network({"x": 1.0})
+        """
         return edge_network(self._edges(profile, partial, fdr=fdr, **table), top)
 
     def networks(
@@ -62,9 +140,24 @@ class MiCoRePlots(RegressionPlots[MiCoReTables]):
         *,
         partial: bool = False,
         fdr: float = DEFAULT_FDR,
-        **table: Any,
+        **table: Unpack[NetworkKeywords],
     ) -> Figure:
-        """Those networks side by side: at named profiles, or at both ends of a term's change."""
+        """The networks of selected correlations at several profiles, side by side.
+
+        Args:
+            profiles: Profiles by their titles, or a term, for both ends of its change. By default,
+                the first term.
+            partial: Draw partial correlations in place of correlations.
+            fdr: The false discovery rate at which edges are selected.
+            **table: Passed to the table of correlations: `coordinates`, `reference` and `delta`.
+
+        Returns:
+            A matplotlib figure.
+
+        Example:
+            >>> fit = bz.sim.example_fit("micore")
+            >>> figure = fit.plot.networks("x")
+        """
         if not isinstance(profiles, Mapping):
             changes = {change.term: change for change in self.fit.model.changes}
             term = profiles or next(iter(changes))
@@ -76,16 +169,37 @@ class MiCoRePlots(RegressionPlots[MiCoReTables]):
         )
         return network_grid(pd.concat(tables, ignore_index=True), panel="profile")
 
-    def _edges(self, profile: Profile | None, partial: bool, **table: Any) -> pd.DataFrame:
+    def _edges(
+        self, profile: Profile | None, partial: bool, **table: Unpack[TableKeywords]
+    ) -> pd.DataFrame:
         make = self.fit.partial_correlations if partial else self.fit.correlations
         return make(profile=profile, **table).rename(columns=_AS_NODES)
 
 
 class MiCoReFit(MiCoReTables, RegressionFit[MiCoReModel]):
-    """A fit's tables, with their figures."""
+    """A fit of MiCoRe: all that pibble gives, and how correlations change with the covariates.
+
+    Each table is a DataFrame with a row for each quantity. It gives the posterior `mean`, `sd`, and
+    the 95% interval from `lower` to `upper`. Most also have `p_positive`, the probability of being
+    above zero, and the diagnostics `r_hat` and `ess`. `plot` draws the tables.
+
+    Attributes:
+        model: The model that was fitted, with its data and prior.
+        settings: The sampler's settings, such as the seed and the number of chains.
+        run: How long the run was, and where it ran.
+        convergence: The diagnostics behind `converged`.
+        draws: The posterior draws by name, each starting with the axes (chain, draw).
+        stats: The sampler's statistics for each draw, such as divergences.
+        thinned: Arrays that are too large to keep for every draw, such as each sample's CLR values.
+
+    Example:
+        >>> fit = bz.sim.example_fit("micore")
+        >>> table = fit.correlation_changes(fdr=0.05)
+    """
 
     @property
     def plot(self) -> MiCoRePlots:
+        """The figures of this fit, as methods."""
         return MiCoRePlots(self)
 
     def results(self, fdr: float = DEFAULT_FDR) -> list[Result]:

@@ -20,15 +20,7 @@ from jaxtyping import Float
 
 from biomezoo.data.samples.community import Community
 from biomezoo.inference.mcmc.kernel import Draws, Numbers, Values
-from biomezoo.models.regression.term import (
-    Design,
-    Effects,
-    Extras,
-    Prediction,
-    Prior,
-    Rows,
-    Term,
-)
+from biomezoo.models.regression.term import Design, Effects, Extras, Prediction, Prior, Rows, Term
 
 
 class Loadings(Term):
@@ -49,9 +41,8 @@ class Loadings(Term):
     def sample(self) -> Values:
         from numpyro import distributions, sample
 
-        factors = sample(
-            "factors", distributions.Normal().expand((self.rank, self.samples)).to_event()
-        )
+        normals = distributions.Normal().expand((self.rank, self.samples))
+        factors = sample("factors", normals.to_event())
         if self.freedom is None:
             return {"factors": factors}
         whitened = distributions.InverseWishart(self.freedom, jnp.eye(self._rows))
@@ -79,9 +70,9 @@ class Loadings(Term):
 
     def in_design(self, parameters: Values, design: Design) -> Design:
         added = (parameters["factors"][:, None] * design.rows).reshape(-1, self.samples)
-        root = (
-            design.root if self.freedom is None else design.root @ parameters["whitened_term_root"]
-        )
+        root = design.root
+        if self.freedom is not None:
+            root = root @ parameters["whitened_term_root"]
         return Design(jnp.vstack([design.rows, added]), root)
 
     def record(self, parameters: Values, effects: Effects) -> Values:

@@ -17,6 +17,12 @@ class MiCoRe(MiCoReModel[MiCoReFit]):
     """Microbiome covariance regression: which associations change with a covariate?
 
     Both the mean and the covariance depend on the formula's covariates.
+
+    Example:
+        >>> simulation = bz.sim.example("micore")
+        >>> model = bz.MiCoRe(**simulation.inputs, **simulation.options)
+        >>> model.name
+        'micore'
     """
 
     fit_class = MiCoReFit
@@ -31,9 +37,8 @@ class MiCoRe(MiCoReModel[MiCoReFit]):
             raise InputError("MiCoRe needs a formula with a covariate. Without one, use Pibble.")
         if ratios < 2:
             raise InputError("MiCoRe needs at least three taxa, for a correlation that can change.")
-        self._adopt(
-            community, *resolve_prior(community, options.prior, options.zero_inflation, rank)
-        )
+        prior, extras = resolve_prior(community, options.prior, options.zero_inflation, rank)
+        self._adopt(community, prior, extras)
 
     def validation(self) -> RegressionValidation[Self]:
         return RegressionValidation(self)

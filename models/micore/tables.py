@@ -5,7 +5,7 @@ are at their means.
 """
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -18,14 +18,15 @@ from biomezoo.inference.summary.posterior import by_quantity, labelled
 from biomezoo.inference.summary.selection import check_delta, with_z_errors
 from biomezoo.models.micore.covariances import correlation_change, covariance_at, inverted
 from biomezoo.models.micore.definition import MiCoReModel
-from biomezoo.models.regression.covariance.pair_evidence import (
-    change_evidence,
-    with_evidence,
-)
+from biomezoo.models.regression.covariance.pair_evidence import change_evidence, with_evidence
 from biomezoo.models.regression.covariance.posterior import StoredCovariance
 from biomezoo.models.regression.prediction import Profile, profile_row
 from biomezoo.models.regression.responses import Responses
-from biomezoo.models.regression.tables.log_ratios import correlations_of, pair_keys
+from biomezoo.models.regression.tables.log_ratios import (
+    correlations_of,
+    independent_taxa,
+    pair_keys,
+)
 from biomezoo.models.regression.tables.predictions import RegressionTables
 
 _CURVE_POINTS = 25
@@ -47,20 +48,36 @@ class MiCoReTables(RegressionTables[MiCoReModel]):
         fdr: float | None = None,
         delta: float | None = None,
     ) -> pd.DataFrame:
-        """Each correlation at a term's 90th percentile minus that at its 10th.
+        """How each correlation between taxa changes with each covariate.
 
-        For a factor it is each level minus the reference. `between` gives two profiles of your
-        own instead, and the change is from the first to the second.
+        For a number it is the correlation at its 90th percentile minus that at its 10th. For a
+        factor it is each level minus the reference level.
+
+        Args:
+            coordinates: The log-ratios of the taxa: "clr", "alr", "ilr", "iqlr", or a table of log
+                contrasts whose rows sum to zero.
+            between: Two profiles of your own, each with values for some of the formula's columns.
+                The change is then from the first to the second.
+            reference: The taxon in the denominator, for "alr".
+            fdr: Select pairs at this false discovery rate, within each term.
+            delta: The smallest change of interest. Smaller ones count as false discoveries.
+
+        Returns:
+            A row for each `term` and pair, `taxon_a` and `taxon_b`, with the change's `mean`, `sd`,
+            and the 95% interval from `lower` to `upper`.
+
+        Example:
+            >>> fit = bz.sim.example_fit("micore")
+            >>> len(fit.correlation_changes(fdr=0.05))
+            6
+            >>> table = fit.correlation_changes(between=({"x": -1.0}, {"x": 1.0}))
         """
         check_delta(delta, fdr)
         responses, design = self._responses(coordinates, reference), self.model.community.design
         spans = {change.term: change.rows for change in self.model.changes}
         if between is not None:
-            spans = {
-                "{} to {}".format(*map(dict, between)): np.array(
-                    [profile_row(design, x) for x in between]
-                )
-            }
+            name = "{} to {}".format(*map(dict, between))
+            spans = {name: np.array([profile_row(design, x) for x in between])}
         pairs, scores = np.triu_indices(responses.taxa, 1), self._rank_scores(responses)
         tables, is_judged = [], fdr is not None and delta is None
         for term, rows in spans.items():
@@ -76,24 +93,127 @@ class MiCoReTables(RegressionTables[MiCoReModel]):
         return self.finished_table(pd.concat(tables, ignore_index=True), fdr, ["term"])
 
     def variances(
-        self, coordinates: Coordinates = "clr", *, profile: Profile | None = None, **options: Any
+        self,
+        coordinates: Coordinates = "clr",
+        *,
+        profile: Profile | None = None,
+        reference: str | None = None,
     ) -> pd.DataFrame:
-        return RegressionTables.variances(self._at(profile), coordinates, **options)
+        """The residual variance of each taxon, at a profile of covariates.
+
+        Args:
+            coordinates: The log-ratios of the taxa: "clr", "alr", "ilr", "iqlr", or a table of log
+                contrasts whose rows sum to zero.
+            profile: Values for some of the formula's columns, such as {"BMI": 35}. The other terms
+                are at their means.
+            reference: The taxon in the denominator, for "alr".
+
+        Returns:
+            A row for each `feature`, with `mean`, `sd`, and the 95% interval from `lower` to
+            `upper`.
+
+        Example:
+            >>> fit = bz.sim.example_fit("micore")
+            >>> len(fit.variances(profile={"x": 1.0}))
+            4
+        """
+        return RegressionTables.variances(self._at(profile), coordinates, reference=reference)
 
     def covariances(
-        self, coordinates: Coordinates = "clr", *, profile: Profile | None = None, **options: Any
+        self,
+        coordinates: Coordinates = "clr",
+        *,
+        profile: Profile | None = None,
+        reference: str | None = None,
+        fdr: float | None = None,
+        delta: float | None = None,
     ) -> pd.DataFrame:
-        return RegressionTables.covariances(self._at(profile), coordinates, **options)
+        """Residual covariances among taxa, variances included, at a profile of covariates.
+
+        Args:
+            coordinates: The log-ratios of the taxa: "clr", "alr", "ilr", "iqlr", or a table of log
+                contrasts whose rows sum to zero.
+            profile: Values for some of the formula's columns, such as {"BMI": 35}. The other terms
+                are at their means.
+            reference: The taxon in the denominator, for "alr".
+            fdr: Select rows at this false discovery rate. It adds the columns `error_probability`
+                and `selected`.
+            delta: The smallest correlation of interest. Weaker ones count as false discoveries.
+
+        Returns:
+            A row for each pair, `taxon_a` and `taxon_b`, with `mean`, `sd`, and the 95% interval
+            from `lower` to `upper`.
+
+        Example:
+            >>> fit = bz.sim.example_fit("micore")
+            >>> len(fit.covariances(profile={"x": 1.0}))
+            10
+        """
+        return RegressionTables.covariances(
+            self._at(profile), coordinates, reference=reference, fdr=fdr, delta=delta
+        )
 
     def correlations(
-        self, coordinates: Coordinates = "clr", *, profile: Profile | None = None, **options: Any
+        self,
+        coordinates: Coordinates = "clr",
+        *,
+        profile: Profile | None = None,
+        reference: str | None = None,
+        fdr: float | None = None,
+        delta: float | None = None,
     ) -> pd.DataFrame:
-        return RegressionTables.correlations(self._at(profile), coordinates, **options)
+        """Residual correlations among taxa, at a profile of covariates.
+
+        Args:
+            coordinates: The log-ratios of the taxa: "clr", "alr", "ilr", "iqlr", or a table of log
+                contrasts whose rows sum to zero.
+            profile: Values for some of the formula's columns, such as {"BMI": 35}. The other terms
+                are at their means.
+            reference: The taxon in the denominator, for "alr".
+            fdr: Select rows at this false discovery rate. It adds the columns `error_probability`
+                and `selected`.
+            delta: The smallest correlation of interest. Weaker ones count as false discoveries.
+
+        Returns:
+            A row for each pair, `taxon_a` and `taxon_b`, with `mean`, `sd`, and the 95% interval
+            from `lower` to `upper`.
+
+        Example:
+            >>> fit = bz.sim.example_fit("micore")
+            >>> len(fit.correlations(profile={"x": 1.0}, fdr=0.05))
+            6
+        """
+        return RegressionTables.correlations(
+            self._at(profile), coordinates, reference=reference, fdr=fdr, delta=delta
+        )
 
     def covariance_draws(
-        self, coordinates: Coordinates = "clr", *, profile: Profile | None = None, **options: Any
+        self,
+        coordinates: Coordinates = "clr",
+        *,
+        profile: Profile | None = None,
+        reference: str | None = None,
     ) -> xr.DataArray:
-        return RegressionTables.covariance_draws(self._at(profile), coordinates, **options)
+        """Whole covariance matrices, each drawn jointly with that draw's coefficients.
+
+        Args:
+            coordinates: The log-ratios of the taxa: "clr", "alr", "ilr", "iqlr", or a table of log
+                contrasts whose rows sum to zero.
+            profile: Values for some of the formula's columns, such as {"BMI": 35}. The other terms
+                are at their means.
+            reference: The taxon in the denominator, for "alr".
+
+        Returns:
+            An array with the dimensions chain, draw, feature and feature_b.
+
+        Example:
+            >>> fit = bz.sim.example_fit("micore")
+            >>> fit.covariance_draws(profile={"x": 1.0}).shape[2:]
+            (4, 4)
+        """
+        return RegressionTables.covariance_draws(
+            self._at(profile), coordinates, reference=reference
+        )
 
     def precisions(
         self,
@@ -102,7 +222,24 @@ class MiCoReTables(RegressionTables[MiCoReModel]):
         profile: Profile | None = None,
         reference: str | None = None,
     ) -> pd.DataFrame:
-        """The inverse of the covariance; in CLR, its pseudo-inverse."""
+        """The inverse of the covariance at a profile of covariates; in CLR, its pseudo-inverse.
+
+        Args:
+            coordinates: The log-ratios of the taxa: "clr", "alr", "ilr", "iqlr", or a table of log
+                contrasts whose rows sum to zero.
+            profile: Values for some of the formula's columns, such as {"BMI": 35}. The other terms
+                are at their means.
+            reference: The taxon in the denominator, for "alr".
+
+        Returns:
+            A row for each pair, `taxon_a` and `taxon_b`, with `mean`, `sd`, and the 95% interval
+            from `lower` to `upper`. The diagonal is included.
+
+        Example:
+            >>> fit = bz.sim.example_fit("micore")
+            >>> len(fit.precisions(profile={"x": 1.0}))
+            10
+        """
         responses = self._responses(coordinates, reference)
         pairs = np.triu_indices(responses.taxa)
         draws = inverted(self._at(profile)._covariance(responses), responses).entries(*pairs, False)
@@ -117,22 +254,57 @@ class MiCoReTables(RegressionTables[MiCoReModel]):
         fdr: float | None = None,
         delta: float | None = None,
     ) -> pd.DataFrame:
-        """Of each pair, given all the other taxa. In CLR, unrelated taxa have 1 / (taxa - 1)."""
+        """The correlation of each pair given all the other taxa, at a profile of covariates.
+
+        In CLR, unrelated taxa have a partial correlation of 1 / (taxa - 1).
+
+        Args:
+            coordinates: The log-ratios of the taxa: "clr", "alr", "ilr", "iqlr", or a table of log
+                contrasts whose rows sum to zero.
+            profile: Values for some of the formula's columns, such as {"BMI": 35}. The other terms
+                are at their means.
+            reference: The taxon in the denominator, for "alr".
+            fdr: Select rows at this false discovery rate. It adds the columns `error_probability`
+                and `selected`.
+            delta: The smallest correlation of interest. Weaker ones count as false discoveries.
+
+        Returns:
+            A row for each pair, `taxon_a` and `taxon_b`, with `mean`, `sd`, and the 95% interval
+            from `lower` to `upper`.
+
+        Example:
+            >>> fit = bz.sim.example_fit("micore")
+            >>> len(fit.partial_correlations(profile={"x": 1.0}))
+            6
+        """
         responses = self._responses(coordinates, reference)
         precision = inverted(self._at(profile)._covariance(responses), responses).matrices
-        signed = StoredCovariance(
-            precision * (2 * np.eye(responses.taxa, dtype=precision.dtype) - 1)
-        )
+        signs = 2 * np.eye(responses.taxa, dtype=precision.dtype) - 1
         pairs = np.triu_indices(responses.taxa, 1)
-        unrelated = -correlations_of(np.linalg.pinv(self._independent_taxa(responses), 1e-9))[pairs]
-        return self._pairs(
-            pair_keys(responses, *pairs), signed, pairs, True, fdr, delta, None, unrelated
-        )
+        independent = independent_taxa(self._clr_variances(), responses)
+        unrelated = -correlations_of(np.linalg.pinv(independent, 1e-9))[pairs]
+        keys, signed = pair_keys(responses, *pairs), StoredCovariance(precision * signs)
+        return self._pairs(keys, signed, pairs, True, fdr, delta, None, unrelated)
 
     def correlation_curve(
         self, taxon_a: str, taxon_b: str, covariate: str | None = None
     ) -> pd.DataFrame:
-        """Two taxa's CLR correlation over the range of a covariate, or at each of its levels."""
+        """Two taxa's CLR correlation over the range of a covariate, or at each of its levels.
+
+        Args:
+            taxon_a: One taxon's id.
+            taxon_b: The other's.
+            covariate: A column that the formula uses. It may be left out if there is only one.
+
+        Returns:
+            A row for each `value` of the covariate, with the correlation's `mean`, `sd`, and the
+            95% interval from `lower` to `upper`.
+
+        Example:
+            >>> fit = bz.sim.example_fit("micore")
+            >>> len(fit.correlation_curve("taxon_1", "taxon_2"))
+            25
+        """
         design, taxa = self.model.community.design, self.model.coords["taxon"]
         if covariate is None and design.covariates.shape[1] > 1:
             raise InputError(f"Name the covariate: one of {list(design.covariates)}.")
@@ -141,32 +313,43 @@ class MiCoReTables(RegressionTables[MiCoReModel]):
         for taxon in (taxon_a, taxon_b):
             require_known(taxon, taxa, "a taxon")
         values = design.covariates[covariate]
-        is_factor = isinstance(values.dtype, pd.CategoricalDtype)
-        grid = (
-            values.cat.categories
-            if is_factor
-            else np.linspace(values.min(), values.max(), _CURVE_POINTS)
-        )
+        if isinstance(values.dtype, pd.CategoricalDtype):
+            grid = values.cat.categories
+        else:
+            grid = np.linspace(values.min(), values.max(), _CURVE_POINTS)
         both = [taxa.index(taxon_a), taxa.index(taxon_b)]
         part = self.draws | {
             "covariance": self.draws["covariance"][..., both][..., both, :],
             "loadings": self.draws["loadings"][..., both],
         }
         pair, responses = np.triu_indices(2, 1), Responses([taxon_a, taxon_b], 2, {})
-        draws = [
-            covariance_at(part, profile_row(design, {covariate: x}), responses).entries(
-                *pair, True
-            )[:]
-            for x in grid
-        ]
-        return self.finished_table(
-            labelled({"covariate": covariate, "value": grid}, np.concatenate(draws))
-        )
+        rows = (profile_row(design, {covariate: x}) for x in grid)
+        draws = [covariance_at(part, row, responses).entries(*pair, True)[:] for row in rows]
+        table = labelled({"covariate": covariate, "value": grid}, np.concatenate(draws))
+        return self.finished_table(table)
 
     def loadings(
         self, coordinates: Coordinates = "clr", *, reference: str | None = None
     ) -> pd.DataFrame:
-        """B, with each draw's signs and rotation aligned. Its intercept trades off against Ψ."""
+        """The loadings B, by which the covariance at covariates x is Ψ + B x x′ B′.
+
+        Each draw's signs and rotation are aligned. The intercept's loadings trade off against Ψ, so
+        the covariances themselves are easier to interpret.
+
+        Args:
+            coordinates: The log-ratios of the taxa: "clr", "alr", "ilr", "iqlr", or a table of log
+                contrasts whose rows sum to zero.
+            reference: The taxon in the denominator, for "alr".
+
+        Returns:
+            A row for each `component`, `term` and `feature`, with `mean`, `sd`, and the 95%
+            interval from `lower` to `upper`.
+
+        Example:
+            >>> fit = bz.sim.example_fit("micore")
+            >>> len(fit.loadings())
+            8
+        """
         responses, loadings = self._responses(coordinates, reference), self.draws["loadings"]
         # Aligned by what they add to the samples, so that the covariates' units do not matter.
         seen = np.linalg.qr(self.model.problem.design, mode="r") @ loadings
@@ -174,9 +357,8 @@ class MiCoReTables(RegressionTables[MiCoReModel]):
         draws = responses.of(np.einsum("cdrs,cdrtf->cdstf", rotations, loadings))
         components, terms, columns = np.indices(draws.shape[2:]).reshape(3, -1)
         keys = {"component": components + 1, "term": np.array(self.model.coords["term"])[terms]}
-        return self.finished_table(
-            labelled(keys | responses.keys("feature", columns), by_quantity(draws))
-        )
+        table = labelled(keys | responses.keys("feature", columns), by_quantity(draws))
+        return self.finished_table(table)
 
     def _at(self, profile: Profile | None) -> Self:
         return replace(self, _profile=profile)

@@ -1,12 +1,12 @@
 """Predicting the taxa from the Gaussian features, and the features from counts."""
 
 from collections.abc import Iterable
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jaxtyping import Float, Int
 
 from biomezoo.inference.mcmc.kernel import full_precision
 from biomezoo.models.counts.absence_jumps import jump_in_turn, prepare_jumps
@@ -33,8 +33,11 @@ _WARMUP, _TRANSITIONS_PER_DRAW = 100, 3
 
 
 def taxa_given_features(
-    draw: JointDraw, rows: Rows, gaussian: np.ndarray, generator: np.random.Generator
-) -> np.ndarray:
+    draw: JointDraw,
+    rows: Rows,
+    gaussian: Float[np.ndarray, "row feature"],
+    generator: np.random.Generator,
+) -> Float[np.ndarray, "row taxon"]:
     """One draw of each row's CLR values, given those of its measurements that are not missing."""
     taxa = len(draw.root) - gaussian.shape[1]
     free = _simulated(draw, rows, draw.spreads(rows, generator), generator)
@@ -47,16 +50,18 @@ def taxa_given_features(
 
 
 def features_given_counts(
-    draws: Iterable[JointDraw], rows: Rows, counts: np.ndarray, generator: np.random.Generator
-) -> np.ndarray:
-    """Draws × rows × features. The new log-ratios are sampled, and teach the fit nothing."""
+    draws: Iterable[JointDraw],
+    rows: Rows,
+    counts: Int[np.ndarray, "row taxon"],
+    generator: np.random.Generator,
+) -> Float[np.ndarray, "draw row feature"]:
+    """The new log-ratios are sampled, and teach the fit nothing."""
     taxa, parts, log_odds = counts.shape[1], [], []
     for draw in draws:
         ratio_root, spreads = to_alr(draw.root[:taxa], taxa), draw.spreads(rows, generator)
         slopes, mean = _regression(ratio_root, draw.root[taxa:]), draw.means(rows)
-        whitening = np.linalg.solve(
-            np.linalg.cholesky(ratio_root @ ratio_root.T), to_alr(np.eye(taxa), taxa)
-        )
+        lower = np.linalg.cholesky(ratio_root @ ratio_root.T)
+        whitening = np.linalg.solve(lower, to_alr(np.eye(taxa), taxa))
         both = np.array([mean, _simulated(draw, rows, spreads, generator) - mean])
         leftover = both[..., taxa:] - (both[..., : taxa - 1] - both[..., [taxa - 1]]) @ slopes
         parts.append((mean[:, :taxa].T, whitening, spreads, slopes, *leftover))
@@ -88,7 +93,9 @@ def _regression(given_root: np.ndarray, wanted_root: np.ndarray) -> np.ndarray:
 
 
 @jax.jit
-def _log_ratios(key: Array, reads: Reads, priors: tuple[Array, Array, Array, Any]) -> Array:
+def _log_ratios(
+    key: Array, reads: Reads, priors: tuple[Array, Array, Array, Array | None]
+) -> Array:
     # The odds of being present are given here, so they join the prior and are not sampled.
     absences, reads = reads.absences, reads._replace(absences=None)
 

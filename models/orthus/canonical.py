@@ -1,27 +1,30 @@
 """Canonical correlations between the taxa and the Gaussian features."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from jaxtyping import Float
 from scipy.linalg import cho_factor, cho_solve
 
 from biomezoo.inference.mcmc.kernel import Draws
 from biomezoo.models.counts.log_ratios import to_alr
+from biomezoo.models.regression.covariance.posterior import InverseWishartCovariance
 from biomezoo.models.regression.covariance.rank_scores import RankScores
+from biomezoo.models.regression.covariance.two_tables import TwoTableCovariance
 from biomezoo.models.regression.problem import Problem
 
 _FOLDS = 10
 
 
 class Components(NamedTuple):
-    correlations: np.ndarray
-    loadings: np.ndarray
-    """Components × responses: each response's correlation with its own table's variate."""
-    weights: np.ndarray
-    """Components × responses: they turn each table's residuals into its variate."""
+    correlations: Float[np.ndarray, "*draw component"]
+    loadings: Float[np.ndarray, "*draw component response"]
+    """Each response's correlation with its own table's variate."""
+    weights: Float[np.ndarray, "*draw component response"]
+    """They turn each table's residuals into its variate."""
 
 
-def canonical(root: np.ndarray, taxa: int, components: int) -> Components:
+def canonical(root: Float[np.ndarray, "response axis"], taxa: int, components: int) -> Components:
     """For one covariance, given as a root."""
     sds = np.linalg.norm(root, axis=1, keepdims=True)
     unit = root / sds
@@ -31,12 +34,9 @@ def canonical(root: np.ndarray, taxa: int, components: int) -> Components:
     left, right = left[:, :components], right[:components].T
     loadings = np.vstack([unit[:taxa] @ (of_taxa @ left), unit[taxa:] @ (of_features @ right)])
     of_ratios = np.linalg.solve(taxon_triangle, left)
-    weights = (
-        of_ratios,
-        -of_ratios.sum(axis=0),
-        np.linalg.solve(feature_triangle, right) / sds[taxa:],
-    )
-    return Components(correlations[:components], loadings.T, np.vstack(weights).T)
+    of_measured = np.linalg.solve(feature_triangle, right) / sds[taxa:]
+    weights = np.vstack([of_ratios, -of_ratios.sum(axis=0), of_measured])
+    return Components(correlations[:components], loadings.T, weights.T)
 
 
 def aligned(found: list[Components]) -> Components:
@@ -49,13 +49,13 @@ def aligned(found: list[Components]) -> Components:
 
 
 def by_chance(
-    posterior: Any,
+    posterior: InverseWishartCovariance | TwoTableCovariance,
     draw: tuple[int, ...],
     taxa: int,
     samples: int,
     generator: np.random.Generator,
 ) -> np.ndarray:
-    """A posterior draw of the root, had the two tables been independent in a study of this size."""
+    """A posterior draw of the root, had two tables of this size been independent."""
     blocks = np.split(posterior.root(draw), [taxa])
     scatter = np.vstack([x @ generator.normal(size=(x.shape[1], samples)) for x in blocks])
     return posterior.given(scatter, draw, int(generator.integers(2**62))).root((0, 0))
@@ -101,14 +101,12 @@ def _mean_weights(
     scatter, across, samples = taxa.T @ taxa, taxa.T @ features, len(taxa)
     identity = np.eye(len(scatter))
     slopes = np.linalg.solve(scatter + penalties.slopes * identity, across)
-    errors = (
-        features.T @ features - across.T @ slopes + penalties.features * np.eye(across.shape[1])
-    )
+    errors = features.T @ features - across.T @ slopes
+    errors += penalties.features * np.eye(across.shape[1])
     root = np.linalg.cholesky((scatter + penalties.taxa * identity) / (samples + penalties.taxa))
     explained = root.T @ slopes
     total = errors / (samples + penalties.features) + explained.T @ explained
     pulled = cho_solve(cho_factor(total), explained.T)
-    squares, directions = (
-        x[..., ::-1][..., :components] for x in np.linalg.eigh(explained @ pulled)
-    )
+    ascending = np.linalg.eigh(explained @ pulled)
+    squares, directions = (x[..., ::-1][..., :components] for x in ascending)
     return np.linalg.solve(root.T, directions), pulled @ directions / np.sqrt(squares.clip(1e-30))

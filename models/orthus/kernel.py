@@ -4,13 +4,15 @@ It serves the published model, with a fixed prior and no terms; `sampler.joint` 
 Recorded responses are the taxa in CLR, followed by the Gaussian features.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
+from jaxtyping import Float, Int
 
 from biomezoo.inference.mcmc.hmc import HMCInfo
-from biomezoo.inference.mcmc.kernel import Kernel
+from biomezoo.inference.mcmc.kernel import Kernel, Numbers, Values
 from biomezoo.models.counts.latent_counts import (
     LatentState,
     Reads,
@@ -39,19 +41,23 @@ class Data(NamedTuple):
     reads: Reads
     collapsed: CollapsedPrior
     regression: Regression
-    coefficient_mean: Array
-    """Responses × terms, as are all arrays here that have responses."""
-    prior_root: Array
-    expected_clr: Array
-    gaussian_residuals: Array
-    gaussian_span: Array
-    """Samples × at most features: orthonormal columns that span the features' scatter."""
-    gaussian_root: Array
+    coefficient_mean: Float[Array, "response term"]
+    prior_root: Float[Array, "response ratio"]
+    expected_clr: Float[Array, "taxon sample"]
+    gaussian_residuals: Float[Array, "feature sample"]
+    gaussian_span: Float[Array, "sample axis"]
+    """Orthonormal columns, no more than the features, that span their scatter."""
+    gaussian_root: Float[Array, "feature column"]
     """The features' part of the scatter's root, in the basis that `record` uses."""
 
 
-def prepare(counts: Any, gaussian: Any, design: Any, prior: Prior) -> Data:
-    """Everything that stays fixed along the chain, from NumPy or JAX arrays."""
+def prepare(
+    counts: Int[Numbers, "sample taxon"],
+    gaussian: Float[Numbers, "sample feature"],
+    design: Float[Numbers, "sample term"],
+    prior: Prior,
+) -> Data:
+    """Everything that stays fixed along the chain."""
     xp = design.__array_namespace__()
     (samples, taxa), features = counts.shape, gaussian.shape[1]
     reads = with_principal_patterns(prepare_reads(counts, design))
@@ -73,11 +79,8 @@ def prepare(counts: Any, gaussian: Any, design: Any, prior: Prior) -> Data:
     )
 
     regression = Regression.of(design, prior.coefficient_root)
-    span, gaussian_root = _rotate_scatter(regression.whiten(gaussian_residuals), taxa)
-    return Data(
-        reads, collapsed, regression, mean, prior_root, expected[:taxa], gaussian_residuals, span,
-        gaussian_root,
-    )  # fmt: skip
+    of_features = gaussian_residuals, *_rotate_scatter(regression.whiten(gaussian_residuals), taxa)
+    return Data(reads, collapsed, regression, mean, prior_root, expected[:taxa], *of_features)
 
 
 def init(key: Array, data: Data) -> LatentState:
@@ -88,19 +91,17 @@ def step(key: Array, state: LatentState, data: Data) -> tuple[LatentState, HMCIn
     return update_latents(key, state, data.reads, collapsed_log_density, data.collapsed)
 
 
-def record(key: Array, state: LatentState, data: Data) -> dict[str, Array]:
+def record(key: Array, state: LatentState, data: Data) -> Values:
     return record_at(key, state.clr(data.reads), data)
 
 
-def record_at(key: Array, clr: Array, data: Data) -> dict[str, Array]:
+def record_at(key: Array, clr: Array, data: Data) -> Values:
     """Draw the coefficients, and keep what a draw of the covariance needs."""
     regression = data.regression
     residuals = jnp.vstack([clr - data.expected_clr, data.gaussian_residuals])
     scatter_root = regression.whiten(residuals)
-    terms = data.coefficient_mean.shape[1]
-    noise = draw_coefficient_noise(
-        key, terms, data.prior_root, scatter_root, data.collapsed.exponent
-    )
+    terms, freedom = data.coefficient_mean.shape[1], data.collapsed.exponent
+    noise = draw_coefficient_noise(key, terms, data.prior_root, scatter_root, freedom)
     estimate = data.coefficient_mean + residuals @ regression.estimator
     return {
         "coefficients": estimate.T + regression.coefficient_root @ noise,
@@ -114,7 +115,7 @@ KERNEL = Kernel(init, step, record, tune_latents, thinned=("clr",))
 JOINT_KERNEL = joint_kernel()
 
 
-def _rotate_scatter(scatter_root: Any, taxa: int) -> tuple[Any, Any]:
+def _rotate_scatter[A: (Array, np.ndarray)](scatter_root: A, taxa: int) -> tuple[A, A]:
     """A basis that lets the taxa's root shrink to taxa + features columns, if that is fewer."""
     xp = scatter_root.__array_namespace__()
     features, samples = scatter_root.shape

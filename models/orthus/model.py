@@ -29,16 +29,30 @@ class _LogisticNormal[F: RegressionFit](RegressionModel[F]):
     ) -> None:
         settings, asked = read_prior(options.prior, SETTINGS), options.zero_inflation
         has_absences = absences_by_default if asked is None else asked
-        self._adopt(
-            self._require_room(community), *resolve_prior(community, settings, has_absences)
-        )
+        self._require_room(community)
+        self._adopt(community, *resolve_prior(community, settings, has_absences))
         self._given = settings, asked
 
     def validation(self) -> RegressionValidation[Self]:
         return RegressionValidation(self)
 
     def for_method(self, method: str) -> Self:
-        """Laplace's method has only the published model, so it drops what was not asked for."""
+        """The model that `fit(method=...)` fits.
+
+        Laplace's method has only the published model, so it drops the true absences and the learned
+        prior unless they were asked for.
+
+        Args:
+            method: "exact" or "laplace".
+
+        Returns:
+            This model, or the published one for the same data.
+
+        Example:
+            >>> model = bz.sim.example_fit("pibble").model
+            >>> model.for_method("exact") is model
+            True
+        """
         if method == "exact" or self.kernel is KERNEL or self._given is None:
             return self
         settings, zero_inflation = self._given
@@ -60,6 +74,7 @@ class _LogisticNormal[F: RegressionFit](RegressionModel[F]):
 
     @cached_property
     def data(self) -> joint.Data | Data:
+        """The arrays that the sampler is given. They are made when first needed."""
         problem = self.problem
         if self.kernel is not KERNEL:
             return joint.prepare(problem)
@@ -81,6 +96,12 @@ class Pibble(_LogisticNormal[RegressionFit]):
 
     Tables may be paths, DataFrames, arrays, AnnData or BIOM tables, and are joined by sample id.
     Taxa that a filter leaves out are merged into "other". Zero inflation is on by default.
+
+    Example:
+        >>> simulation = bz.sim.example("pibble")
+        >>> model = bz.Pibble(**simulation.inputs, **simulation.options)
+        >>> model.name
+        'pibble'
     """
 
     name = "pibble"
@@ -97,6 +118,12 @@ class Orthus(_LogisticNormal[OrthusFit]):
     Missing measurements are sampled. Zero inflation is off by default, so that a taxon's absence
     counts as low abundance and can be related to the features. In a prior, the features follow the
     taxa.
+
+    Example:
+        >>> simulation = bz.sim.example("orthus")
+        >>> model = bz.Orthus(**simulation.inputs, **simulation.options)
+        >>> model.name
+        'orthus'
     """
 
     name = "orthus"

@@ -1,6 +1,5 @@
 """What an orthus fit answers about its Gaussian table, beyond `RegressionTables`."""
 
-from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -26,7 +25,9 @@ from biomezoo.models.orthus.canonical import (
     held_out_correlations,
 )
 from biomezoo.models.regression.covariance.pair_evidence import correlation_evidence, cross_evidence
+from biomezoo.models.regression.covariance.posterior import InverseWishartCovariance
 from biomezoo.models.regression.covariance.rank_scores import RankScores
+from biomezoo.models.regression.covariance.two_tables import TwoTableCovariance
 from biomezoo.models.regression.definition import RegressionModel
 from biomezoo.models.regression.prediction import rows_of
 from biomezoo.models.regression.responses import Responses
@@ -40,7 +41,6 @@ if TYPE_CHECKING:
 _CHANCE_DRAWS = 20
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class OrthusTables(RegressionTables[RegressionModel]):
     table_names = "cross_correlations", *RegressionTables.table_names
 
@@ -52,7 +52,25 @@ class OrthusTables(RegressionTables[RegressionModel]):
         fdr: float | None = None,
         delta: float | None = None,
     ) -> pd.DataFrame:
-        """The residual covariance of each taxon with each feature. `delta` is a correlation."""
+        """The residual covariance of each taxon with each Gaussian feature.
+
+        Args:
+            coordinates: The log-ratios of the taxa: "clr", "alr", "ilr", "iqlr", or a table of log
+                contrasts whose rows sum to zero.
+            reference: The taxon in the denominator, for "alr".
+            fdr: Select rows at this false discovery rate. It adds the columns `error_probability`
+                and `selected`.
+            delta: The smallest correlation of interest. Weaker ones count as false discoveries.
+
+        Returns:
+            A row for each `taxon` and `feature`, with `mean`, `sd`, and the 95% interval from
+            `lower` to `upper`.
+
+        Example:
+            >>> fit = bz.sim.example_fit("orthus")
+            >>> len(fit.cross_covariances(fdr=0.05))
+            10
+        """
         return self._across(self._responses(coordinates, reference), False, fdr, delta)
 
     def cross_correlations(
@@ -63,23 +81,81 @@ class OrthusTables(RegressionTables[RegressionModel]):
         fdr: float | None = None,
         delta: float | None = None,
     ) -> pd.DataFrame:
-        """The residual correlation of each taxon with each feature."""
+        """The residual correlation of each taxon with each Gaussian feature.
+
+        Args:
+            coordinates: The log-ratios of the taxa: "clr", "alr", "ilr", "iqlr", or a table of log
+                contrasts whose rows sum to zero.
+            reference: The taxon in the denominator, for "alr".
+            fdr: Select rows at this false discovery rate. It adds the columns `error_probability`
+                and `selected`.
+            delta: The smallest correlation of interest. Weaker ones count as false discoveries.
+
+        Returns:
+            A row for each `taxon` and `feature`, with `mean`, `sd`, and the 95% interval from
+            `lower` to `upper`.
+
+        Example:
+            >>> fit = bz.sim.example_fit("orthus")
+            >>> len(fit.cross_correlations(fdr=0.05))
+            10
+        """
         return self._across(self._responses(coordinates, reference), True, fdr, delta)
 
     def feature_covariances(
         self, *, fdr: float | None = None, delta: float | None = None
     ) -> pd.DataFrame:
-        """Residual covariances among the Gaussian features, variances included."""
+        """Residual covariances among the Gaussian features, variances included.
+
+        Args:
+            fdr: Select rows at this false discovery rate. It adds the columns `error_probability`
+                and `selected`.
+            delta: The smallest correlation of interest. Weaker ones count as false discoveries.
+
+        Returns:
+            A row for each pair, `feature_a` and `feature_b`, with `mean`, `sd`, and the 95%
+            interval from `lower` to `upper`.
+
+        Example:
+            >>> fit = bz.sim.example_fit("orthus")
+            >>> len(fit.feature_covariances())
+            3
+        """
         return self._among_features(False, fdr, delta)
 
     def feature_correlations(
         self, *, fdr: float | None = None, delta: float | None = None
     ) -> pd.DataFrame:
-        """Residual correlations among the Gaussian features."""
+        """Residual correlations among the Gaussian features.
+
+        Args:
+            fdr: Select rows at this false discovery rate. It adds the columns `error_probability`
+                and `selected`.
+            delta: The smallest correlation of interest. Weaker ones count as false discoveries.
+
+        Returns:
+            A row for each pair, `feature_a` and `feature_b`, with `mean`, `sd`, and the 95%
+            interval from `lower` to `upper`.
+
+        Example:
+            >>> fit = bz.sim.example_fit("orthus")
+            >>> len(fit.feature_correlations())
+            1
+        """
         return self._among_features(True, fdr, delta)
 
     def imputed(self) -> pd.DataFrame:
-        """Each missing or undetected value of the Gaussian table, on the fitted scale."""
+        """Each missing or undetected value of the Gaussian table, on the fitted scale.
+
+        Returns:
+            A row for each such value, named by `sample_id` and `feature`, with `mean`, `sd`, and
+            the 95% interval from `lower` to `upper`.
+
+        Example:
+            >>> fit = bz.sim.example_fit("orthus")
+            >>> len(fit.imputed())  # This table has no gaps.
+            0
+        """
         gaussian = self.model.community.gaussian
         samples, features = np.nonzero(~np.isfinite(gaussian.to_numpy()))
         draws = self.draws.get("imputed", self.draws["coefficients"][:, :, :0])
@@ -89,15 +165,29 @@ class OrthusTables(RegressionTables[RegressionModel]):
     def predict_gaussian(
         self, counts: TableLike, metadata: TableLike | None = None, *, draws: int = JOINT_DRAWS
     ) -> pd.DataFrame:
-        """The features of new samples, from their counts and any covariates."""
+        """The Gaussian features of new samples, from their counts and any covariates.
+
+        Args:
+            counts: The new samples' counts of the fitted taxa.
+            metadata: The new samples' covariates, if the formula has any.
+            draws: About how many posterior draws to use.
+
+        Returns:
+            A row for each `sample_id` and `feature`, with `mean`, `sd`, and the 95% interval from
+            `lower` to `upper`.
+
+        Example:
+            >>> fit = bz.sim.example_fit("orthus")
+            >>> inputs = bz.sim.example("orthus").inputs
+            >>> len(fit.predict_gaussian(inputs["counts"][:3], inputs["metadata"], draws=100))
+            6
+        """
         table = new_counts(self.model.community, counts)
         rows, responses = self._rows_of(table, metadata), self._responses("clr", None)
-        values = features_given_counts(
-            self.joint_draws(draws), rows, table.to_numpy(), self._generator()
-        )
-        return self.finished_table(
-            sample_table(values[None], table.index, responses, "feature", responses.taxa)
-        )
+        joint = self.joint_draws(draws)
+        values = features_given_counts(joint, rows, table.to_numpy(), self._generator())
+        predicted = sample_table(values[None], table.index, responses, "feature", responses.taxa)
+        return self.finished_table(predicted)
 
     def predict_taxa(
         self,
@@ -108,48 +198,67 @@ class OrthusTables(RegressionTables[RegressionModel]):
         reference: str | None = None,
         draws: int = JOINT_DRAWS,
     ) -> pd.DataFrame:
-        """The taxa of new samples, from those of their features that are not missing."""
+        """The taxa of new samples, from those of their features that are not missing.
+
+        Args:
+            gaussian: The new samples' measurements of the fitted features.
+            metadata: The new samples' covariates, if the formula has any.
+            coordinates: "proportions", or log-ratios: "clr", "alr", "ilr", "iqlr", or a table of
+                log contrasts whose rows sum to zero.
+            reference: The taxon in the denominator, for "alr".
+            draws: About how many posterior draws to use.
+
+        Returns:
+            A row for each `sample_id` and `taxon`, with `mean`, `sd`, and the 95% interval from
+            `lower` to `upper`.
+
+        Example:
+            >>> fit = bz.sim.example_fit("orthus")
+            >>> inputs = bz.sim.example("orthus").inputs
+            >>> len(fit.predict_taxa(inputs["gaussian"][:3], inputs["metadata"], draws=100))
+            15
+        """
         table, generator = new_measurements(self.model.community, gaussian), self._generator()
-        rows = self._rows_of(table, metadata)
-        values = [
-            taxa_given_features(x, rows, table.to_numpy(), generator)
-            for x in self.joint_draws(draws)
-        ]
+        rows, joint = self._rows_of(table, metadata), self.joint_draws(draws)
+        values = [taxa_given_features(x, rows, table.to_numpy(), generator) for x in joint]
         return self._samples(np.array([values]), table.index, coordinates, reference, "taxon")
 
     def canonical_correlations(self, components: int = 3, *, draws: int = 200) -> pd.DataFrame:
         """The strongest correlations between combinations of taxa and combinations of features.
 
-        The best of many combinations is always somewhat correlated, and `chance` is the mean that
-        unrelated tables would give. `held_out` is the correlation in samples that had no part in
-        finding the component. A component is `selected`, and a finding, if the interval of that is
-        above zero, as are those of the components before it.
+        Args:
+            components: How many components to find, from the strongest down.
+            draws: About how many posterior draws to use.
+
+        Returns:
+            A row for each `component`, with its correlation's `mean`, `sd`, and the 95% interval
+            from `lower` to `upper`. The best of many combinations is always somewhat correlated,
+            and `chance` is the mean that unrelated tables would give. `held_out` is the correlation
+            in samples that had no part in finding the component. A component is `selected`, and a
+            finding, if the interval of that is above zero, as are those of the components before
+            it.
+
+        Example:
+            >>> fit = bz.sim.example_fit("orthus")
+            >>> list(fit.canonical_correlations(2, draws=100)["component"])
+            [1, 2]
         """
         correlations = self._canonical(components, draws).correlations
         components, taxa = correlations.shape[1], self._taxa
-        table = labelled(
-            {"component": 1 + np.arange(components)},
-            by_quantity(correlations[None]),
-            diagnosed=False,
-        )
-        scores = RankScores.of(
-            self.model.problem, self.draws | self.thinned, self._responses("clr", None)
-        )
-        if "covariance" not in self.draws:
+        keys, problem = {"component": 1 + np.arange(components)}, self.model.problem
+        table = labelled(keys, by_quantity(correlations[None]), diagnosed=False)
+        scores = RankScores.of(problem, self.draws | self.thinned, self._responses("clr", None))
+        if isinstance(drawn := self._clr_covariance, InverseWishartCovariance | TwoTableCovariance):
             generator, length = self._generator(), self.draws["coefficients"].shape[1]
             roots = (
-                by_chance(self._clr_covariance, divmod(x, length), taxa, scores.freedom, generator)
+                by_chance(drawn, divmod(x, length), taxa, scores.freedom, generator)
                 for x in self._spread_draws(_CHANCE_DRAWS).tolist()
             )
             found = [canonical(root, taxa, components).correlations for root in roots]
             table["chance"] = np.mean(found, axis=0)
-        held_out = held_out_correlations(
-            scores,
-            taxa,
-            self.model.independent_units()[0][scores.rows],
-            Penalties.of(self.model.problem, self.draws),
-            components,
-        )
+        subjects = self.model.independent_units()[0][scores.rows]
+        penalties = Penalties.of(problem, self.draws)
+        held_out = held_out_correlations(scores, taxa, subjects, penalties, components)
         # Each fold's samples help to find the other folds' components, which doubles the variance.
         sd = np.sqrt(2 / max(scores.freedom - 2, 1))
         lower, upper = (np.tanh(np.arctanh(held_out) + sd * x) for x in ndtri(INTERVAL))
@@ -163,23 +272,48 @@ class OrthusTables(RegressionTables[RegressionModel]):
         return self.finished_table(table)
 
     def canonical_loadings(self, components: int = 3, *, draws: int = 200) -> pd.DataFrame:
-        """Each taxon's and feature's correlation with its own table's side of each component."""
+        """Each taxon's and feature's correlation with its own table's side of each component.
+
+        Args:
+            components: How many components to find, from the strongest down.
+            draws: About how many posterior draws to use.
+
+        Returns:
+            A row for each `component` and `feature`, with `mean`, `sd`, and the 95% interval from
+            `lower` to `upper`.
+
+        Example:
+            >>> fit = bz.sim.example_fit("orthus")
+            >>> len(fit.canonical_loadings(2, draws=100))
+            14
+        """
         loadings = self._canonical(components, draws).loadings
         numbers, responses = 1 + np.arange(loadings.shape[1]), self._responses("clr", None)
         table = sample_table(loadings[None], numbers, responses, "feature")
         return self.finished_table(table.rename(columns={"sample_id": "component"}))
 
     def canonical_scores(self, components: int = 3, *, draws: int = 200) -> pd.DataFrame:
-        """Each sample's place on each component, after the covariates: by its taxa and features."""
-        weights, problem = (
-            self._canonical(components, draws).weights.mean(axis=0),
-            self.model.problem,
-        )
-        features = problem.gaussian.copy()
+        """Each sample's place on each canonical component, after the covariates.
+
+        Args:
+            components: How many components to find, from the strongest down.
+            draws: About how many posterior draws to use.
+
+        Returns:
+            A row for each `sample_id` and `component`, with its place by its `taxa` and by its
+            `features`.
+
+        Example:
+            >>> fit = bz.sim.example_fit("orthus")
+            >>> len(fit.canonical_scores(2, draws=100))
+            48
+        """
+        weights = self._canonical(components, draws).weights.mean(axis=0)
+        features = np.array(self.model.problem.gaussian)
         if "imputed" in self.draws:
             features[~np.isfinite(features)] = self.draws["imputed"].mean(axis=(0, 1))
         residuals = np.hstack([self.thinned["clr"].mean(axis=(0, 1)), features])
-        residuals -= problem.design @ self.draws["coefficients"].mean(axis=(0, 1))
+        residuals -= self.model.problem.design @ self.draws["coefficients"].mean(axis=(0, 1))
         keys = pd.MultiIndex.from_product(
             [self.model.coords["sample_id"], 1 + np.arange(len(weights))],
             names=["sample_id", "component"],
@@ -189,7 +323,21 @@ class OrthusTables(RegressionTables[RegressionModel]):
         return self.finished_table(pd.DataFrame(places, keys).reset_index())
 
     def to_networkx(self, *, fdr: float = DEFAULT_FDR, delta: float | None = None) -> "nx.Graph":
-        """Taxa and features, joined by their selected correlations."""
+        """Taxa and Gaussian features as a graph, joined by their selected correlations.
+
+        Args:
+            fdr: The false discovery rate at which edges are selected.
+            delta: The smallest correlation of interest. Weaker ones count as false discoveries.
+
+        Returns:
+            A networkx graph. Nodes have a `kind` and a `label`, and edges a `correlation` with its
+            95% interval from `lower` to `upper`.
+
+        Example:
+            >>> fit = bz.sim.example_fit("orthus")
+            >>> fit.to_networkx().number_of_nodes()
+            7
+        """
         import networkx as nx
 
         community = self.model.community
@@ -218,12 +366,11 @@ class OrthusTables(RegressionTables[RegressionModel]):
         return self._components[components, draws]
 
     def _rows_of(self, table: pd.DataFrame, metadata: TableLike | None) -> Rows:
-        covariates = (
-            table.iloc[:, :0] if metadata is None else rows_for(table, as_metadata(metadata))
-        )
-        if metadata is None and (needed := list(self.model.community.design.covariates)):
+        if metadata is not None:
+            return rows_of(self.model.community, rows_for(table, as_metadata(metadata)))[1]
+        if needed := list(self.model.community.design.covariates):
             raise InputError(f"The formula uses {needed}, so the new samples need metadata.")
-        return rows_of(self.model.community, covariates)[1]
+        return rows_of(self.model.community, table.iloc[:, :0])[1]
 
     def _across(
         self, responses: Responses, correlation: bool, fdr: float | None, delta: float | None
@@ -234,9 +381,8 @@ class OrthusTables(RegressionTables[RegressionModel]):
         keys = responses.keys("taxon", taxa) | responses.keys("feature", features, named=False)
         pairs, scores = (taxa, features), self._rank_scores(responses)
         evidence = cross_evidence(scores, pairs, responses.taxa) if scores else None
-        return self._pairs(
-            keys, self._covariance(responses), pairs, correlation, fdr, delta, evidence
-        )
+        covariance = self._covariance(responses)
+        return self._pairs(keys, covariance, pairs, correlation, fdr, delta, evidence)
 
     def _among_features(
         self, correlation: bool, fdr: float | None, delta: float | None
@@ -244,11 +390,9 @@ class OrthusTables(RegressionTables[RegressionModel]):
         responses = self._responses("clr", None)
         features = len(responses.names) - responses.taxa
         first, second = np.add(np.triu_indices(features, int(correlation)), responses.taxa)
-        keys = responses.keys("feature_a", first, named=False) | responses.keys(
-            "feature_b", second, named=False
-        )
+        keys = responses.keys("feature_a", first, named=False)
+        keys |= responses.keys("feature_b", second, named=False)
         pairs, scores = (first, second), self._rank_scores(responses)
         evidence = correlation_evidence(scores, pairs) if scores and len(first) else None
-        return self._pairs(
-            keys, self._covariance(responses), pairs, correlation, fdr, delta, evidence
-        )
+        covariance = self._covariance(responses)
+        return self._pairs(keys, covariance, pairs, correlation, fdr, delta, evidence)

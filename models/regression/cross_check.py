@@ -40,11 +40,8 @@ def _start(key: Array, problem: Problem) -> Values:
     clr, scale = start_latents(latent_key, reads).clr(reads), problem.prior.covariance_scale
     sites, ratios = start_sites(site_key, PROGRAM.model, problem), len(clr) - 1
     sds = jnp.sqrt(jnp.diag(scale))
-    factors = {
-        "whitened_coefficients": sds,
-        "whitened_subject_effects": sds,
-        "whitened_slopes": sds[ratios:],
-    }
+    factors = dict.fromkeys(["whitened_coefficients", "whitened_subject_effects"], sds)
+    factors["whitened_slopes"] = sds[ratios:]
     known = {
         "log_ratios": (clr[:-1] - clr[-1]).T,
         "covariance": scale,

@@ -37,7 +37,12 @@ from biomezoo.models.regression.terms import TERMS
 _SHORT_WARMUP = 100  # With absences or the learned prior, chains start nearer the posterior.
 _BYTES_PER_RESPONSE_PAIR = 120  # Dense priors and their roots, and a table row for half the pairs.
 _STATE_BYTES_PER_COUNT, _DATA_BYTES_PER_PAIR = 64, 10
-_PRIOR_DIMS = Prior(("term", "response"), ("term", "root"), ("response", "response_b"), ())
+_PRIOR_DIMS = {
+    "coefficient_mean": ("term", "response"),
+    "coefficient_root": ("term", "root"),
+    "covariance_scale": ("response", "response_b"),
+    "degrees_of_freedom": (),
+}
 
 
 class RegressionModel[F: Fit](CommunityModel[F, [Community, Prior, Extras]]):
@@ -77,21 +82,16 @@ class RegressionModel[F: Fit](CommunityModel[F, [Community, Prior, Extras]]):
 
     def _adopt(self, community: Community, prior: Prior, extras: Extras) -> None:
         self.community, self.prior, self.extras = community, prior, extras
-        self.design, self.notes, subjects = (
-            community.design.matrix,
-            community.notes,
-            community.subjects,
-        )
+        self.design, self.notes = community.design.matrix, community.notes
         self.formula_terms = FormulaTerms.of(self.design, community.design.covariates)
         tables = community.counts, community.gaussian, self.design
         counts, gaussian, design = (np.ascontiguousarray(table, float) for table in tables)
-        given, self.presence, shrinkage = (
-            {k: np.array(x, float) for k, x in extras.items()},
-            None,
-            None,
-        )
+        given = {name: np.array(x, float) for name, x in extras.items()}
+        subjects, self.presence, shrinkage = community.subjects, None, None
         if "absence" in given:
-            of_absences = absences.AbsencePrior(*(given[x] for x in absences.AbsencePrior._fields))
+            of_absences = absences.AbsencePrior._make(
+                given[x] for x in absences.AbsencePrior._fields
+            )
             codes = None if subjects is None else subjects.cat.codes.to_numpy()
             self.presence = absences.Presence.of(design, of_absences, codes)
         if "median_variances" in given:
@@ -101,9 +101,8 @@ class RegressionModel[F: Fit](CommunityModel[F, [Community, Prior, Extras]]):
         self.problem = Problem(
             design, counts.sum(axis=1), prior, counts, gaussian, terms, self.presence, shrinkage
         )
-        samples, taxa, features = map(
-            list, (community.counts.index, community.counts, community.gaussian)
-        )
+        samples, taxa = list(community.counts.index), list(community.counts)
+        features = list(community.gaussian)
         self.coords = {
             "sample_id": samples,
             "term": list(community.design.matrix.columns),
@@ -139,7 +138,23 @@ class RegressionModel[F: Fit](CommunityModel[F, [Community, Prior, Extras]]):
         return PROGRAM, self.problem
 
     def covariance(self, draws: Draws, seed: int, responses: Responses) -> CovariancePosterior:
-        """The posterior of Σ in the coordinates of `responses`."""
+        """The posterior of the residual covariance Σ, from which a fit makes its tables.
+
+        Args:
+            draws: The draws of a fit of this model.
+            seed: For the draws of Σ, which the sampler integrates out.
+            responses: The taxa and features, in the coordinates that are wanted.
+
+        Returns:
+            An object that draws Σ's variances, chosen entries or whole matrices on demand.
+
+        Example:
+            >>> fit = bz.sim.example_fit("pibble")
+            >>> from biomezoo.models.regression.responses import Responses
+            >>> responses = Responses.in_clr(fit.model.community)
+            >>> len(fit.model.covariance(fit.draws, 0, responses).variances())
+            6
+        """
         if "covariance" in draws:
             return StoredCovariance(responses.of(responses.of(draws["covariance"]), axis=-2))
         if "slope_sds" in draws:
@@ -188,13 +203,10 @@ class RegressionModel[F: Fit](CommunityModel[F, [Community, Prior, Extras]]):
         return monitored_covariances(covariance, responses, WATCHED_TAXA)
 
     def _stored_parts(self) -> Inputs:
-        prior = dict(
-            zip(self.prior._fields, zip(_PRIOR_DIMS, self.prior, strict=True), strict=True)
-        )
+        prior = {name: (_PRIOR_DIMS[name], x) for name, x in self.prior._asdict().items()}
         extras = {name: (("own_response",) * np.ndim(x), x) for name, x in self.extras.items()}
-        return community_inputs(self.community).including(
-            {"prior_parameters": xr.Dataset(prior | extras)}
-        )
+        groups = {"prior_parameters": xr.Dataset(prior | extras)}
+        return community_inputs(self.community).including(groups)
 
     @classmethod
     def _of_stored(cls, inputs: Inputs) -> Self:
@@ -208,17 +220,10 @@ def monitored_covariances(
 ) -> list[Monitored]:
     """Every variance, and the covariances among an even spread of responses."""
     names, taxa = responses.names, responses.taxa
-    chosen = np.concatenate(
-        [spread(taxa, most_taxa), taxa + spread(len(names) - taxa, WATCHED_FEATURES)]
-    )
+    chosen = np.r_[spread(taxa, most_taxa), taxa + spread(len(names) - taxa, WATCHED_FEATURES)]
     first, second = (chosen[side] for side in np.triu_indices(len(chosen), 1))
+    pairs = [f"covariance[{names[a]}, {names[b]}]{where}" for a, b in np.c_[first, second]]
     return [
         Monitored([f"variance[{name}]{where}" for name in names], covariance.variances()),
-        Monitored(
-            [
-                f"covariance[{names[a]}, {names[b]}]{where}"
-                for a, b in zip(first, second, strict=True)
-            ],
-            covariance.entries(first, second, correlation=False)[:],
-        ),
+        Monitored(pairs, covariance.entries(first, second, correlation=False)[:]),
     ]

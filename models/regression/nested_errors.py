@@ -64,7 +64,7 @@ class NestedErrors(NamedTuple):
         return self._within_subjects(whitened, 0.5) * self.precision**-0.5
 
     def subject_scores(self, errors: BySample, noise: BySubject) -> BySubject:
-        """What the loadings multiply, given the errors. `noise` is a draw from the scores' prior."""
+        """What the loadings multiply, given the errors. `noise` is a draw from the prior."""
         precision = self._subject_precision()
         pulls = self._by_subject(errors * self.precision * self.loading)
         return (pulls + precision**0.5 * noise) / precision

@@ -1,7 +1,7 @@
 """Responses at chosen covariates, one joint draw of the parameters at a time."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -98,7 +98,7 @@ class JointDraw(NamedTuple):
         return np.r_[part[:taxa].sum() / total[:taxa].sum(), part / total]
 
 
-def as_new_metadata(metadata: TableLike | Mapping[str, Any]) -> pd.DataFrame:
+def as_new_metadata(metadata: TableLike | Mapping[str, object]) -> pd.DataFrame:
     """A table, which may have no columns, or a dict of values and lists of them."""
     if isinstance(metadata, Mapping):
         columns = _broadcast(metadata)
@@ -130,11 +130,10 @@ def terms_set_by(design: Design, profile: Profile) -> np.ndarray:
     return np.ptp(_with_profile(design, profile), axis=0) == 0
 
 
-def _broadcast(columns: Mapping[str, Any]) -> dict[str, np.ndarray]:
+def _broadcast(columns: Mapping[str, object]) -> dict[str, np.ndarray]:
     try:
-        return dict(
-            zip(columns, np.broadcast_arrays(*map(np.asarray, columns.values())), strict=True)
-        )
+        arrays = np.broadcast_arrays(*map(np.asarray, columns.values()))
+        return dict(zip(columns, arrays, strict=True))
     except ValueError as error:
         raise InputError("The new covariates' columns differ in length.") from error
 

@@ -54,10 +54,8 @@ def resolve_prior(
 
     root, constant = _unit_information(community.design.matrix.to_numpy(), rank)
     means, of_features, _ = normal_moments(gaussian)
-    centres, freedom = (
-        np.concatenate([clr.mean(axis=0), means]),
-        _degrees_of_freedom(settings, size),
-    )
+    centres = np.concatenate([clr.mean(axis=0), means])
+    freedom = _degrees_of_freedom(settings, size)
     worth = freedom - size
     scales = np.concatenate([_taxon_scales(counts, clr, worth), worth * of_features])
     extras = {k: x for term in TERMS for k, x in term.resolve(settings, community).items()}

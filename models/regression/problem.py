@@ -28,10 +28,8 @@ class Problem(NamedTuple):
 
     def features(self) -> tuple[Numbers, Numbers, Float[Numbers, "feature sample"]]:
         """Their prior means and units, and their residuals in those, which are zero at gaps."""
-        xp, variances = (
-            self.design.__array_namespace__(),
-            self.shrinkage and self.shrinkage.variances,
-        )
+        xp = self.design.__array_namespace__()
+        variances = None if self.shrinkage is None else self.shrinkage.variances
         expected, units = self.prior.of_features(self.design, self.gaussian.shape[1], variances)
         residuals = xp.where(xp.isfinite(self.gaussian), self.gaussian - expected, 0) / units
         return expected, units, residuals.T

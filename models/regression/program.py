@@ -75,10 +75,8 @@ def equation_of(problem: Problem, observed: bool) -> Equation:
 
 def _covariance(problem: Problem, taxa: int) -> Array:
     if (prior := problem.shrinkage) is None:
-        given = dist.InverseWishart(
-            problem.prior.degrees_of_freedom, problem.prior.covariance_scale
-        )
-        return numpyro.sample("covariance", given)
+        given = problem.prior.degrees_of_freedom, problem.prior.covariance_scale
+        return numpyro.sample("covariance", dist.InverseWishart(*given))
     values = {
         name: numpyro.sample(name, dist.Normal(0, sd).to_event())
         for name, sd in value_sds(prior, taxa).items()

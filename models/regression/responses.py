@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from jaxtyping import Float
 
 from biomezoo.data.samples.community import Community
 from biomezoo.data.taxa.taxonomy import labelled_keys
@@ -15,7 +16,7 @@ class Responses:
     taxa: int
     """How many of them are log-ratios."""
     labels: dict[str, str]
-    weights: np.ndarray | None = None
+    weights: Float[np.ndarray, "coordinate taxon"] | None = None
     """The map from CLR to these log-ratios, unless they are CLR."""
 
     @classmethod
@@ -38,6 +39,5 @@ class Responses:
 
     def keys(self, column: str, rows: np.ndarray, *, named: bool = True) -> dict[str, list[str]]:
         """The id column for `rows`, and a column of readable names if there is a taxonomy."""
-        return labelled_keys(
-            column, (self.names[row] for row in rows), self.labels if named else {}
-        )
+        ids = (self.names[row] for row in rows)
+        return labelled_keys(column, ids, self.labels if named else {})

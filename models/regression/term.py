@@ -40,7 +40,7 @@ class Prior(NamedTuple):
     def of_features[A: (Array, np.ndarray)](
         self, design: A, features: int, variances: Numbers | float | None
     ) -> tuple[Float[A, "sample feature"], Float[A, " feature"]]:
-        """Their prior means, and the units of their residuals. `variances` are a learned prior's."""
+        """Their prior means, and their residuals' units. `variances` are a learned prior's."""
         squares = self.covariance_scale.diagonal() if variances is None else variances
         means = self.coefficient_mean[: design.shape[1], len(self.covariance_scale) - features :]
         return design @ means, squares[len(squares) - features :] ** 0.5

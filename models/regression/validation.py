@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 import jax
 import numpy as np
@@ -40,9 +39,8 @@ class RegressionValidation[M: RegressionModel](Validation[M, RegressionTables]):
     def without(self, is_held: np.ndarray) -> M:
         """The rows stay, empty, so that the design keeps its rank and nothing compiles again."""
         community, kept = self.model.community, ~is_held[:, None]
-        return self._with(
-            community.counts.to_numpy() * kept, np.where(kept, community.gaussian, np.nan)
-        )
+        gaussian = np.where(kept, community.gaussian, np.nan)
+        return self._with(community.counts.to_numpy() * kept, gaussian)
 
     @property
     def simulated(self) -> tuple[str, ...]:
@@ -68,16 +66,12 @@ class RegressionValidation[M: RegressionModel](Validation[M, RegressionTables]):
     def log_predictive(self, fit: RegressionTables, units: HeldOut, draws: int) -> np.ndarray:
         problem, trained = self.model.problem, fit.model.problem
         is_seen = (trained.depths > 0) | ~np.isnan(trained.gaussian).all(axis=1)
-        kept, joint = (
-            evenly(fit.draws, draws),
-            [x._replace(problem=problem) for x in fit.joint_draws(draws)],
-        )
-        weights = (
-            sum((x.log_weights(kept) for x in problem.terms), np.zeros((len(joint), 1))) * is_seen
-        )
-        return self._densities(joint, units) + np.transpose(
-            [weights[:, x].sum(axis=1) for x in units]
-        )
+        kept = evenly(fit.draws, draws)
+        joint = [x._replace(problem=problem) for x in fit.joint_draws(draws)]
+        weights = sum((x.log_weights(kept) for x in problem.terms), np.zeros((len(joint), 1)))
+        weights = weights * is_seen
+        of_units = np.transpose([weights[:, x].sum(axis=1) for x in units])
+        return self._densities(joint, units) + of_units
 
     def _densities(self, parameters: list[JointDraw], units: HeldOut) -> np.ndarray:
         problem, everyone = self.model.problem, as_strangers(rows_of(self.model.community, None)[1])
@@ -88,27 +82,20 @@ class RegressionValidation[M: RegressionModel](Validation[M, RegressionTables]):
         def evaluate(rows: np.ndarray) -> Iterator[np.ndarray]:
             has_reads = problem.depths[rows] > 0
             is_count = has_reads[:, :, None] & (np.arange(responses) < taxa)
-            evidence = None
-            if has_reads.any():
-                evidence = CountEvidence(
-                    problem.counts[rows[has_reads]].reshape(len(rows), -1, taxa)
-                )
+            read = rows[has_reads].reshape(len(rows), -1)
+            evidence = CountEvidence(problem.counts[read]) if read.size else None
+            chosen = Rows._make(x[rows.ravel()] for x in everyone)
             values = np.pad(measured[rows], [(0, 0), (0, 0), (taxa, 0)], constant_values=np.nan)
             for draw in parameters:
-                mean, covariance = _moments(
-                    draw, Rows(*(x[rows.ravel()] for x in everyone)), rows.shape
-                )
-                density: Any = 0
+                mean, covariance = _moments(draw, chosen, rows.shape)
+                density = np.zeros(len(rows))
                 if responses > taxa:
                     parts = map(_given_measured, mean, covariance, values, is_count)
                     density, mean, covariance = map(np.array, zip(*parts, strict=True))
                 if evidence is not None:
-                    read = rows[has_reads].reshape(len(rows), -1)
-                    means = mean.reshape(len(rows), -1, taxa)
+                    means, design = mean.reshape(len(rows), -1, taxa), problem.design[read.ravel()]
                     chances = problem.presence and Chances(
-                        draw.log_odds(problem.design[read.ravel()], averaged=False).reshape(
-                            means.shape
-                        ),
+                        draw.log_odds(design, averaged=False).reshape(means.shape),
                         same(subjects[read]),
                         draw.values.get("presence_subject_sd", 0),
                     )
@@ -116,16 +103,14 @@ class RegressionValidation[M: RegressionModel](Validation[M, RegressionTables]):
                 yield density
 
         if responses == taxa:
-            return by_batches(
-                [x[problem.depths[x] > 0] for x in units], taxa, len(parameters), evaluate
-            )
+            with_reads = [x[problem.depths[x] > 0] for x in units]
+            return by_batches(with_reads, taxa, len(parameters), evaluate)
         # A batch needs equally many rows with reads, too.
         results = np.zeros((len(parameters), len(units)))
         empties = np.array([np.sum(problem.depths[x] == 0) for x in units])
         for alike in (np.flatnonzero(empties == count) for count in np.unique(empties)):
-            results[:, alike] = by_batches(
-                [units[i] for i in alike], responses, len(parameters), evaluate
-            )
+            batch = [units[i] for i in alike]
+            results[:, alike] = by_batches(batch, responses, len(parameters), evaluate)
         return results
 
     def prior_draw(self, seed: int) -> tuple[M, Draws]:
@@ -159,11 +144,8 @@ class RegressionValidation[M: RegressionModel](Validation[M, RegressionTables]):
 def _moments(draw: JointDraw, rows: Rows, shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
     """The mean (unit, row, response) and each unit's covariance. `shape` is units by rows."""
     mean, scales, subject_sds, directions = draw.predict(rows)
-    own, root, shared = (
-        np.eye(shape[1]),
-        draw.root.astype(float),
-        subject_sds.reshape(*shape, 1) ** 2,
-    )
+    own, root = np.eye(shape[1]), draw.root.astype(float)
+    shared = subject_sds.reshape(*shape, 1) ** 2
     alike = own * scales.reshape(*shape, 1) ** 2 + shared * same(rows.subjects.reshape(shape))
     covariance = row_covariance(alike, root @ root.T)
     for added in directions.reshape(len(directions), shape[0], covariance.shape[1]):
@@ -175,17 +157,10 @@ def _given_measured(
     mean: np.ndarray, covariance: np.ndarray, values: np.ndarray, is_count: np.ndarray
 ) -> tuple[float, np.ndarray, np.ndarray]:
     """The log density of the values that are there, and the log abundances' moments given them."""
-    mean, known, places = (
-        mean.ravel(),
-        np.flatnonzero(~np.isnan(values)),
-        np.flatnonzero(is_count),
-    )
+    mean, known, places = mean.ravel(), np.flatnonzero(~np.isnan(values)), np.flatnonzero(is_count)
     root = np.linalg.cholesky(covariance[np.ix_(known, known)])
     wanted = np.c_[values.ravel()[known] - mean[known], covariance[np.ix_(known, places)]]
     scores, links = np.split(solve_triangular(root, wanted, lower=True), [1], axis=1)
     density = -np.sum(scores**2 + np.log(2 * np.pi)) / 2 - np.log(np.diag(root)).sum()
-    return (
-        density,
-        mean[places] + scores[:, 0] @ links,
-        covariance[np.ix_(places, places)] - links.T @ links,
-    )
+    left = covariance[np.ix_(places, places)] - links.T @ links
+    return density, mean[places] + scores[:, 0] @ links, left

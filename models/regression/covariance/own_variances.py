@@ -10,9 +10,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from jaxtyping import Float
 
 from biomezoo.inference.summary.posterior import Quantities, by_quantity
-from biomezoo.models.regression.covariance.posterior import CovariancePosterior
+from biomezoo.models.regression.covariance.posterior import CovariancePosterior, Entries
 from biomezoo.models.regression.covariance.two_tables import TwoTableCovariance
 
 _LEAST_FREEDOM = 3  # Below it a variance has no posterior mean.
@@ -21,8 +22,8 @@ _LEAST_FREEDOM = 3  # Below it a variance has no posterior mean.
 @dataclass(frozen=True)
 class OwnVariances:
     model: CovariancePosterior
-    scatter_root: np.ndarray
-    """(chain, draw, response, anything). A wide table's lacks the features."""
+    scatter_root: Float[np.ndarray, "chain draw response axis"]
+    """A wide table's lacks the features."""
     freedom: int
     seed: int
 
@@ -33,7 +34,7 @@ class OwnVariances:
         correlations = self.model.entries(first, second, True)
         if correlation:
             return correlations
-        return _Covariances(correlations, np.sqrt(self._variances), first, second)
+        return Entries.scaled(correlations, np.sqrt(self._variances), first, second)
 
     def joint_draws(self) -> np.ndarray:
         return self.model.joint_draws()
@@ -49,18 +50,3 @@ class OwnVariances:
         generator = np.random.default_rng([self.seed, 4])
         spreads = generator.chisquare(max(self.freedom, _LEAST_FREEDOM), squares.shape)
         return by_quantity(squares / spreads)
-
-
-@dataclass(frozen=True)
-class _Covariances:
-    correlations: Quantities
-    sds: np.ndarray
-    first: np.ndarray
-    second: np.ndarray
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self.correlations.shape
-
-    def __getitem__(self, rows: slice) -> np.ndarray:
-        return self.correlations[rows] * self.sds[self.first[rows]] * self.sds[self.second[rows]]

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from jaxtyping import Float
 from scipy.special import ndtr, ndtri
 
 from biomezoo.data.design.formula import least_squares
@@ -33,9 +34,9 @@ _TINY = 1e-9
 class Evidence(NamedTuple):
     """On the scale of Fisher's z, with what zeros and gaps take from a correlation restored."""
 
-    estimates: np.ndarray
-    sds: np.ndarray
-    scores: np.ndarray
+    estimates: Float[np.ndarray, " pair"]
+    sds: Float[np.ndarray, " pair"]
+    scores: Float[np.ndarray, " pair"]
     """Standard normal for a pair that is unrelated."""
 
     def sharpened(self, scores: np.ndarray, support: float) -> "Evidence":

@@ -8,9 +8,10 @@ have each entry's exact posterior but not their joint one; `joint_draws` has bot
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Protocol, Self
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
+from jaxtyping import Float
 from scipy.linalg import solve_triangular
 
 from biomezoo.inference.run.resources import require_memory
@@ -20,17 +21,35 @@ _ENTRIES_PER_BLOCK = 64
 
 
 class CovariancePosterior(Protocol):
-    def variances(self) -> np.ndarray:
-        """Shaped (feature, chain, draw)."""
+    def variances(self) -> Float[np.ndarray, "feature chain draw"]:
+        """The diagonal."""
 
     def entries(self, first: np.ndarray, second: np.ndarray, correlation: bool) -> Quantities:
         """The covariance or correlation of each pair of features."""
 
-    def joint_draws(self) -> np.ndarray:
-        """Shaped (chain, draw, feature, feature)."""
+    def joint_draws(self) -> Float[np.ndarray, "chain draw feature feature"]:
+        """Whole matrices."""
 
-    def root(self, draw: tuple[int, ...]) -> np.ndarray:
-        """A root of one of those, features × anything."""
+    def root(self, draw: tuple[int, ...]) -> Float[np.ndarray, "feature axis"]:
+        """A root of one of those."""
+
+
+@dataclass(frozen=True)
+class Entries:
+    """The draws of some pairs, made only when a slice of them is asked for."""
+
+    of_rows: Callable[[slice], Float[np.ndarray, "pair chain draw"]]
+    shape: tuple[int, ...]
+
+    def __getitem__(self, rows: slice) -> np.ndarray:
+        return self.of_rows(rows)
+
+    @classmethod
+    def scaled(
+        cls, correlations: Quantities, sds: np.ndarray, first: np.ndarray, second: np.ndarray
+    ) -> Self:
+        """The covariances of pairs with these correlations, given each response's sds."""
+        return cls(lambda x: correlations[x] * sds[first[x]] * sds[second[x]], correlations.shape)
 
 
 def inverse_wishart_draw(
@@ -61,7 +80,7 @@ def whole_matrices(
 class StoredCovariance:
     """Whole matrices, as NUTS draws them."""
 
-    matrices: np.ndarray
+    matrices: Float[np.ndarray, "chain draw feature feature"]
 
     def variances(self) -> np.ndarray:
         return by_quantity(np.diagonal(self.matrices, axis1=2, axis2=3))
@@ -83,40 +102,40 @@ class StoredCovariance:
 
 
 class _Noise(NamedTuple):
-    """Random numbers per feature, shaped (feature, chain × draw), that its entries share."""
+    """Random numbers per feature, that its entries share."""
 
-    first_spread: np.ndarray
-    second_spread: np.ndarray
-    first_normal: np.ndarray
-    second_normal: np.ndarray
+    first_spread: Float[np.ndarray, "feature chain*draw"]
+    second_spread: Float[np.ndarray, "feature chain*draw"]
+    first_normal: Float[np.ndarray, "feature chain*draw"]
+    second_normal: Float[np.ndarray, "feature chain*draw"]
 
 
 @dataclass(frozen=True)
 class InverseWishartCovariance:
     """Σ ~ InverseWishart(P P′ + R R′), with R from the chain, in any coordinates."""
 
-    prior_root: np.ndarray
-    """P: features × anything."""
-    varying_root: np.ndarray
-    """R for the leading features: (chain, draw, feature, rank)."""
-    fixed_root: np.ndarray
+    prior_root: Float[np.ndarray, "feature column"]
+    """P."""
+    varying_root: Float[np.ndarray, "chain draw leading rank"]
+    """R for the leading features."""
+    fixed_root: Float[np.ndarray, "remaining rank"]
     """R for the remaining features, whose responses are observed. Empty if the prior is learned."""
-    coefficient_noise: np.ndarray
-    """(chain, draw, term, feature): what each draw of the coefficients adds to the scatter."""
-    degrees_of_freedom: np.ndarray
-    """(chain, draw)."""
+    coefficient_noise: Float[np.ndarray, "chain draw term feature"]
+    """What each draw of the coefficients adds to the scatter."""
+    degrees_of_freedom: Float[np.ndarray, "chain draw"]
     dimension: int
     """Of the model's own Σ."""
     seed: int
-    prior_scales: np.ndarray | None = None
-    """(chain, draw, column): if the prior is learned, factors on the squares of P's columns."""
+    prior_scales: Float[np.ndarray, "chain draw column"] | None = None
+    """If the prior is learned, factors on the squares of P's columns."""
 
     def variances(self) -> np.ndarray:
         return (self._scale_diagonal * self._noise.first_spread).reshape(-1, *self._draw_shape)
 
     def entries(self, first: np.ndarray, second: np.ndarray, correlation: bool) -> Quantities:
         _ = self._noise, self._scale_sd  # Made here once, and not by each thread.
-        return _Entries(self, first, second, correlation)
+        shape = len(first), *self._draw_shape
+        return Entries(lambda x: self.draw_entries(first[x], second[x], correlation), shape)
 
     def joint_draws(self) -> np.ndarray:
         return whole_matrices(self.root, self._draw_shape, len(self.prior_root))
@@ -161,8 +180,8 @@ class InverseWishartCovariance:
         return basis.T @ (self.prior_root / lengths)
 
     @cached_property
-    def _scales(self) -> np.ndarray:
-        """Columns × (chain × draw), or × 1 if they never change."""
+    def _scales(self) -> Float[np.ndarray, "column chain*draw"]:
+        """One for all draws, if they never change."""
         if self.prior_scales is None:
             return np.ones((self.prior_root.shape[1], 1), np.float32)
         return np.ascontiguousarray(self.prior_scales.reshape(-1, self.prior_root.shape[1]).T)
@@ -215,7 +234,7 @@ class InverseWishartCovariance:
         features = len(self.prior_root)
         freedom = self.degrees_of_freedom.T[..., None] - self.dimension + 1
 
-        def stream(number: int, draw: str, *arguments: Any) -> np.ndarray:
+        def stream(number: int, draw: str, *arguments: np.ndarray | float) -> np.ndarray:
             # Draws come first, so that a longer run extends the same numbers.
             generator = np.random.default_rng([self.seed, number, features])
             values = getattr(generator, draw)(*arguments, size=(draws, chains, features))
@@ -245,18 +264,3 @@ class InverseWishartCovariance:
         right = fixed[columns[split:] - leading].astype(np.float32)
         np.matmul(right, left.transpose(1, 2, 0), out=products[:, split:])
         return products
-
-
-@dataclass(frozen=True)
-class _Entries:
-    source: InverseWishartCovariance
-    first: np.ndarray
-    second: np.ndarray
-    correlation: bool
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return len(self.first), *self.source.varying_root.shape[:2]
-
-    def __getitem__(self, rows: slice) -> np.ndarray:
-        return self.source.draw_entries(self.first[rows], self.second[rows], self.correlation)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from jaxtyping import Bool, Float, Int
 from scipy.special import logsumexp, ndtri
 
 from biomezoo.data.tables.measurements import detection_limits
@@ -23,15 +24,15 @@ _TINY = 1e-12
 class RankScores:
     """For the samples that have reads."""
 
-    values: np.ndarray
-    """Samples × responses, free of the terms and subjects. Columns have unit length."""
-    information: np.ndarray
+    values: Float[np.ndarray, "sample response"]
+    """Free of the terms and subjects. Columns have unit length."""
+    information: Float[np.ndarray, " response"]
     """The share of each response's variance that its zeros and gaps leave in the scores."""
-    is_known: np.ndarray
-    design: np.ndarray
-    basis: np.ndarray
+    is_known: Bool[np.ndarray, "sample response"]
+    design: Float[np.ndarray, "sample term"]
+    basis: Float[np.ndarray, "sample term"]
     """Orthonormal columns that span what was regressed out of the values."""
-    rows: np.ndarray
+    rows: Int[np.ndarray, " sample"]
 
     @classmethod
     def of(cls, problem: Problem, draws: Draws, responses: Responses) -> Self:

@@ -12,41 +12,42 @@ Brown, Le and Zidek (1994).
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jaxtyping import Float
 
 from biomezoo.inference.mcmc.kernel import Values
 
 
 class Shrinkage(NamedTuple):
-    variances: Any
+    variances: Float[np.ndarray, " response"]
     """The medians of v, over the taxa and then the features."""
-    spent_samples: Any = np.float64(0)
+    spent_samples: float | np.ndarray = np.float64(0)
     """One if Θ is the data's own mean. Its exact fit would else shrink a wide table's v to 0."""
-    worth: Any = np.float64(30)
+    worth: float = np.float64(30)
     """The median of w and w′."""
-    variance_spread: Any = np.float64(0.7)
+    variance_spread: float = np.float64(0.7)
     """The sd of each log v."""
-    worth_spread: Any = np.float64(1)
-    explained: Any = np.float64(0.1)
+    worth_spread: float = np.float64(1)
+    explained: float = np.float64(0.1)
     """The median of r."""
-    explained_spread: Any = np.float64(1.5)
-    relevance_spread: Any = np.float64(1)
+    explained_spread: float = np.float64(1.5)
+    relevance_spread: float = np.float64(1)
     """The sd of each log t."""
 
 
 class Learned(NamedTuple):
     """The prior at given values of its parameters."""
 
-    worths: Array
+    worths: Float[Array, " table"]
     """w, and w′ if there are features."""
-    scales: Array
+    scales: Float[Array, " response"]
     """The diagonals of the inverse Wisharts' scales, over the medians of v."""
-    slope_sds: Array | None
+    slope_sds: Float[Array, " taxon"] | None
     """Of W, for taxa and features whose units are the roots of those scales."""
 
 
@@ -98,8 +99,8 @@ def recorded_shrinkage(learned: Learned) -> Values:
     return kept
 
 
-def taxon_whitener(scales: Any) -> Callable[[Any], Any]:
-    """Whitens rows of log abundances by diag(scales) as log-ratios, for NumPy or JAX arrays.
+def taxon_whitener[A: (Array, np.ndarray)](scales: Float[A, " taxon"]) -> Callable[[A], A]:
+    """Whitens rows of log abundances by diag(scales) as log-ratios.
 
     It projects out each sample's level, so it keeps a row for every taxon.
     """

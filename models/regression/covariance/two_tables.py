@@ -11,12 +11,14 @@ from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
+from jaxtyping import Float
 from scipy.linalg import solve_triangular
 
 from biomezoo.inference.mcmc.kernel import Draws
 from biomezoo.inference.run.resources import map_on_cores, one_blas_thread, require_memory
 from biomezoo.inference.summary.posterior import Quantities, by_quantity
 from biomezoo.models.regression.covariance.posterior import (
+    Entries,
     InverseWishartCovariance,
     inverse_wishart_draw,
     whole_matrices,
@@ -32,14 +34,14 @@ type Draw = tuple[int, ...]
 class _Regression(NamedTuple):
     """Of the features on the taxa, in units where the slopes' prior is standard."""
 
-    taxon_root: np.ndarray
+    taxon_root: Float[np.ndarray, "coordinate axis"]
     """A root of Σ, in the chosen coordinates."""
-    loadings: np.ndarray
+    loadings: Float[np.ndarray, "axis taxon"]
     """Turns slopes into the features' rows of that root."""
-    precision_root: np.ndarray
-    whitened_fit: np.ndarray
+    precision_root: Float[np.ndarray, "taxon taxon"]
+    whitened_fit: Float[np.ndarray, "taxon feature"]
     """That lower root's transpose times the slopes' posterior mean."""
-    rows: np.ndarray
+    rows: Float[np.ndarray, "feature column"]
     freedom: float
 
     def explained(self, noise: np.ndarray) -> np.ndarray:
@@ -57,15 +59,16 @@ class TwoTableCovariance:
     responses: Responses
     feature_scatter: Callable[[Draw], np.ndarray]
     """The features' rows of the root whose other rows are the taxa's `varying_root`."""
-    feature_noise: np.ndarray
-    scales: np.ndarray
-    """(chain, draw, response): the diagonals of the two priors' scales."""
-    slope_sds: np.ndarray
-    feature_freedom: np.ndarray
+    feature_noise: Float[np.ndarray, "chain draw term feature"]
+    scales: Float[np.ndarray, "chain draw response"]
+    """The diagonals of the two priors' scales."""
+    slope_sds: Float[np.ndarray, "chain draw taxon"]
+    feature_freedom: Float[np.ndarray, "chain draw"]
 
     @classmethod
     def of(cls, draws: Draws, problem: Problem, seed: int, responses: Responses) -> Self:
         (samples, taxa), prior = problem.counts.shape, problem.shrinkage
+        assert prior is not None
         root, noise = draws["scatter_root"], draws["coefficient_noise"]
         freedom, features = samples - prior.spent_samples, problem.gaussian.shape[1]
         sds = np.diag(np.sqrt(prior.variances[:taxa]))
@@ -94,16 +97,19 @@ class TwoTableCovariance:
         )
 
     def variances(self) -> np.ndarray:
-        return np.concatenate(
-            [self.among_taxa.variances(), self._across[1][self.responses.taxa :] ** 2]
-        )
+        of_taxa = self.among_taxa.variances()
+        return np.concatenate([of_taxa, self._across[1][self.responses.taxa :] ** 2])
 
     def entries(self, first: np.ndarray, second: np.ndarray, correlation: bool) -> Quantities:
         taxa = self.responses.taxa
         if max(first.max(), second.max()) < taxa:
             return self.among_taxa.entries(first, second, correlation)
         if first.max() < taxa <= second.min():
-            return _CrossEntries(*self._across, first, second, correlation)
+            across, sds = self._across
+            places = first * across.shape[3] + second - taxa
+            flat, shape = across.reshape(*sds.shape[1:], -1), (len(places), *sds.shape[1:])
+            entries = Entries(lambda rows: by_quantity(flat.take(places[rows], axis=2)), shape)
+            return entries if correlation else Entries.scaled(entries, sds, first, second)
 
         def of_draw(draw: Draw) -> np.ndarray:
             root = self.root(draw)
@@ -113,13 +119,10 @@ class TwoTableCovariance:
 
         return by_quantity(self._stacked(of_draw, len(first), float))
 
-    def feature_squares(self) -> np.ndarray:
-        """The diagonal of the features' scatter, shaped (chain, draw, feature)."""
-        return self._stacked(
-            lambda draw: np.sum(self.feature_scatter(draw) ** 2, axis=1),
-            self.feature_noise.shape[3],
-            float,
-        )
+    def feature_squares(self) -> Float[np.ndarray, "chain draw feature"]:
+        """The diagonal of the features' scatter."""
+        size = self.feature_noise.shape[3]
+        return self._stacked(lambda x: np.sum(self.feature_scatter(x) ** 2, axis=1), size, float)
 
     def joint_draws(self) -> np.ndarray:
         return whole_matrices(self.root, self.feature_freedom.shape, len(self.responses.names))
@@ -157,8 +160,12 @@ class TwoTableCovariance:
         )
 
     @cached_property
-    def _across(self) -> tuple[np.ndarray, np.ndarray]:
-        """Correlations shaped (chain, draw, taxon, feature), and sds (response, chain, draw)."""
+    def _across(
+        self,
+    ) -> tuple[
+        Float[np.ndarray, "chain draw taxon feature"], Float[np.ndarray, "response chain draw"]
+    ]:
+        """Correlations and sds."""
         taxa, size = self.responses.taxa, len(self.responses.names)
         sds = np.empty((size, *self.feature_freedom.shape))
         units = np.sqrt(self.scales[0, 0, taxa - size :])  # Float32 is then safe in any units.
@@ -219,32 +226,9 @@ class TwoTableCovariance:
         )
 
 
-@dataclass(frozen=True)
-class _CrossEntries:
-    correlations: np.ndarray
-    sds: np.ndarray
-    first: np.ndarray
-    second: np.ndarray
-    correlation: bool
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return len(self.first), *self.correlations.shape[:2]
-
-    def __getitem__(self, rows: slice) -> np.ndarray:
-        (taxa, features), first, second = (
-            self.correlations.shape[2:],
-            self.first[rows],
-            self.second[rows],
-        )
-        flat = self.correlations.reshape(*self.shape[1:], -1)
-        draws = by_quantity(flat.take(first * features + second - taxa, axis=2))
-        return draws if self.correlation else draws * self.sds[first] * self.sds[second]
-
-
 def _rebuilt(draws: Draws, draw: Draw, problem: Problem) -> np.ndarray:
     """The features' residuals, whitened across the samples as the sampler does the taxa's."""
-    values, own = problem.gaussian.copy(), {name: x[draw] for name, x in draws.items()}
+    values, own = np.array(problem.gaussian), {name: x[draw] for name, x in draws.items()}
     values[~np.isfinite(values)] = own.get("imputed", 0)
     padding = (0, 0), (0, draws["scatter_root"].shape[3] - len(values))
     return np.pad(scatter_of(values, problem.errors_at(own), problem), padding)

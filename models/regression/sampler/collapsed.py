@@ -9,44 +9,51 @@ keep the matrices well conditioned. Ξ is singular there, so it is padded along 
 ones, which centred residuals never enter.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.scipy.linalg import cho_solve
+from jaxtyping import Float
 
 from biomezoo.inference.mcmc.exact import cholesky
+from biomezoo.inference.mcmc.kernel import Numbers
 from biomezoo.models.counts.log_ratios import centred
 
 
 class Whitener(NamedTuple):
     """Multiplies by A^(−½) on the right, at the cost of F's low rank."""
 
-    directions: Array
-    shrunk_directions: Array
+    directions: Float[Array, "sample axis"]
+    shrunk_directions: Float[Array, "axis sample"]
 
     @classmethod
-    def of(cls, factor: Any) -> "Whitener":
+    def of(cls, factor: Float[Numbers, "sample axis"]) -> "Whitener":
         xp = factor.__array_namespace__()
         directions, sizes, _ = xp.linalg.svd(factor, full_matrices=False)
         return cls(directions, (directions * (1 - 1 / xp.sqrt(1 + sizes**2))).T)
 
-    def __call__(self, rows: Array) -> Array:
+    def __call__(self, rows: Numbers) -> Array:
         return rows - (rows @ self.directions) @ self.shrunk_directions
 
 
 class CollapsedPrior(NamedTuple):
-    residuals: Array
+    residuals: Float[Array, "taxon sample"]
     """E A^(−½) at offset zero."""
     whiten: Whitener
-    scale: Array
+    scale: Float[Array, "taxon taxon"]
     """Ξ if samples outnumber taxa, and otherwise its inverse on centred vectors."""
-    exponent: Array
+    exponent: Float[Array, ""]
 
 
-def collapse(residuals: Any, factor: Any, scale: Any, exponent: Any) -> CollapsedPrior:
-    """From E at offset zero, F, Ξ in CLR, and n, as NumPy or JAX arrays."""
+def collapse(
+    residuals: Float[Numbers, "taxon sample"],
+    factor: Float[Numbers, "sample axis"],
+    scale: Float[Numbers, "taxon taxon"],
+    exponent: Float[Numbers, ""],
+) -> CollapsedPrior:
+    """From E at offset zero, F, Ξ in CLR, and n."""
     xp = residuals.__array_namespace__()
     taxa, samples = residuals.shape
     padded = scale + xp.trace(scale) / taxa**2

@@ -5,12 +5,13 @@
 Functions take NumPy or JAX arrays unless they draw.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.scipy.linalg import solve_triangular
+from jaxtyping import Float
 
 from biomezoo.inference.mcmc.exact import wishart_root
 from biomezoo.inference.mcmc.kernel import Numbers
@@ -24,13 +25,15 @@ class Regression(NamedTuple):
 
     whiten: Whitener
     """Turns E = (V − XΘ)′ into a root of the scatter that it adds to Ξ."""
-    estimator: Array
-    """Samples × terms: E times this is the posterior mean of (Λ − Θ)′."""
-    coefficient_root: Array
+    estimator: Float[Array, "sample term"]
+    """E times this is the posterior mean of (Λ − Θ)′."""
+    coefficient_root: Float[Array, "term term"]
     """A root of the posterior's Γ."""
 
     @classmethod
-    def of(cls, design: Any, prior_root: Any) -> "Regression":
+    def of(
+        cls, design: Float[Numbers, "sample term"], prior_root: Float[Numbers, "term term"]
+    ) -> "Regression":
         xp = design.__array_namespace__()
         factor = design @ prior_root
         left, sizes, right = xp.linalg.svd(factor, full_matrices=False)
@@ -38,7 +41,9 @@ class Regression(NamedTuple):
         return cls(Whitener.of(factor), (left * sizes / xp.sqrt(1 + sizes**2)) @ root.T, root)
 
 
-def orthonormal_terms(design: Any) -> tuple[Any, Any]:
+def orthonormal_terms(
+    design: Float[Numbers, "sample term"],
+) -> tuple[Float[Array, "term sample"], Float[Array, "term term"]]:
     """Orthogonal rows of mean square 1, and the triangle that turns coefficients into theirs."""
     orthonormal, triangle = design.__array_namespace__().linalg.qr(design / len(design) ** 0.5)
     return orthonormal.T * len(design) ** 0.5, triangle
@@ -65,10 +70,8 @@ def draw_coefficient_noise(
     normal = jax.random.normal(normal_key, (terms, size + scatter_root.shape[1]))
     # Or else XLA, given one term, generates the numbers again for every response.
     normal = jax.lax.optimization_barrier(normal)
-    of_prior = (jnp.multiply if prior_root.ndim == 1 else jnp.matmul)(
-        normal[:, :size], prior_root.T
-    )
-    correlated = of_prior + normal[:, size:] @ scatter_root.T
+    times = jnp.multiply if prior_root.ndim == 1 else jnp.matmul
+    correlated = times(normal[:, :size], prior_root.T) + normal[:, size:] @ scatter_root.T
     mixing = wishart_root(mixing_key, degrees_of_freedom - (len(prior_root) - 1) + terms, terms)
     return solve_triangular(mixing.T, correlated, lower=False)
 

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jaxtyping import Float
 
 from biomezoo.inference.mcmc.hmc import HMCInfo
 from biomezoo.inference.mcmc.kernel import Values
@@ -45,18 +46,17 @@ _TRANSITIONS_PER_JUMP = 2
 class Joint(NamedTuple):
     """The design is in an orthonormal basis, so that float32 holds covariates of any origin."""
 
-    design: Array
-    """Terms × samples."""
-    coefficient_root: Array
-    added_mean: Array
+    design: Float[Array, "term sample"]
+    coefficient_root: Float[Array, "row row"]
+    added_mean: Float[Array, "response added"]
     """The prior's mean for the rows that terms add."""
-    residuals: Array
+    residuals: Float[Array, "response sample"]
     """At offset zero, before those rows."""
-    sds: Array
+    sds: Float[Array, " response"]
     """The responses' units here."""
-    whitening: Array | None
+    whitening: Float[Array, "ratio response"] | None
     """By a Ξ that is given."""
-    exponent: Array
+    exponent: Float[Array, ""]
     """υ + N, for a υ that is given."""
     terms: tuple[Term, ...]
     shrinkage: Shrinkage | None
@@ -65,9 +65,9 @@ class Joint(NamedTuple):
 class Data(NamedTuple):
     reads: Reads
     joint: Joint
-    basis: Array
-    coefficient_mean: Array
-    prior_root: Array
+    basis: Float[Array, "term term"]
+    coefficient_mean: Float[Array, "response row"]
+    prior_root: Float[Array, "response column"]
     """Of Ξ in CLR; if that is learned, of its median variances."""
 
 
@@ -172,11 +172,8 @@ def _collapsed(offset: Array, joint: Joint, values: Values) -> _Collapsed:
     (taxa, samples), (equation, density) = offset.shape, equation_at(values, joint, len(offset))
     (design, root), errors = equation.design, equation.errors
     residuals = errors.whiten(residuals_at(offset, equation, joint).T).T
-    known, of_taxa, of_features = (
-        root.T @ errors.whiten(design.T).T,
-        residuals[:taxa],
-        residuals[taxa:],
-    )
+    known = root.T @ errors.whiten(design.T).T
+    of_taxa, of_features = residuals[:taxa], residuals[taxa:]
     density -= (len(residuals) - 1) * errors.log_determinant().sum() / 2
     if (prior := joint.shrinkage) is None:
         assert joint.whitening is not None
@@ -199,11 +196,8 @@ def _collapsed(offset: Array, joint: Joint, values: Values) -> _Collapsed:
 def _drawn_prior(key: Array, collapsed: _Collapsed, taxa: int) -> tuple[Array, Array, Array]:
     """Given a draw of all that was integrated out, the arguments of `jump_in_turn`."""
     taxon_key, feature_key, subject_key = jax.random.split(key, 3)
-    first, errors, whitening = (
-        collapsed.blocks[0],
-        collapsed.errors,
-        collapsed.whiten(jnp.eye(taxa)),
-    )
+    first, errors = collapsed.blocks[0], collapsed.errors
+    whitening = collapsed.whiten(jnp.eye(taxa))
     of_taxa, of_features = jnp.split(first.rows, [len(whitening)])
     given_features = first._replace(known=jnp.vstack([first.known, of_features]), rows=of_taxa)
     root, _, scores = given_features.draw(taxon_key)
@@ -211,8 +205,6 @@ def _drawn_prior(key: Array, collapsed: _Collapsed, taxa: int) -> tuple[Array, A
         _, weights, feature_scores = collapsed.blocks[1].draw(feature_key)
         root = jnp.hstack([root, -(weights[:, -taxa:] * collapsed.slope_sds).T])
         scores = jnp.vstack([scores, feature_scores])
-    root, own = (
-        whitening.T @ root,
-        errors.without_subjects(subject_key, errors.unwhiten(scores.T))[0],
-    )
+    root = whitening.T @ root
+    own, _ = errors.without_subjects(subject_key, errors.unwhiten(scores.T))
     return root @ root.T, root @ own.T, errors.precision[:, 0] ** -0.5

@@ -74,29 +74,21 @@ def _record(key: Array, state: LatentState, data: Data) -> Values:
     whitened = jnp.pad(errors.whiten(residuals.T), padding).T
     scatter_root, (taxon_key, feature_key) = regression.whiten(whitened), jax.random.split(key)
     prior_root, freedom = taxon_prior(kept, data)
-    noise = draw_coefficient_noise(
-        taxon_key,
-        len(design) + errors.subjects,
-        prior_root,
-        scatter_root[: len(prior_root)],
-        freedom,
-    )
+    rows, scatter = len(design) + errors.subjects, scatter_root[: len(prior_root)]
+    noise = draw_coefficient_noise(taxon_key, rows, prior_root, scatter, freedom)
     if learned is not None and learned.slope_sds is not None:
         of_features, watched = _given_taxa(feature_key, scatter_root, noise, learned, data)
         noise, kept = jnp.hstack([noise, of_features]), kept | watched
         if samples <= len(residuals):  # The features' rows would be most of it, and can be rebuilt.
             scatter_root = scatter_root[:taxa]
-    effects = (whitened @ regression.estimator).T + regression.coefficient_root @ noise[
-        : len(design)
-    ]
-    blocks = data.basis @ (data.coefficient_mean.T + effects).reshape(
-        -1, len(data.basis), len(residuals)
-    )
+    estimates = (whitened @ regression.estimator).T
+    effects = estimates + regression.coefficient_root @ noise[: len(design)]
+    in_basis = (data.coefficient_mean.T + effects).reshape(-1, len(data.basis), len(residuals))
+    blocks = data.basis @ in_basis
     of_subjects = noise[len(design) :]
     if errors.subject is not None:
-        of_subjects = errors.loading * errors.subject_scores(
-            residuals.T - design.T @ effects, of_subjects
-        )
+        unexplained = residuals.T - design.T @ effects
+        of_subjects = errors.loading * errors.subject_scores(unexplained, of_subjects)
     kept |= equation.record(Effects(blocks[1:], of_subjects))
     if len(scatter_root) == len(residuals):
         scatter_root = compressed(scatter_root)

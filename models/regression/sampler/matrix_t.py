@@ -13,15 +13,16 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.scipy.linalg import solve_triangular
+from jaxtyping import Float
 
 from biomezoo.inference.mcmc.exact import cholesky, wishart_root
 
 
 class MatrixT(NamedTuple):
-    known: Array
-    rows: Array
+    known: Float[Array, "known column"]
+    rows: Float[Array, "row column"]
     rank: int
-    exponent: Array
+    exponent: Float[Array, ""]
 
     def log_density(self) -> Array:
         whole = half_log_det(jnp.vstack([self.known, self.rows]))

@@ -1,7 +1,6 @@
 """The effects of a regression's terms, and of contrasts between profiles, on any scale."""
 
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -27,7 +26,6 @@ class _Asked(NamedTuple):
     delta: float | None
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class CoefficientTables[M: RegressionModel](ParameterTables[M]):
     def coefficients(
         self,
@@ -42,20 +40,32 @@ class CoefficientTables[M: RegressionModel](ParameterTables[M]):
 
         Args:
             coordinates: "abundance" is the change in log proportion plus that in log total load.
-                "log_proportion" leaves the load out. Log-ratios such as "clr" are of the taxa
-                where they are present. In "proportions", a term's row is the composition that one
-                unit of it would make of an even one.
-            when_present: For the first two, leave out the change in the chance of being present.
+                "log_proportion" leaves the load out. Log-ratios such as "clr" are of the taxa where
+                they are present. In "proportions", a term's row is the composition that one unit of
+                it would make of an even one.
+            reference: The taxon in the denominator, for "alr".
+            when_present: For "abundance" and "log_proportion", leave out the change in the chance
+                of being present.
             fdr: Select rows at this false discovery rate, within each term.
-            delta: Count effects smaller than this as false.
+            delta: The smallest effect of interest. Smaller ones count as false discoveries.
+
+        Returns:
+            A row for each `term` and `feature`, with `mean`, `sd`, and the 95% interval from
+            `lower` to `upper`. `comparison` says what the term compares, `scale` what changes, and
+            `fold_change` gives an effect on a log scale as a factor.
+
+        Example:
+            >>> fit = bz.sim.example_fit("pibble")
+            >>> table = fit.coefficients(fdr=0.05)
+            >>> findings = table[table["selected"]]
+            >>> len(table)
+            18
         """
-        asked, terms = (
-            self._asked(coordinates, reference, when_present, fdr, delta),
-            self.model.formula_terms,
-        )
+        check_delta(delta, fdr)
+        asked = _Asked(coordinates, reference, when_present, fdr, delta)
         if is_named(coordinates, "proportions") and fdr is not None:
             raise InputError("Proportions are never zero, so fdr= needs log-ratio coordinates.")
-        parts = []
+        terms, parts = self.model.formula_terms, []
         for place, unit in enumerate(np.eye(len(terms.names))):
             taxa = None
             if is_named(coordinates, "proportions"):
@@ -78,16 +88,33 @@ class CoefficientTables[M: RegressionModel](ParameterTables[M]):
         fdr: float | None = None,
         delta: float | None = None,
     ) -> pd.DataFrame:
-        """The expected responses at the profile `first` minus those at `second`.
+        """The expected responses at one profile of covariates minus those at another.
 
-        A profile sets some of the formula's columns, as in {"diet": "vegan", "age": 40}. The rest
-        are averaged over the fitted samples. In "proportions" it is the change in mean proportion.
-        The other arguments are those of `coefficients`.
+        A profile sets some of the formula's columns. The rest are averaged over the fitted samples.
+
+        Args:
+            first: A profile, such as {"diet": "vegan", "age": 40}.
+            second: The profile that is subtracted.
+            coordinates: As for `coefficients`. In "proportions" it is the change in mean
+                proportion.
+            reference: The taxon in the denominator, for "alr".
+            when_present: For "abundance" and "log_proportion", leave out the change in the chance
+                of being present.
+            fdr: Select rows at this false discovery rate. It adds the columns `error_probability`
+                and `selected`.
+            delta: The smallest effect of interest. Smaller ones count as false discoveries.
+
+        Returns:
+            A row for each `feature`, with the columns of `coefficients` but `term`.
+
+        Example:
+            >>> fit = bz.sim.example_fit("pibble")
+            >>> len(fit.contrast({"age": 60}, {"age": 30}))
+            6
         """
-        asked, design = (
-            self._asked(coordinates, reference, when_present, fdr, delta),
-            self.model.community.design,
-        )
+        check_delta(delta, fdr)
+        asked = _Asked(coordinates, reference, when_present, fdr, delta)
+        design = self.model.community.design
         rows = np.array([profile_row(design, x) for x in (first, second)])
         if np.array_equal(*rows):
             raise InputError("The two profiles are the same to this formula. Change a value.")
@@ -97,19 +124,13 @@ class CoefficientTables[M: RegressionModel](ParameterTables[M]):
             means = self._mean_proportions(rows, is_set)
             taxa = means[:, :, 0] - means[:, :, 1]
         comparison = " against ".join(profile_name(x) or "the mean" for x in (first, second))
-        table = self._effect_rows(
-            ({}, {"comparison": comparison}), rows[0] - rows[1], asked, taxa, True
-        )
+        weights = rows[0] - rows[1]
+        table = self._effect_rows(({}, {"comparison": comparison}), weights, asked, taxa, True)
         return self._finished_effects(table, fdr, [])
 
     @property
     def _taxa(self) -> int:
         return len(self.model.coords["taxon"])
-
-    def _asked(self, *choices: Any) -> _Asked:
-        asked = _Asked(*choices)
-        check_delta(asked.delta, asked.fdr)
-        return asked
 
     def _effect_rows(
         self,

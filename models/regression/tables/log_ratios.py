@@ -1,9 +1,9 @@
 """Tidy tables of covariances and compositions, for the logistic-normal models."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
+from jaxtyping import Float
+from numpy.typing import ArrayLike
 
 from biomezoo.inference.summary.posterior import by_quantity, labelled
 from biomezoo.inference.summary.selection import with_errors
@@ -59,9 +59,13 @@ def pair_units(
 
 
 def sample_table(
-    draws: np.ndarray, samples: Any, responses: Responses, column: str, first: int = 0
+    draws: Float[np.ndarray, "chain draw sample response"],
+    samples: ArrayLike,
+    responses: Responses,
+    column: str,
+    first: int = 0,
 ) -> pd.DataFrame:
-    """From draws shaped (chain, draw, sample, response), of the responses from `first` on."""
+    """For the responses from `first` on."""
     rows, columns = np.indices(draws.shape[2:]).reshape(2, -1)
     keys = {"sample_id": np.array(samples)[rows], **responses.keys(column, first + columns)}
     return labelled(keys, by_quantity(draws), diagnosed=False)

@@ -5,13 +5,13 @@ DataFrame of log contrasts). With `fdr` they mark the rows selected at that fals
 Given `delta`, effects smaller than that count as false.
 """
 
-from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from jaxtyping import Float
+from numpy.typing import ArrayLike
 
 from biomezoo.data.errors import InputError
 from biomezoo.data.taxa.coordinates import Coordinates, contrasts, proportions
@@ -33,12 +33,26 @@ from biomezoo.models.regression.responses import Responses
 from biomezoo.models.regression.tables import log_ratios as tables
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class ParameterTables[M: RegressionModel](EffectTables[M]):
     def variances(
         self, coordinates: Coordinates = "clr", *, reference: str | None = None
     ) -> pd.DataFrame:
-        """The residual variance of each taxon and Gaussian feature."""
+        """The residual variance of each taxon and Gaussian feature.
+
+        Args:
+            coordinates: The log-ratios of the taxa: "clr", "alr", "ilr", "iqlr", or a table of log
+                contrasts whose rows sum to zero.
+            reference: The taxon in the denominator, for "alr".
+
+        Returns:
+            A row for each `feature`, with `mean`, `sd`, and the 95% interval from `lower` to
+            `upper`.
+
+        Example:
+            >>> fit = bz.sim.example_fit("pibble")
+            >>> len(fit.variances())
+            6
+        """
         responses = self._responses(coordinates, reference)
         keys = responses.keys("feature", np.arange(len(responses.names)))
         return self.finished_table(labelled(keys, self._covariance(responses).variances()))
@@ -51,7 +65,25 @@ class ParameterTables[M: RegressionModel](EffectTables[M]):
         fdr: float | None = None,
         delta: float | None = None,
     ) -> pd.DataFrame:
-        """Residual covariances among taxa, variances included. `delta` is a correlation."""
+        """Residual covariances among taxa, variances included.
+
+        Args:
+            coordinates: The log-ratios of the taxa: "clr", "alr", "ilr", "iqlr", or a table of log
+                contrasts whose rows sum to zero.
+            reference: The taxon in the denominator, for "alr".
+            fdr: Select rows at this false discovery rate. It adds the columns `error_probability`
+                and `selected`.
+            delta: The smallest correlation of interest. Weaker ones count as false discoveries.
+
+        Returns:
+            A row for each pair, `taxon_a` and `taxon_b`, with `mean`, `sd`, and the 95% interval
+            from `lower` to `upper`.
+
+        Example:
+            >>> fit = bz.sim.example_fit("pibble")
+            >>> len(fit.covariances())
+            21
+        """
         return self._among_taxa(self._responses(coordinates, reference), False, fdr, delta)
 
     def correlations(
@@ -62,29 +94,86 @@ class ParameterTables[M: RegressionModel](EffectTables[M]):
         fdr: float | None = None,
         delta: float | None = None,
     ) -> pd.DataFrame:
-        """Residual correlations among taxa."""
+        """Residual correlations among taxa.
+
+        Args:
+            coordinates: The log-ratios of the taxa: "clr", "alr", "ilr", "iqlr", or a table of log
+                contrasts whose rows sum to zero.
+            reference: The taxon in the denominator, for "alr".
+            fdr: Select rows at this false discovery rate. It adds the columns `error_probability`
+                and `selected`.
+            delta: The smallest correlation of interest. Weaker ones count as false discoveries.
+
+        Returns:
+            A row for each pair, `taxon_a` and `taxon_b`, with `mean`, `sd`, and the 95% interval
+            from `lower` to `upper`.
+
+        Example:
+            >>> fit = bz.sim.example_fit("pibble")
+            >>> len(fit.correlations(fdr=0.05))
+            15
+        """
         return self._among_taxa(self._responses(coordinates, reference), True, fdr, delta)
 
     def compositions(
         self, coordinates: Coordinates = "proportions", *, reference: str | None = None
     ) -> pd.DataFrame:
-        """Each sample's true composition, with zeros resolved, from a thinned set of draws."""
-        return self._samples(
-            self.thinned["clr"], self.model.coords["sample_id"], coordinates, reference, "taxon"
-        )
+        """Each sample's true composition, with zeros resolved, from a thinned set of draws.
+
+        Args:
+            coordinates: "proportions", or log-ratios: "clr", "alr", "ilr", "iqlr", or a table of
+                log contrasts whose rows sum to zero.
+            reference: The taxon in the denominator, for "alr".
+
+        Returns:
+            A row for each `sample_id` and `taxon`, with `mean`, `sd`, and the 95% interval from
+            `lower` to `upper`.
+
+        Example:
+            >>> fit = bz.sim.example_fit("pibble")
+            >>> fit.compositions().pivot(index="sample_id", columns="taxon", values="mean").shape
+            (40, 6)
+        """
+        ids = self.model.coords["sample_id"]
+        return self._samples(self.thinned["clr"], ids, coordinates, reference, "taxon")
 
     def subject_variation(self) -> pd.DataFrame:
-        """The sd between subjects over that within them, and their share of the two variances."""
+        """How much subjects differ, for a model with `group`.
+
+        Returns:
+            Two rows, with `mean`, `sd`, and the 95% interval from `lower` to `upper`. The
+            `quantity` "sd_ratio" is the sd between subjects over that within them, and
+            "intraclass_correlation" is the subjects' share of the two variances.
+
+        Example:
+            >>> fit = bz.sim.example_fit("pibble")
+            >>> list(fit.subject_variation()["quantity"])
+            ['sd_ratio', 'intraclass_correlation']
+        """
         scale = self._of_subjects("group_scale")
         draws = np.array([scale, scale**2 / (1 + scale**2)])
-        return self.finished_table(
-            labelled({"quantity": ["sd_ratio", "intraclass_correlation"]}, draws)
-        )
+        keys = {"quantity": ["sd_ratio", "intraclass_correlation"]}
+        return self.finished_table(labelled(keys, draws))
 
     def subject_effects(
         self, coordinates: Coordinates = "clr", *, reference: str | None = None
     ) -> pd.DataFrame:
-        """How far each subject lies from what its covariates predict."""
+        """How far each subject lies from what its covariates predict, for a model with `group`.
+
+        Args:
+            coordinates: The log-ratios of the taxa: "clr", "alr", "ilr", "iqlr", or a table of log
+                contrasts whose rows sum to zero.
+            reference: The taxon in the denominator, for "alr".
+
+        Returns:
+            A row for each `subject` and `feature`, with `mean`, `sd`, and the 95% interval from
+            `lower` to `upper`.
+
+        Example:
+            >>> fit = bz.sim.example_fit("pibble")
+            >>> fit.subject_effects()["subject"].nunique()
+            20
+        """
         responses = self._responses(coordinates, reference)
         draws = responses.of(self._of_subjects("subject_effects"))
         table = tables.sample_table(draws, self.model.coords["subject"], responses, "feature")
@@ -93,7 +182,21 @@ class ParameterTables[M: RegressionModel](EffectTables[M]):
     def covariance_draws(
         self, coordinates: Coordinates = "clr", *, reference: str | None = None
     ) -> xr.DataArray:
-        """Whole covariance matrices, each drawn jointly with that draw's coefficients."""
+        """Whole covariance matrices, each drawn jointly with that draw's coefficients.
+
+        Args:
+            coordinates: The log-ratios of the taxa: "clr", "alr", "ilr", "iqlr", or a table of log
+                contrasts whose rows sum to zero.
+            reference: The taxon in the denominator, for "alr".
+
+        Returns:
+            An array with the dimensions chain, draw, feature and feature_b.
+
+        Example:
+            >>> fit = bz.sim.example_fit("pibble")
+            >>> fit.covariance_draws().shape[2:]
+            (6, 6)
+        """
         responses = self._responses(coordinates, reference)
         draws = {"covariance": self._covariance(responses).joint_draws()}
         names = dict.fromkeys(self.model.dims["covariance"], responses.names)
@@ -101,10 +204,21 @@ class ParameterTables[M: RegressionModel](EffectTables[M]):
         return dataset["covariance"].assign_attrs(dataset.attrs)
 
     def to_arviz(self, *, covariance: bool = False, draws: int = ARVIZ_DRAWS) -> xr.DataTree:
-        """The draws in CLR. Whole covariance matrices are large, and are added on request.
+        """The draws in CLR, with the data and settings, for ArviZ.
 
-        `marginal_posterior` holds variances that each have their exact posterior, but that
-        should not be combined with one another.
+        Args:
+            covariance: Add whole covariance matrices to the posterior. They can be large.
+            draws: About how many draws `log_likelihood` and `posterior_predictive` use. They are
+                computed when they are first read.
+
+        Returns:
+            A tree of ArviZ's groups. Its `marginal_posterior` holds variances that each have their
+            exact posterior, but that should not be combined with one another.
+
+        Example:
+            >>> fit = bz.sim.example_fit("pibble")
+            >>> fit.to_arviz()["posterior"]["coefficients"].dims
+            ('chain', 'draw', 'term', 'feature')
         """
         tree = super().to_arviz(draws=draws)
         if covariance and "covariance" not in self.draws:
@@ -136,7 +250,7 @@ class ParameterTables[M: RegressionModel](EffectTables[M]):
     def _samples(
         self,
         values: np.ndarray,
-        ids: Any,
+        ids: ArrayLike,
         coordinates: Coordinates,
         reference: str | None,
         column: str,
@@ -173,10 +287,7 @@ class ParameterTables[M: RegressionModel](EffectTables[M]):
         community = self.model.community
         if is_named(coordinates, "clr") and reference is None:
             return Responses.in_clr(community)
-        taxa = community.counts.columns
-        variances = (
-            self._covariance(Responses.in_clr(community)).variances()[: len(taxa)].mean(axis=(1, 2))
-        )
+        taxa, variances = community.counts.columns, self._clr_variances()
         weights = contrasts(coordinates, taxa, reference=reference, clr_variances=variances)
         return Responses.in_contrasts(community, weights)
 
@@ -187,7 +298,8 @@ class ParameterTables[M: RegressionModel](EffectTables[M]):
             raise InputError("These coordinates have no pairs to report.")
         first, second = np.triu_indices(responses.taxa, int(correlation))
         keys = tables.pair_keys(responses, first, second)
-        unrelated = tables.correlations_of(self._independent_taxa(responses))[first, second]
+        independent = tables.independent_taxa(self._clr_variances(), responses)
+        unrelated = tables.correlations_of(independent)[first, second]
         pairs, scores, row = (first, second), self._rank_scores(responses), self._row_of_pairs()
         evidence = correlation_evidence(scores, pairs, unrelated, row) if scores else None
         covariance = self._covariance(responses)
@@ -203,11 +315,9 @@ class ParameterTables[M: RegressionModel](EffectTables[M]):
             return None
         return RankScores.of(self.model.problem, self.draws | self.thinned, responses)
 
-    def _independent_taxa(self, responses: Responses) -> np.ndarray:
-        variances = self._covariance(self._responses("clr", None)).variances()
-        return tables.independent_taxa(
-            variances[: len(self.model.coords["taxon"])].mean(axis=(1, 2)), responses
-        )
+    def _clr_variances(self) -> Float[np.ndarray, " taxon"]:
+        variances = self._covariance(Responses.in_clr(self.model.community)).variances()
+        return variances[: len(self.model.coords["taxon"])].mean(axis=(1, 2))
 
     def _pairs(
         self,
@@ -225,10 +335,8 @@ class ParameterTables[M: RegressionModel](EffectTables[M]):
         if not len(pairs[0]):
             raise InputError("These coordinates have no pairs to report.")
         units, is_pair = tables.pair_units(covariance, pairs, correlation), pairs[0] != pairs[1]
-        least, is_judged = (
-            None if delta is None else delta * units,
-            fdr is not None and delta is None,
-        )
+        least = None if delta is None else delta * units
+        is_judged = fdr is not None and delta is None
         table = labelled(keys, covariance.entries(*pairs, correlation), least)
         if evidence is not None:
             evidence = evidence._replace(scores=np.where(is_pair, evidence.scores, np.nan))

@@ -1,12 +1,12 @@
 """What pibble, orthus and MiCoRe fits all answer: their parameters, and what those predict."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import partial
 from typing import ClassVar
 
 import numpy as np
 import pandas as pd
+from jaxtyping import Float
 
 from biomezoo.data.errors import InputError
 from biomezoo.data.options import TableLike
@@ -26,7 +26,6 @@ from biomezoo.models.regression.term import Rows
 JOINT_DRAWS = 800
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class RegressionTables[M: RegressionModel](CoefficientTables[M]):
     table_names: ClassVar[tuple[str, ...]] = (
         "coefficients",
@@ -52,8 +51,20 @@ class RegressionTables[M: RegressionModel](CoefficientTables[M]):
                 effect is included.
             coordinates: Log-ratios, of the taxa where they are present; or "proportions" or
                 "counts", which come from the fitted samples' own compositions.
+            reference: The taxon in the denominator, for "alr".
             noise: Give intervals for a new sample, and not for the mean. Counts always have it.
             depth: The reads per sample, for counts. By default the fitted samples' median.
+            draws: About how many posterior draws to use.
+
+        Returns:
+            A row for each `sample_id` and `feature`, with `mean`, `sd`, and the 95% interval from
+            `lower` to `upper`.
+
+        Example:
+            >>> fit = bz.sim.example_fit("pibble")
+            >>> new = {"group": "treated", "age": [30, 60]}
+            >>> len(fit.predict(new, "proportions", draws=100))
+            12
         """
         (ids, rows), generator = rows_of(self.model.community, metadata), self._generator()
         as_counts = is_named(coordinates, "counts")
@@ -73,30 +84,52 @@ class RegressionTables[M: RegressionModel](CoefficientTables[M]):
         responses = self._responses("clr", reference)
         shares = self._predicted_proportions(rows, draws, noise or as_counts, generator)
         if as_counts:
-            shares = generator.multinomial(
-                int(depth or np.median(self.model.problem.depths)), shares
-            )
+            reads = int(depth or np.median(self.model.problem.depths))
+            shares = generator.multinomial(reads, shares)
         values[..., : responses.taxa] = shares
         return self.finished_table(tables.sample_table(values[None], ids, responses, "feature"))
 
     def r_squared(self, *, with_subjects: bool = False, draws: int = JOINT_DRAWS) -> pd.DataFrame:
-        """The share of variance that the covariates explain: of all taxa in CLR, then of each."""
+        """The share of variance that the covariates explain (Bayesian R²).
+
+        Args:
+            with_subjects: Count the variance between subjects as explained.
+            draws: About how many posterior draws to use.
+
+        Returns:
+            A row for all taxa together in CLR, then one for each `feature`, with `mean`, `sd`, and
+            the 95% interval from `lower` to `upper`.
+
+        Example:
+            >>> fit = bz.sim.example_fit("pibble")
+            >>> fit.r_squared(draws=100)["feature"][0]
+            'all taxa'
+        """
         responses, rows = self._responses("clr", None), rows_of(self.model.community, None)[1]
-        shares = np.array(
-            [
-                x.explained(rows, responses.taxa, with_subjects=with_subjects)
-                for x in self.joint_draws(draws)
-            ]
-        )
+        joint = self.joint_draws(draws)
+        shares = [x.explained(rows, responses.taxa, with_subjects=with_subjects) for x in joint]
         keys = responses.keys("feature", np.arange(len(responses.names)))
         keys = {column: ["all taxa", *names] for column, names in keys.items()}
-        table = labelled(keys, by_quantity(shares[None]), diagnosed=False).drop(
-            columns="p_positive"
-        )
-        return self.finished_table(table)
+        table = labelled(keys, by_quantity(np.array([shares])), diagnosed=False)
+        return self.finished_table(table.drop(columns="p_positive"))
 
     def joint_draws(self, wanted: int, *, roots: bool = True) -> Iterator[JointDraw]:
-        """About `wanted` draws, spread over the chains, since whole covariances are costly."""
+        """Some draws of all parameters together, spread over the chains.
+
+        Args:
+            wanted: About how many draws to give.
+            roots: Whether to draw the covariance too, which is the costly part.
+
+        Yields:
+            One draw at a time. Its `values` are the recorded arrays by name, and its `root` times
+            that root's transpose is the residual covariance in CLR.
+
+        Example:
+            >>> fit = bz.sim.example_fit("pibble")
+            >>> draw = next(fit.joint_draws(100))
+            >>> draw.values["coefficients"].shape
+            (3, 6)
+        """
         for place in self._spread_draws(wanted):
             draw = divmod(int(place), self.shape[1])
             root = self._clr_covariance.root(draw) if roots else np.zeros((0, 0))
@@ -109,28 +142,22 @@ class RegressionTables[M: RegressionModel](CoefficientTables[M]):
 
     def _predicted_proportions(
         self, rows: Rows, draws: int, noise: bool, generator: np.random.Generator
-    ) -> np.ndarray:
-        """Draws × rows × taxa: the mean composition, or with `noise` that of a new sample."""
+    ) -> Float[np.ndarray, "draw row taxon"]:
+        """The mean composition, or with `noise` that of a new sample."""
         population, is_set = self._population, np.ones(rows.design.shape[1], bool)
         closeness, taxa = population.closeness(rows.design, is_set), self._taxa
         is_known = rows.subjects < len(self.model.coords["subject"])
-        predict = (
-            partial(population.new_samples, generator=generator) if noise else population.means
-        )
+        new_samples = partial(population.new_samples, generator=generator)
+        predict = new_samples if noise else population.means
         shares = np.empty((len(places := self._spread_draws(draws)), len(is_known), taxa))
-        for drawn, place, draw in zip(
-            shares, places, self.joint_draws(draws, roots=False), strict=True
-        ):
-            weights, effects = (
-                population.bootstrapped(closeness, generator),
-                self._mean_coefficients[place],
-            )
+        for drawn, place in zip(shares, places, strict=True):
+            weights = population.bootstrapped(closeness, generator)
+            effects = self._mean_coefficients[place]
             taken, given = (x @ effects for x in population.moves(rows.design, is_set, weights))
             drawn[~is_known] = predict(weights[:, ~is_known], taken, given[~is_known])
             if is_known.any():  # Each sample's subject then gives way to the row's own.
-                taken += draw.values["subject_effects"][population.subjects, :taxa]
-                given = (
-                    given[is_known] + draw.values["subject_effects"][rows.subjects[is_known], :taxa]
-                )
+                of_subjects = self.draws["subject_effects"][divmod(place, self.shape[1])]
+                taken += of_subjects[population.subjects, :taxa]
+                given = given[is_known] + of_subjects[rows.subjects[is_known], :taxa]
                 drawn[is_known] = predict(weights[:, is_known], taken, given)
         return shares

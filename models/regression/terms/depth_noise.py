@@ -15,14 +15,7 @@ from biomezoo.data.prior_file import PriorSettings
 from biomezoo.data.samples.community import Community
 from biomezoo.inference.mcmc.kernel import Draws, Numbers, Values
 from biomezoo.models.regression.nested_errors import NestedErrors
-from biomezoo.models.regression.term import (
-    Extras,
-    Parameters,
-    Prediction,
-    Prior,
-    Rows,
-    Term,
-)
+from biomezoo.models.regression.term import Extras, Parameters, Prediction, Prior, Rows, Term
 
 
 class DepthNoise(Term):
@@ -35,10 +28,8 @@ class DepthNoise(Term):
 
     @classmethod
     def resolve(cls, settings: PriorSettings, community: Community) -> Extras:
-        sd, depths = (
-            settings.positive("depth_noise_sd", 0, or_zero=True),
-            community.counts.sum(axis=1),
-        )
+        sd = settings.positive("depth_noise_sd", 0, or_zero=True)
+        depths = community.counts.sum(axis=1)
         return {"depth_noise_sd": sd, "typical_depth": depths[depths > 0].median()} if sd else {}
 
     @classmethod

@@ -11,12 +11,7 @@ from jaxtyping import Float, Int
 from biomezoo.data.samples.community import Community
 from biomezoo.data.tables.measurements import detection_limits
 from biomezoo.inference.mcmc.kernel import Numbers, Values
-from biomezoo.models.regression.term import (
-    Effects,
-    Extras,
-    Prior,
-    Term,
-)
+from biomezoo.models.regression.term import Effects, Extras, Prior, Term
 
 
 class Gaps(Term):

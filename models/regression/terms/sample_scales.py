@@ -65,10 +65,9 @@ class SampleScales(Term):
 
         log_spread = sample("log_spread", distributions.Normal(0, self.spread_sd))
         own = self._score_variance(log_spread) * jnp.eye(len(self.design))
-        normal = distributions.MultivariateNormal(
-            0, own + self.term_sd**2 * self.basis.T @ self.basis
-        )
-        return self._scales(sample("scale_scores", normal), log_spread)
+        covariance = own + self.term_sd**2 * self.basis.T @ self.basis
+        scores = sample("scale_scores", distributions.MultivariateNormal(0, covariance))
+        return self._scales(scores, log_spread)
 
     def start(self, key: Array, responses: int) -> tuple[Values, Values]:
         samples, (score_key, spread_key) = len(self.design), jax.random.split(key)
@@ -82,13 +81,10 @@ class SampleScales(Term):
     def constrain(self, values: Values) -> tuple[Values, Array]:
         scores, log_spread = values["scale_scores"], values["log_spread"]
         (axes, samples), own = self.basis.shape, self._score_variance(log_spread)
-        shared, along = (
-            own + samples * self.term_sd**2,
-            jnp.sum((self.basis @ scores) ** 2) / samples,
-        )
-        twice = (
-            (scores @ scores - along) / own + along / shared + (log_spread / self.spread_sd) ** 2
-        )
+        shared = own + samples * self.term_sd**2
+        along = jnp.sum((self.basis @ scores) ** 2) / samples
+        twice = (scores @ scores - along) / own + along / shared
+        twice += (log_spread / self.spread_sd) ** 2
         twice += (samples - axes) * jnp.log(own) + axes * jnp.log(shared)
         return self._scales(scores, log_spread), -twice / 2
 
@@ -135,9 +131,8 @@ class SampleScales(Term):
         """The scores take only part of κ, which spares HMC a funnel however wide the table is."""
         shared = scores @ self.basis.T @ self.basis / len(scores)
         logs = shared + (scores - shared) * jnp.exp(self.hidden * log_spread)
-        return {
-            "sample_scales": jnp.exp(logs - (logsumexp(2 * logs) - np.log(len(logs)).item()) / 2)
-        }
+        log_mean_square = logsumexp(2 * logs) - np.log(len(logs)).item()
+        return {"sample_scales": jnp.exp(logs - log_mean_square / 2)}
 
 
 def mean_square_scale(draws: Draws, row: np.ndarray) -> np.ndarray:
