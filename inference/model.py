@@ -44,6 +44,29 @@ _RECORDED_VERSIONS = "biomezoo", "jax", "numpyro", "blackjax", "numpy"
 
 
 class Model[F: Sampled](ABC):
+    """A model with its data and prior, ready to be fitted.
+
+    Every model has these methods. For a model of your own, subclass this. Set `name`, `kernel`,
+    `data`, `dims`, `coords` and `fit_class`, and define `describe`, `monitor`, `inputs` and
+    `from_inputs`. The manual's "Adding a model" has a whole one.
+
+    Attributes:
+        name: The name on the command line and in saved fits.
+        kernel: The Markov kernel that samples the posterior.
+        data: The arrays that the kernel is given.
+        dims: The dimensions, after chain and draw, of each recorded array of the posterior.
+        coords: The labels along each of those dimensions.
+        fit_class: The class of what `fit` returns.
+        notes: What was done to the input, in sentences.
+        options: The options that were given to a built-in model.
+
+    Example:
+        >>> from biomezoo import extend
+        >>> model = bz.BNR(**bz.sim.example("bnr").inputs)
+        >>> isinstance(model, extend.Model), model.name
+        (True, 'bnr')
+    """
+
     name: ClassVar[str]
     """The name in the registry, on the command line and in saved fits."""
     sampler_version: ClassVar[int] = 1
@@ -69,40 +92,148 @@ class Model[F: Sampled](ABC):
 
     @abstractmethod
     def describe(self) -> str:
-        """The sizes that were read, in one line."""
+        """Say what was read.
+
+        Returns:
+            One line, with the numbers of samples, taxa and the like.
+
+        Example:
+            >>> model = bz.sim.example_fit("bnr").model
+            >>> model.describe()
+            '30 samples, 5 nodes, ...'
+        """
 
     @abstractmethod
     def monitor(self, draws: Draws, seed: int) -> list[Monitored]:
-        """The identified quantities that decide convergence."""
+        """Pick the identified quantities that decide convergence.
+
+        Args:
+            draws: The recorded arrays by name, each starting with the axes (chain, draw).
+            seed: For a model that monitors a random subset of its quantities.
+
+        Returns:
+            Groups of named quantities, with their draws.
+
+        Example:
+            >>> fit = bz.sim.example_fit("bnr")
+            >>> fit.model.monitor(fit.draws, seed=0)[-1].names
+            ['noise_sd']
+        """
 
     @abstractmethod
-    def inputs(self) -> Inputs: ...
+    def inputs(self) -> Inputs:
+        """Give everything that defines the posterior, in a form that can be stored.
+
+        Returns:
+            The data and the prior, as arrays and JSON.
+
+        Example:
+            >>> model = bz.sim.example_fit("bnr").model
+            >>> model.inputs().groups["observed_data"]["y"].shape
+            (30, 1)
+        """
 
     @classmethod
     @abstractmethod
-    def from_inputs(cls, inputs: Inputs) -> Self: ...
+    def from_inputs(cls, inputs: Inputs) -> Self:
+        """Make a model again from what was stored, as `biomezoo.load` does.
+
+        Args:
+            inputs: What the model's `inputs` gave.
+
+        Returns:
+            A model with the same posterior.
+
+        Example:
+            >>> model = bz.sim.example_fit("bnr").model
+            >>> copy = bz.BNR.from_inputs(model.inputs())
+        """
 
     def rough_footprint(self) -> Footprint | None:
-        """From sizes alone, and not above the truth: for a model whose `data` are slow to make."""
+        """Estimate a fit's memory from sizes alone, so that one too large is refused early.
+
+        Define it if the model's `data` are slow to make. It must not be above the truth.
+
+        Returns:
+            The bytes of one draw, of one chain's state and of the data. By default None.
+
+        Example:
+            >>> model = bz.sim.example_fit("bnr").model
+            >>> bytes_per_draw = model.rough_footprint().draw
+        """
         return None
 
     def judge(self, draws: Draws, seed: int) -> Convergence:
+        """Apply the convergence rule to the quantities of `monitor`.
+
+        Args:
+            draws: The recorded arrays by name, each starting with the axes (chain, draw).
+            seed: For a model that monitors a random subset of its quantities.
+
+        Returns:
+            The verdict, with the worst R-hat and effective sample size, and any `problems`.
+
+        Example:
+            >>> fit = bz.sim.example_fit("bnr")
+            >>> problems = fit.model.judge(fit.draws, seed=0).problems
+        """
         return assess(self.monitor(draws, seed))
 
     def program(self) -> tuple[Program[PyTree], PyTree]:
-        """The numpyro program and its data, if NUTS can sample it."""
+        """Give the numpyro program that `fit(sampler="nuts")` samples.
+
+        A model with discrete parameters has none, and raises an `InputError`.
+
+        Returns:
+            The program, and its data.
+
+        Example:
+            >>> model = bz.sim.example_fit("pibble").model
+            >>> program, data = model.program()
+        """
         raise InputError(f"{self.name} has discrete parameters, which NUTS cannot sample.")
 
     def approximation(self) -> tuple[AnyKernel, PyTree]:
-        """A kernel that draws from Laplace's approximation, and its data."""
+        """Give the kernel that `fit(method="laplace")` runs.
+
+        Only pibble and orthus have one. Other models raise an `InputError`.
+
+        Returns:
+            A kernel that draws from Laplace's approximation, and its data.
+
+        Example:
+            >>> counts = bz.sim.example("pibble").inputs["counts"]
+            >>> kernel, data = bz.Pibble(counts).for_method("laplace").approximation()
+        """
         raise InputError(f"Laplace's method is for pibble and orthus, not {self.name}.")
 
     def for_method(self, method: str) -> Self:
-        """The model that `fit(method=...)` fits."""
+        """Give the model that `fit(method=...)` fits.
+
+        Args:
+            method: "exact" or "laplace".
+
+        Returns:
+            This model, or a simpler one if the method needs that.
+
+        Example:
+            >>> model = bz.sim.example_fit("bnr").model
+            >>> model.for_method("exact") is model
+            True
+        """
         return self
 
-    def validation(self) -> Validation:
-        """What predictive checks, `compare` and `calibrate` need."""
+    def validation(self) -> Validation[Self, F]:
+        """Give what predictive checks, `compare` and `calibrate` need of this model.
+
+        Returns:
+            Its `Validation`. A model that defines none raises an `InputError`.
+
+        Example:
+            >>> model = bz.sim.example_fit("bnr").model
+            >>> model.validation().observed.shape
+            (30, 1)
+        """
         raise InputError(
             f"{self.name} defines no validation(), so it cannot be checked, compared or calibrated."
         )
@@ -113,17 +244,62 @@ class Model[F: Sampled](ABC):
         return type(self).validation is not Model.validation
 
     def prior_predictive_check(self, *, draws: int = 200, seed: int = 0) -> pd.DataFrame:
-        """As a fit's `predictive_check`, for data sets drawn from the prior."""
+        """Compare statistics of the data with those of data sets drawn from the prior.
+
+        Args:
+            draws: The number of data sets.
+            seed: The same seed gives the same data sets.
+
+        Returns:
+            A row for each `statistic` and `feature`: its `observed` value; its `mean`, `sd` and 95%
+            interval (`lower`, `upper`) over the simulated data sets; and a two-sided `p_value`.
+
+        Example:
+            >>> model = bz.sim.example_fit("bnr").model
+            >>> check = model.prior_predictive_check(draws=20)
+        """
         return self._check(None, draws, seed)
 
     def simulate(self, fit: F | None = None, *, draws: int = 200, seed: int = 0) -> xr.Dataset:
-        """Data sets of this design, one for each of about `draws` draws of `fit` or of the prior."""
+        """Simulate data sets with this model's design, from the posterior or the prior.
+
+        Args:
+            fit: A fit of this model. Without one, parameters are drawn from the prior.
+            draws: About how many data sets. Each comes from its own draw of the parameters.
+            seed: The same seed gives the same data sets.
+
+        Returns:
+            The simulated tables, each with the dimensions chain and draw before its own.
+
+        Example:
+            >>> fit = bz.sim.example_fit("bnr")
+            >>> fit.model.simulate(fit, draws=20)["y"].dims
+            ('chain', 'draw', 'sample_id', 'response')
+        """
+        if draws < 1:
+            raise InputError(f"draws must be at least 1, not {draws}.")
         fit = fit and fit._with_fewer(draws)
         observed = self.inputs().groups["observed_data"]
         return simulated_tables(self.validation(), observed, fit, draws, seed).load()
 
     def log_predictive(self, fit: F, *, draws: int = 400) -> xr.DataArray:
-        """The log density of each sample, or each subject's samples, at about `draws` draws."""
+        """Compute the log density of each sample, at draws from the posterior.
+
+        A sample's latent variables are integrated out. Samples that depend on each other, such as
+        one subject's, form one unit, which is named by its first id.
+
+        Args:
+            fit: A fit of this model.
+            draws: About how many of its draws to use.
+
+        Returns:
+            An array with the dimensions chain, draw, and `sample_id` or `unit`.
+
+        Example:
+            >>> fit = bz.sim.example_fit("bnr")
+            >>> fit.model.log_predictive(fit).dims
+            ('chain', 'draw', 'sample_id')
+        """
         return log_densities(self.validation(), fit._with_fewer(draws)).load()
 
     def fit(
@@ -158,11 +334,19 @@ class Model[F: Sampled](ABC):
             overwrite: Start again even though `checkpoint` exists.
             progress: Show a progress bar in terminals and notebooks, and say anywhere about how
                 long a fit of over a minute will take.
+
+        Returns:
+            The fit, whose methods give tables and whose `plot` gives figures. If it has not
+            converged there is a `ConvergenceWarning`, and every table and figure says so.
+
+        Example:
+            >>> model = bz.BNR(**bz.sim.example("bnr").inputs)
+            >>> fit = model.fit(seed=1, progress=False)
         """
         model = self.for_method(method)
         if warmup is None and method != "exact":
             warmup = 0
-        if warmup is None:
+        elif warmup is None:
             warmup = 500 if sampler == "nuts" else self.default_warmup
         max_draws = self.default_max_draws if max_draws is None else max_draws
         path = _checked_checkpoint(checkpoint, resume, overwrite)
@@ -176,9 +360,19 @@ class Model[F: Sampled](ABC):
         return fit
 
     def open_checkpoint(self, path: PathLike) -> F:
-        """The draws in a checkpoint of this model as a fit, whichever sampler wrote them.
+        """Open the draws in a checkpoint of this model as a fit, whichever sampler wrote them.
 
         `biomezoo.load` does this without the model, except for checkpoints from before 0.4.0.
+
+        Args:
+            path: The `checkpoint` file of a run of this model, with the same data and prior.
+
+        Returns:
+            A fit of the draws that had been made when the file was last written.
+
+        Example:
+            >>> model = bz.BNR(**bz.sim.example("bnr").inputs)
+            >>> so_far = model.open_checkpoint("run.npz")  # doctest: +SKIP
         """
         stored = Stored(Path(path))
         model = self.for_method(stored.settings.method)
@@ -190,7 +384,22 @@ class Model[F: Sampled](ABC):
         return model.fit_in(stored)
 
     def fit_in(self, stored: Stored) -> F:
-        """`stored` must be a checkpoint of this model."""
+        """Make a fit from a checkpoint that is known to be of this model.
+
+        `open_checkpoint` does the same, after checking that it is.
+
+        Args:
+            stored: The opened checkpoint.
+
+        Returns:
+            A fit of the checkpoint's draws.
+
+        Example:
+            >>> from pathlib import Path
+            >>> from biomezoo.inference.store.checkpoint import Stored
+            >>> model = bz.BNR(**bz.sim.example("bnr").inputs)
+            >>> so_far = model.fit_in(Stored(Path("run.npz")))  # doctest: +SKIP
+        """
         header, settings, run = stored.header, stored.settings, stored.run()
         if (draws := run.iteration - settings.warmup) < FEWEST_DRAWS:
             raise InputError(
@@ -200,12 +409,20 @@ class Model[F: Sampled](ABC):
         convergence = self.judge(kept, settings.seed)
         is_done = draws == settings.most_draws or (settings.draws is None and convergence.converged)
         finished = Finished(run, convergence, not is_done, header["device"])
-        return self._fit_of(
-            finished, settings, header.get("versions", {}), header["sampler_version"]
-        )
+        versions = header.get("versions", {})
+        return self._fit_of(finished, settings, versions, header["sampler_version"])
 
     def numpyro_kernel(self) -> "NumpyroKernel":
-        """This model's own kernel, for `numpyro.infer.MCMC`."""
+        """Give this model's own kernel in a form that `numpyro.infer.MCMC` can run.
+
+        Returns:
+            A numpyro `MCMCKernel`. Run it inside `with jax.enable_x64(True)`.
+
+        Example:
+            >>> from numpyro.infer import MCMC
+            >>> model = bz.sim.example_fit("bnr").model
+            >>> mcmc = MCMC(model.numpyro_kernel(), num_warmup=100, num_samples=500)
+        """
         from biomezoo.inference.mcmc.numpyro_kernel import NumpyroKernel
 
         return NumpyroKernel(self.kernel, self.data)
@@ -239,15 +456,8 @@ class Model[F: Sampled](ABC):
                 origin = self.name, self.sampler_version, settings, self.inputs(), _versions()
                 checkpoint = Checkpoint(path, *origin)
             finished = Driver(
-                kernel,
-                data,
-                settings,
-                lambda kept: self.judge(kept, settings.seed),
-                show_progress,
-                forecast,
-                checkpoint,
-                self.how_to_shrink,
-            ).sample(resume)
+                kernel, data, settings, self.judge, show_progress, forecast, checkpoint
+            ).sample(resume, self.how_to_shrink)
         return self._fit_of(finished, settings, dict(_versions()), self.sampler_version)
 
     def _fit_of(

@@ -9,6 +9,7 @@ import xarray as xr
 from xarray.backends import BackendArray
 from xarray.core import indexing
 
+from biomezoo.data.errors import InputError
 from biomezoo.inference.compare.folds import common_units, rows_in
 from biomezoo.inference.run.resources import one_blas_thread, require_memory
 from biomezoo.inference.sampled import Sampled
@@ -17,10 +18,12 @@ from biomezoo.inference.validation import Validation
 _BYTES_PER_VALUE = 16  # Stacking the draws copies them.
 
 
-def simulated_tables(
-    validation: Validation, observed: xr.Dataset, fit: Sampled | None, draws: int, seed: int
+def simulated_tables[F: Sampled[object]](
+    validation: Validation[object, F], observed: xr.Dataset, fit: F | None, draws: int, seed: int
 ) -> xr.Dataset:
     """A data set like `observed` for every draw of `fit`, or else `draws` from the prior."""
+    if not validation.simulated:
+        raise InputError("This model's validation names no simulated tables, so it has none.")
     shape, observed = fit.shape if fit else (1, draws), observed[list(validation.simulated)]
 
     @cache
@@ -38,9 +41,12 @@ def simulated_tables(
     return xr.Dataset({name: variable(name) for name in validation.simulated}, coords)
 
 
-def log_densities(validation: Validation, fit: Sampled) -> xr.DataArray:
+def log_densities[F: Sampled[object]](validation: Validation[object, F], fit: F) -> xr.DataArray:
     """At every draw of `fit`. A unit is a sample, or the samples that depend on each other."""
-    names, units = common_units([validation])
+    place = validation.observed.index.get_loc
+    # In the data's order, so that the units line up with `observed_data`.
+    units = sorted(common_units([validation])[1], key=lambda ids: min(map(place, ids)))
+    names = [ids[0] for ids in units]
     dim = "sample_id" if max(map(len, units)) == 1 else "unit"
 
     def densities() -> np.ndarray:
@@ -76,10 +82,7 @@ class _Deferred(BackendArray):
 
     def __getitem__(self, key: indexing.ExplicitIndexer) -> np.ndarray:
         return indexing.explicit_indexing_adapter(
-            key,
-            self.shape,
-            indexing.IndexingSupport.BASIC,
-            lambda basic: self._values()[basic].copy(),
+            key, self.shape, indexing.IndexingSupport.BASIC, lambda at: self._values()[at].copy()
         )
 
     def __deepcopy__(self, _: object) -> "_Deferred":

@@ -27,6 +27,7 @@ class Sampled[M]:
 
     @property
     def converged(self) -> bool:
+        """Whether the draws meet the convergence rule."""
         return self.convergence.converged
 
     @property
@@ -37,6 +38,7 @@ class Sampled[M]:
 
     @property
     def verdict(self) -> str:
+        """Whether the fit has converged or is approximate, in words, with the figures."""
         if self.settings.method == "exact":
             return str(self.convergence)
         caveat = "APPROXIMATE (Laplace): for exploring only. Use the exact method for results."

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from jaxtyping import Bool, Float, Int
 
 from biomezoo.data.errors import InputError
 from biomezoo.data.taxa.taxonomy import labelled_keys
@@ -16,7 +17,7 @@ from biomezoo.inference.diagnostics.convergence import spread
 from biomezoo.inference.mcmc.kernel import Draws
 from biomezoo.inference.summary.posterior import INTERVAL
 
-type HeldOut = list[np.ndarray]
+type HeldOut = list[Int[np.ndarray, " row"]]
 """Sets of rows that are held out, and predicted, together."""
 type Tables = Mapping[str, np.ndarray]
 """One data set, named and shaped like the variables of the model's `observed_data`."""
@@ -24,7 +25,21 @@ type Tables = Mapping[str, np.ndarray]
 
 @dataclass(frozen=True)
 class Validation[M, F](ABC):
-    """`M` is the model, and `F` its fit."""
+    """What a model says about data: how probable they are, and what others would look like.
+
+    Subclass it, and return it from the model's `validation`. `compare` needs `observed`, `without`
+    and `log_predictive`, and `calibrate` needs `prior_draw`. Predictive checks need `simulated` and
+    `simulate`. The type parameters are the model and its fit.
+
+    Args:
+        model: The model, with its data.
+
+    Example:
+        >>> fit = bz.sim.example_fit("bnr")
+        >>> validation = fit.model.validation()
+        >>> validation.simulated
+        ('y',)
+    """
 
     model: M
 
@@ -52,19 +67,57 @@ class Validation[M, F](ABC):
         return None
 
     @abstractmethod
-    def without(self, is_held: np.ndarray) -> M:
-        """The model, with the same prior, but blind to these rows' observations."""
+    def without(self, is_held: Bool[np.ndarray, " sample"]) -> M:
+        """Hold some samples out.
+
+        Args:
+            is_held: For each row of `observed`, whether it is held out.
+
+        Returns:
+            The model with the same prior, but blind to those samples' observations.
+
+        Example:
+            >>> fit = bz.sim.example_fit("bnr")
+            >>> validation = fit.model.validation()
+            >>> training = validation.without(np.arange(30) < 3)
+        """
 
     @abstractmethod
-    def log_predictive(self, fit: F, units: HeldOut, draws: int) -> np.ndarray:
-        """Draws × units, with every latent of a unit integrated out.
+    def log_predictive(self, fit: F, units: HeldOut, draws: int) -> Float[np.ndarray, "draw unit"]:
+        """Compute the log density of sets of samples, with their latents integrated out.
 
-        `fit` is of this model, or of one from `without`. It uses about `draws` of its draws.
+        Args:
+            fit: A fit of this model, or of one from `without`.
+            units: For each set that is predicted together, its row numbers in `observed`.
+            draws: About how many of the fit's draws to use.
+
+        Returns:
+            A row for each draw, and a column for each unit.
+
+        Example:
+            >>> fit = bz.sim.example_fit("bnr")
+            >>> validation = fit.model.validation()
+            >>> units = [np.array([0]), np.array([1, 2])]
+            >>> validation.log_predictive(fit, units, draws=100).shape[1]
+            2
         """
 
     @abstractmethod
     def prior_draw(self, seed: int) -> tuple[M, Draws]:
-        """The model with data drawn from its prior, and the truth as one bare draw."""
+        """Draw parameters from the prior, and data given them.
+
+        Args:
+            seed: The same seed gives the same draw.
+
+        Returns:
+            The model with those data, and the true parameters. These are named as in a fit's
+            `draws`, but lack the axes chain and draw.
+
+        Example:
+            >>> fit = bz.sim.example_fit("bnr")
+            >>> validation = fit.model.validation()
+            >>> model, truth = validation.prior_draw(seed=0)
+        """
 
     @property
     def simulated(self) -> tuple[str, ...]:
@@ -77,11 +130,39 @@ class Validation[M, F](ABC):
         return {}
 
     def simulate(self, fit: F | None, draws: int, seed: int) -> Iterator[Tables]:
-        """A data set of the same design for each of `draws` draws of a fit, or of the prior."""
+        """Simulate data sets of the same design.
+
+        Args:
+            fit: The fit whose draws are used, or None for the prior.
+            draws: The number of data sets. Each comes from its own draw.
+            seed: The same seed gives the same data sets.
+
+        Returns:
+            Each data set in turn, as arrays under the names in `simulated`.
+
+        Example:
+            >>> fit = bz.sim.example_fit("bnr")
+            >>> validation = fit.model.validation()
+            >>> next(validation.simulate(fit, draws=10, seed=0))["y"].shape
+            (30, 1)
+        """
         raise InputError("This model's validation defines no simulate(), so it has no checks.")
 
     def statistics(self, tables: Tables) -> dict[str, pd.Series]:
-        """What a predictive check compares: each statistic's values, by what they are of."""
+        """Compute what a predictive check compares: by default, each column's mean and sd.
+
+        Args:
+            tables: One data set, observed or simulated.
+
+        Returns:
+            For each statistic, its values, indexed by what they are of, such as taxa.
+
+        Example:
+            >>> fit = bz.sim.example_fit("bnr")
+            >>> validation = fit.model.validation()
+            >>> list(validation.statistics({"y": validation.observed.to_numpy()}))
+            ['quantile', 'sd', 'skewness']
+        """
         values = pd.DataFrame(tables[self.simulated[0]], columns=self.observed.columns)
         return {"mean": values.mean(), "sd": values.std(ddof=0)}
 
@@ -113,7 +194,7 @@ def evenly(draws: Draws, wanted: int) -> Draws:
     return {name: values[places] for name, values in draws.items()}
 
 
-def one_by_one(draws: Draws, wanted: int) -> Iterator[dict[str, np.ndarray]]:
+def one_by_one(draws: Draws, wanted: int) -> Iterator[Draws]:
     """Each of those draws in turn."""
     chains, length = next(iter(draws.values())).shape[:2]
     for place in spread(chains * length, wanted):

@@ -15,7 +15,19 @@ class DeclaredModel[F: Fit, **Parts](Model[F]):
 
     @classmethod
     def of(cls, *parts: Parts.args, **named: Parts.kwargs) -> Self:
-        """A model from parts that are already checked."""
+        """Make a model from parts that have already been read and checked.
+
+        Args:
+            parts: The dataset, the prior and the like. They differ from model to model.
+            named: Any parts that are given by name.
+
+        Returns:
+            The model. Its `options` are empty.
+
+        Example:
+            >>> model = bz.sim.example_fit("bnr").model
+            >>> same = bz.BNR.of(model.dataset, model.columns, model.units, model.prior, "free")
+        """
         model = cls.__new__(cls)
         model._adopt(*parts, **named)
         return model
@@ -30,7 +42,19 @@ class DeclaredModel[F: Fit, **Parts](Model[F]):
         return model
 
     def plot_prior_predictive_check(self, *, draws: int = 200, seed: int = 0) -> Figure:
-        """The statistics of `prior_predictive_check`, simulated against observed."""
+        """Plot the statistics of `prior_predictive_check`, simulated against observed.
+
+        Args:
+            draws: The number of data sets.
+            seed: The same seed gives the same data sets.
+
+        Returns:
+            A matplotlib figure.
+
+        Example:
+            >>> model = bz.sim.example_fit("bnr").model
+            >>> figure = model.plot_prior_predictive_check(draws=20)
+        """
         return check_plot(self.prior_predictive_check(draws=draws, seed=seed))
 
     @abstractmethod

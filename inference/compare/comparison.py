@@ -20,13 +20,15 @@ from biomezoo.inference.compare.folds import (
 )
 from biomezoo.inference.diagnostics.convergence import ConvergenceWarning
 from biomezoo.inference.fit import Fit
+from biomezoo.inference.model import Model
 from biomezoo.inference.run.progress import ShowProgress, progress_bar
 from biomezoo.inference.run.resources import one_blas_thread
 from biomezoo.inference.run.settings import FEWEST_DRAWS
 from biomezoo.inference.sampled import UNCONVERGED
 from biomezoo.inference.validation import Validation
 
-type Candidate = Fit | Sequence[Fit]
+type _Validation = Validation[Model[Fit[Model]], Fit[Model]]
+type Candidate = Fit[Model] | Sequence[Fit[Model]]
 """Several fits of separate samples count as one model of them all."""
 
 METHODS = "auto", "psis", "kfold"
@@ -36,13 +38,33 @@ _PROBED_PER_FOLD = 3
 
 @dataclass(frozen=True, repr=False)
 class Comparison:
+    """How well each of several models predicts held-out samples, as `compare` returns it.
+
+    The measure is the expected log predictive density (ELPD), and higher is better. Read `table`
+    and `choice` first.
+
+    Attributes:
+        pointwise: A row for each `model` and held-out `unit`: its `elpd`, and its `pareto_k` or the
+            `fold` of its refit.
+        method: "psis", or the number of folds, as in "10-fold".
+        reason: How the densities were found and why, in a sentence.
+        warnings: What is wrong with a model's figures, by its name, if anything is.
+        fitted: Each model's log predictive density for the data that it was fitted to.
+
+    Example:
+        >>> inputs = bz.sim.example("bnr").inputs
+        >>> sparse = bz.BNR(**inputs, prior={"active_share": [1, 20]}).fit(progress=False)
+        >>> fits = {"default": bz.sim.example_fit("bnr"), "sparse": sparse}
+        >>> comparison = bz.compare(fits, method="psis", progress=False)
+        >>> comparison.pointwise.shape[0]
+        60
+    """
+
     pointwise: pd.DataFrame
-    """A row per model and unit: `elpd`, and `pareto_k` or the `fold` of its refit."""
     method: str
     reason: str
     warnings: dict[str, str]
     fitted: dict[str, float]
-    """Each model's log predictive density for the data that it was fitted to."""
 
     @property
     def choice(self) -> str:
@@ -85,13 +107,13 @@ class Comparison:
 @dataclass
 class _Contender:
     name: str
-    fits: list[Fit]
+    fits: list[Fit[Model]]
     is_converged: bool = True
     in_sample: dict[str, float] = field(default_factory=lambda: defaultdict(float))
     """By each unit's first id, as far as PSIS has found them."""
 
     @cached_property
-    def validations(self) -> list[Validation]:
+    def validations(self) -> list[_Validation]:
         return [fit.model.validation() for fit in self.fits]
 
     def fitted(self, units: list[pd.Index], draws: int) -> float:
@@ -102,7 +124,7 @@ class _Contender:
         return sum(self.in_sample.values())
 
     def _densities(
-        self, fit: Fit, validation: Validation, units: list[pd.Index], draws: int
+        self, fit: Fit[Model], validation: _Validation, units: list[pd.Index], draws: int
     ) -> tuple[list[int], np.ndarray]:
         """The units of which a fit has rows, and their log densities by draw."""
         own, rows = rows_in(validation, units)
@@ -151,7 +173,7 @@ class _Contender:
 
 
 def compare(
-    fits: Mapping[str, Candidate] | Sequence[Fit],
+    fits: Mapping[str, Candidate] | Sequence[Fit[Model]],
     *,
     method: str = "auto",
     folds: int = 10,
@@ -169,8 +191,22 @@ def compare(
         method: "auto" reweights the draws (PSIS) and refits for the few units where that fails;
             if more than `folds` fail, every model is refitted on the same folds. "psis" and
             "kfold" do only that.
+        folds: The number of folds, and the most units that "auto" refits one at a time.
         draws: Posterior draws to average over.
         seed: For dealing the folds.
+        progress: Show a progress bar in terminals and notebooks.
+
+    Returns:
+        The comparison. Its `table` has a row for each model, with its expected log predictive
+        density (`elpd`) and its `difference` from the best. Its `choice` names a model.
+
+    Example:
+        >>> inputs = bz.sim.example("bnr").inputs
+        >>> sparse = bz.BNR(**inputs, prior={"active_share": [1, 20]}).fit(progress=False)
+        >>> fits = {"default": bz.sim.example_fit("bnr"), "sparse": sparse}
+        >>> comparison = bz.compare(fits, method="psis", progress=False)
+        >>> list(comparison.table)[:5]
+        ['model', 'elpd', 'se', 'difference', 'difference_se']
     """
     require_known(method, METHODS, "a method of comparison")
     if not (isinstance(folds, Integral) and folds >= 2 and draws >= 4 * FEWEST_DRAWS):
@@ -188,9 +224,8 @@ def compare(
                 raise InputError(f"{why}, part of which is plugged in. Use method='kfold'.")
         elif method != "kfold":
             why = f"PSIS failed for more than {folds} units"
-            tables = _by_psis(
-                contenders, units, draws, folds if method == "auto" else None, show_progress
-            )
+            most_refits = folds if method == "auto" else None
+            tables = _by_psis(contenders, units, draws, most_refits, show_progress)
         if tables is None:
             dealt = deal_folds(units, validations, min(folds, len(units)), seed)
             tables = [_by_refits(x, units, dealt, draws, show_progress) for x in contenders]
@@ -201,25 +236,13 @@ def compare(
             reason = f"By PSIS, leaving out one {what} at a time"
             reason += f", with {refits} exact refits where it failed." if refits else "."
         fitted = {x.name: x.fitted(units, draws) for x in contenders}
-    notes = {
-        x.name: x.warning(table.pop("failed").sum())
-        for x, table in zip(contenders, tables, strict=True)
-    }
-    pointwise = pd.concat(
-        [x.set_axis(names) for x in tables],
-        keys=[x.name for x in contenders],
-        names=["model", "unit"],
-    )
-    return Comparison(
-        pointwise.reset_index(),
-        label,
-        reason,
-        {k: x for k, x in notes.items() if x},
-        fitted,
-    )
+    named = {x.name: table.set_axis(names) for x, table in zip(contenders, tables, strict=True)}
+    notes = {x.name: x.warning(named[x.name].pop("failed").sum()) for x in contenders}
+    pointwise = pd.concat(named, names=["model", "unit"]).reset_index()
+    return Comparison(pointwise, label, reason, {k: x for k, x in notes.items() if x}, fitted)
 
 
-def _contenders(fits: Mapping[str, Candidate] | Sequence[Fit]) -> list[_Contender]:
+def _contenders(fits: Mapping[str, Candidate] | Sequence[Fit[Model]]) -> list[_Contender]:
     if isinstance(fits, Fit) or len(fits) < 2:
         raise InputError("Give at least two fits to compare, as {name: fit}.")
     named = fits if isinstance(fits, Mapping) else {f"model {i + 1}": x for i, x in enumerate(fits)}

@@ -1,16 +1,21 @@
 """What several fits can be scored on alike: the same observations, in the same units and folds."""
 
 from collections.abc import Mapping, Sequence
+from typing import Never
 
 import networkx as nx
 import numpy as np
 import pandas as pd
+from jaxtyping import Int
 
 from biomezoo.data.errors import InputError, listing
-from biomezoo.inference.validation import Validation
+from biomezoo.inference.validation import HeldOut, Validation
+
+type _Observations = Validation[object, Never]
+"""Any model's validation, of which only the data are asked."""
 
 
-def require_same_observations(candidates: Mapping[str, Sequence[Validation]]) -> None:
+def require_same_observations(candidates: Mapping[str, Sequence[_Observations]]) -> None:
     """The order of samples and of columns does not matter."""
     tables = {name: pd.concat([x.observed for x in parts]) for name, parts in candidates.items()}
     (first, ours), *others = tables.items()
@@ -19,10 +24,7 @@ def require_same_observations(candidates: Mapping[str, Sequence[Validation]]) ->
             raise InputError(f"The fits that make up {name!r} share samples. They must not.")
     for name, theirs in others:
         fault = f"{first!r} and {name!r} are fits of different data, and cannot be compared:"
-        for what, a, b in (
-            ("samples", ours.index, theirs.index),
-            ("columns", ours.columns, theirs.columns),
-        ):
+        for what, a, b in zip(("samples", "columns"), ours.axes, theirs.axes, strict=True):
             if len(odd := a.symmetric_difference(b)):
                 raise InputError(f"{fault} only one has the {what} {listing(odd)}.")
         aligned = theirs.loc[ours.index, ours.columns]
@@ -33,7 +35,7 @@ def require_same_observations(candidates: Mapping[str, Sequence[Validation]]) ->
         raise InputError(f"These fits predict different things ({listing(sorted(kinds))}).")
 
 
-def common_units(validations: Sequence[Validation]) -> tuple[list[str], list[pd.Index]]:
+def common_units(validations: Sequence[_Observations]) -> tuple[list[str], list[pd.Index]]:
     """The smallest sets of sample ids that no fit's groups cross, each named by its first."""
     linked = nx.Graph()
     for validation in validations:
@@ -48,8 +50,8 @@ def common_units(validations: Sequence[Validation]) -> tuple[list[str], list[pd.
 
 
 def deal_folds(
-    units: list[pd.Index], validations: Sequence[Validation], folds: int, seed: int
-) -> np.ndarray:
+    units: list[pd.Index], validations: Sequence[_Observations], folds: int, seed: int
+) -> Int[np.ndarray, " unit"]:
     """Each unit's fold. They are shuffled, sorted by stratum and dealt in turn."""
     firsts, keys = [ids[0] for ids in units], [np.random.default_rng(seed).permutation(len(units))]
     for validation in validations:
@@ -58,7 +60,7 @@ def deal_folds(
     return np.argsort(np.lexsort(keys)) % folds
 
 
-def rows_in(validation: Validation, units: list[pd.Index]) -> tuple[list[int], list[np.ndarray]]:
+def rows_in(validation: _Observations, units: list[pd.Index]) -> tuple[list[int], HeldOut]:
     """The units of which a fit has rows, and those rows' places in it."""
     places = list(map(validation.observed.index.get_indexer, units))
     own = [i for i, rows in enumerate(places) if rows.max() >= 0]

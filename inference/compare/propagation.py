@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from jaxtyping import Float
 from scipy.linalg.lapack import dpotrf, dtrtri
 from scipy.special import gammaln, log_ndtr, wrightomega
 
@@ -22,11 +23,11 @@ _NARROW = 1e-3
 
 
 class Tilted(NamedTuple):
-    """Of normals times their likelihoods, shaped (integral, dimension)."""
+    """Of normals times their likelihoods."""
 
-    log_mass: np.ndarray
-    mean: np.ndarray
-    variance: np.ndarray
+    log_mass: Float[np.ndarray, "integral axis"]
+    mean: Float[np.ndarray, "integral axis"]
+    variance: Float[np.ndarray, "integral axis"]
 
 
 @dataclass
@@ -34,11 +35,15 @@ class Propagation:
     """A batch of integrals. Each call starts from where the last one ended."""
 
     tilt: Callable[[np.ndarray, np.ndarray], Tilted]
-    centre: np.ndarray
-    precision: np.ndarray
+    centre: Float[np.ndarray, "integral axis"]
+    precision: Float[np.ndarray, "integral axis"]
     """With `centre`: the Gaussian that stands for each likelihood."""
 
-    def log_integrals(self, mean: np.ndarray, covariance: np.ndarray) -> np.ndarray:
+    def log_integrals(
+        self,
+        mean: Float[np.ndarray, "integral axis"],
+        covariance: Float[np.ndarray, "integral axis axis"],
+    ) -> Float[np.ndarray, " integral"]:
         last = np.inf
         for _ in range(_MOST_SWEEPS):
             width, gap = 1 / self.precision, self.centre - mean
@@ -68,26 +73,19 @@ def poisson_tilt(counts: np.ndarray, mean: np.ndarray, variance: np.ndarray) -> 
     mode = np.where(rate > 1, np.log(rate), mean + variance * (counts - rate))
     reach = np.minimum(_TAIL / rate, 1e100)
     left = np.minimum(np.sqrt(2 * _TAIL * variance), (reach + np.sqrt(reach * (reach + 8))) / 2)
-    right = np.minimum(
-        np.sqrt(2 * _TAIL / (1 / variance + rate)), np.log1p(reach + np.sqrt(2 * reach))
-    )
+    if_normal = np.sqrt(2 * _TAIL / (1 / variance + rate))
+    right = np.minimum(if_normal, np.log1p(reach + np.sqrt(2 * reach)))
     sums = np.zeros((3, *mean.shape))
     for side in (-left, right):
         for node, weight in zip((_NODES + 1) / 2, _WEIGHTS / 2, strict=True):
             step = node * side
-            mass = (
-                weight
-                * np.abs(side)
-                * np.exp(-(step**2) / (2 * variance) - rate * (np.expm1(step) - step))
-            )
+            height = np.exp(-(step**2) / (2 * variance) - rate * (np.expm1(step) - step))
+            mass = weight * np.abs(side) * height
             sums += mass, mass * step, mass * step**2
     peak = counts * mode - rate - gammaln(counts + 1) - (mode - mean) ** 2 / (2 * variance)
     shift = sums[1] / sums[0]
-    return Tilted(
-        peak + np.log(sums[0] / np.sqrt(2 * np.pi * variance)),
-        mode + shift,
-        sums[2] / sums[0] - shift**2,
-    )
+    log_mass = peak + np.log(sums[0] / np.sqrt(2 * np.pi * variance))
+    return Tilted(log_mass, mode + shift, sums[2] / sums[0] - shift**2)
 
 
 def interval_tilt(

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from biomezoo.inference.diagnostics.mixing import diagnose, monte_carlo_error
-from biomezoo.inference.summary.posterior import in_blocks, is_mostly_included
+from biomezoo.inference.summary.posterior import ByQuantity, in_blocks, is_mostly_included
 
 WORST_R_HAT, WORST_ESS = 1.05, 100
 GOOD_R_HAT, GOOD_ESS = 1.01, 400
@@ -17,20 +17,37 @@ _UNDECIDED = 0.05, 0.95
 
 
 class ConvergenceWarning(UserWarning):
-    """The fit's numbers cannot be trusted yet."""
+    """A fit has not converged, so its numbers cannot be trusted yet.
+
+    Example:
+        >>> import warnings
+        >>> with warnings.catch_warnings(action="error", category=bz.ConvergenceWarning):
+        ...     fit = bz.sim.example_fit("bnr")  # Raises it, if the fit does not converge.
+    """
 
 
 @dataclass(frozen=True)
 class Monitored:
-    """Identified quantities whose mixing decides convergence."""
+    """Identified quantities whose mixing decides convergence.
+
+    Args:
+        names: One for each quantity.
+        draws: Shaped (quantity, chain, draw), as from `by_quantity`.
+        is_indicator: The draws are 0 or 1, or conditional probabilities of being 1. They are judged
+            by the Monte Carlo error of their mean.
+        has_mass_at_zero: Exact zeros mean "left out". R-hat and effective sample size then apply
+            only to quantities for which that is the exception.
+
+    Example:
+        >>> from biomezoo import extend
+        >>> fit = bz.sim.example_fit("bnr")
+        >>> group = extend.Monitored(["noise_sd"], extend.by_quantity(fit.draws["noise_sd"]))
+    """
 
     names: Sequence[str] | np.ndarray
-    draws: np.ndarray
-    """Shaped (quantity, chain, draw)."""
+    draws: ByQuantity
     is_indicator: bool = False
-    """The draws are 0 or 1, or conditional probabilities of being 1."""
     has_mass_at_zero: bool = False
-    """Exact zeros mean "left out": R-hat and ESS apply only where that is the exception."""
 
 
 @dataclass(frozen=True)

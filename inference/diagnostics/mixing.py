@@ -9,6 +9,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
+from jaxtyping import Float, Shaped
 from scipy import fft
 from scipy.special import ndtri
 
@@ -19,11 +20,11 @@ _DIRECT_LAGS = 8
 
 
 class Diagnostics(NamedTuple):
-    r_hat: np.ndarray
-    ess: np.ndarray
+    r_hat: Float[np.ndarray, " quantity"]
+    ess: Float[np.ndarray, " quantity"]
 
 
-def diagnose(draws: np.ndarray) -> Diagnostics:
+def diagnose(draws: Shaped[np.ndarray, "quantity chain draw"]) -> Diagnostics:
     """R-hat and bulk ESS; NaN for a quantity that is constant or not finite."""
     halves = split_chains(draws)
     if halves.dtype != np.float32:
@@ -41,7 +42,7 @@ def diagnose(draws: np.ndarray) -> Diagnostics:
     return Diagnostics(np.where(usable, r_hat, np.nan), np.where(usable, ess, np.nan))
 
 
-def monte_carlo_error(draws: np.ndarray) -> np.ndarray:
+def monte_carlo_error(draws: Shaped[np.ndarray, "quantity chain draw"]) -> np.ndarray:
     """The standard error of each mean: the larger of the within- and between-chain estimates."""
     halves = split_chains(draws).astype(np.float32)
     spread = _Spread.of(halves)
@@ -59,10 +60,9 @@ def split_chains(draws: np.ndarray) -> np.ndarray:
 
 
 class _Spread(NamedTuple):
-    means: np.ndarray
-    within: np.ndarray
-    between: np.ndarray
-    total: np.ndarray
+    means: Float[np.ndarray, "quantity chain"]
+    within: Float[np.ndarray, " quantity"]
+    total: Float[np.ndarray, " quantity"]
 
     @classmethod
     def of(cls, values: np.ndarray) -> "_Spread":
@@ -71,7 +71,7 @@ class _Spread(NamedTuple):
         squares = np.vecdot(values, values).astype(float) / length
         biased = np.maximum(squares - means.astype(float) ** 2, 0).mean(axis=1)
         between = means.var(axis=1, ddof=1, dtype=float)
-        return cls(means, biased * length / (length - 1), between, biased + between)
+        return cls(means, biased * length / (length - 1), biased + between)
 
     def r_hat(self) -> np.ndarray:
         pooling = _pooling(self.means.shape[1])
@@ -137,9 +137,8 @@ def _effective_size(values: np.ndarray, spread: _Spread) -> np.ndarray:
     # Most quantities forget their past within a few lags, and need no Fourier transform.
     lags = range(min(_DIRECT_LAGS, length))
     products = [np.vecdot(centred[..., lag:], centred[..., : length - lag]) for lag in lags]
-    time, settled = _autocorrelation_time(
-        np.mean(products, axis=2).T / length, spread.within, spread.total, length
-    )
+    autocovariance = np.mean(products, axis=2).T / length
+    time, settled = _autocorrelation_time(autocovariance, spread.within, spread.total, length)
     if not settled.all():
         slow = ~settled
         padded = fft.next_fast_len(2 * length, real=True)

@@ -5,12 +5,14 @@ gradient costs a little acceptance and leaves the target as it is.
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.flatten_util import ravel_pytree
+from jax.typing import DTypeLike
+from jaxtyping import Bool, Float, Int
 
 from biomezoo.inference.mcmc.tuning import Tuning
 
@@ -23,23 +25,23 @@ _GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
 class HMCInfo(NamedTuple):
-    """With independent blocks, all but `n_steps` have a value for each."""
+    """What happened in a transition. There is an axis only if there are independent blocks."""
 
-    acceptance_rate: Array
-    n_steps: Array
+    acceptance_rate: Float[Array, "*block"]
+    n_steps: Int[Array, ""]
     """Gradient evaluations."""
-    step_size: Array
-    diverging: Array
+    step_size: Float[Array, "*block"]
+    diverging: Bool[Array, "*block"]
 
 
-def hmc_step(
+def hmc_step[Position, Data](
     key: Array,
-    position: Any,
-    log_density: Callable[[Any, Any], Array],
-    data: Any,
+    position: Position,
+    log_density: Callable[[Position, Data], Array],
+    data: Data,
     tuning: Tuning,
     count: Array,
-) -> tuple[Any, Any, HMCInfo]:
+) -> tuple[Position, Position, HMCInfo]:
     """One transition. Returns the new position, its gradient, and what happened.
 
     `log_density(position, data)` must compute in its arguments' precision. `count` numbers the
@@ -69,20 +71,20 @@ def hmc_step(
     exact = jax.jit(log_density)  # Traced once per precision, however often it is called.
     single_data = _cast(data, jnp.float32)
 
-    def single(position: Any) -> Array:
+    def single(position: Position) -> Array:
         return exact(position, single_data).sum()
 
-    def kinetic_energy(momentum: Any) -> Array:
+    def kinetic_energy(momentum: Position) -> Array:
         squares = jax.tree.map(lambda p, s: ((p * s) ** 2).reshape(*blocks, -1), momentum, scales)
         return jax.tree.reduce(jnp.add, jax.tree.map(lambda x: x.sum(axis=-1) / 2, squares))
 
-    def energy(point: tuple[Any, Any, Any]) -> Array:
+    def energy(point: tuple[Position, ...]) -> Array:
         position, momentum = _cast(point[:2], jnp.float64)
         return kinetic_energy(momentum) - exact(position, data)
 
     integrate = mclachlan(single, lambda momentum: kinetic_energy(momentum).sum())
 
-    def leap(_: Array, point: tuple[Any, Any, Any]) -> tuple[Any, Any, Any]:
+    def leap(_: Array, point: tuple[Position, ...]) -> tuple[Position, ...]:
         # The density is left out of the loop's state, so that it is never computed.
         moved = integrate(IntegratorState(point[0], point[1], 0.0, point[2]), step_size)
         return moved.position, moved.momentum, moved.logdensity_grad
@@ -99,22 +101,20 @@ def hmc_step(
         (end[0], end[2]),
         (position, start[2]),
     )
-    info = HMCInfo(
-        acceptance, _GRADIENTS_PER_STEP * steps, tuning.step_size, error > _DIVERGENT_ENERGY
-    )
-    return position, gradient, info
+    gradients, diverged = _GRADIENTS_PER_STEP * steps, error > _DIVERGENT_ENERGY
+    return position, gradient, HMCInfo(acceptance, gradients, tuning.step_size, diverged)
 
 
 def _per_block(values: Array, like: Array) -> Array:
     return jnp.expand_dims(values, range(values.ndim, like.ndim))
 
 
-def _draw_momentum(key: Array, scales: Any) -> Any:
+def _draw_momentum[Tree](key: Array, scales: Tree) -> Tree:
     flat, unravel = ravel_pytree(scales)
     return unravel(jax.random.normal(key, flat.shape, flat.dtype) / flat)
 
 
-def _cast(tree: Any, dtype: Any) -> Any:
+def _cast[Tree](tree: Tree, dtype: DTypeLike) -> Tree:
     return jax.tree.map(
         lambda x: x.astype(dtype) if jnp.issubdtype(x.dtype, jnp.floating) else x, tree
     )

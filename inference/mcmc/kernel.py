@@ -23,34 +23,68 @@ type AnyKernel = Kernel[PyTree, PyTree, PyTree]
 @jax.tree_util.register_static
 @dataclass(frozen=True)
 class Kernel[State, Data, Info]:
-    """Pure JAX functions of one chain. Data are arguments, so equal shapes share compiled code."""
+    """A Markov kernel, as pure JAX functions of one chain.
+
+    The functions run in double precision. Data are an argument, so data sets of equal shapes share
+    compiled code.
+
+    Args:
+        init: `(key, data)` gives a dispersed starting state.
+        step: `(key, state, data)` gives the next state and `info`, a NamedTuple of scalars.
+        record: `(key, state, data)` gives the arrays that are kept as this draw, by name.
+        tune: `(state, info, iteration, warmup)` gives the state with its tuning updated. It is
+            called after each step of warm-up only.
+        thinned: The recorded arrays that are too large to keep for every draw.
+        kept_draws: The most draws per chain to keep when running until converged.
+        suits_accelerators: If false, the kernel runs on the CPU unless the user has set JAX's
+            default device.
+
+    Example:
+        >>> from collections import namedtuple
+        >>> import jax
+        >>> from biomezoo import extend
+        >>> Info = namedtuple("Info", "acceptance_rate")
+        >>> def init(key, data):
+        ...     return {"mean": data.mean() + jax.random.normal(key) / len(data) ** 0.5}
+        >>> def step(key, state, data):
+        ...     return init(key, data), Info(1.0)
+        >>> kernel = extend.Kernel(init, step, record=lambda key, state, data: state)
+    """
 
     init: Callable[[Array, Data], State]
-    """(key, data) -> a dispersed starting state."""
     step: Callable[[Array, State, Data], tuple[State, Info]]
-    """(key, state, data) -> (state, info). `info` is a NamedTuple of scalars."""
     record: Callable[[Array, State, Data], Values]
-    """(key, state, data) -> the arrays kept as this draw."""
     tune: Callable[[State, Info, Array, Array], State] | None = None
-    """(state, info, iteration, warmup) -> state. Called after each warm-up step only."""
     thinned: tuple[str, ...] = ()
-    """Recorded arrays that are too large to keep for every draw."""
     kept_draws: int = 1000
-    """The most draws per chain to keep when running until converged."""
     suits_accelerators: bool = True
-    """If false, the kernel runs on the CPU unless the user has set JAX's default device."""
 
 
 @dataclass(frozen=True)
 class Program[Data]:
-    """A numpyro program with what NUTS needs to run it in a kernel's place."""
+    """A numpyro program, with what NUTS needs to run it in a kernel's place.
+
+    Args:
+        model: `(data)` is the numpyro program, conditioned on its observations.
+        start: `(key, data)` gives a starting value for each latent site.
+        record: `(sites, data)` gives the arrays that are kept as this draw, by name.
+        thinned: The recorded arrays that are too large to keep for every draw.
+
+    Example:
+        >>> import numpyro
+        >>> from numpyro.distributions import Normal
+        >>> from biomezoo import extend
+        >>> def model(data):
+        ...     mean = numpyro.sample("mean", Normal(0, 10))
+        ...     numpyro.sample("y", Normal(mean, 1), obs=data)
+        >>> def start(key, data):
+        ...     return {"mean": Normal(0, 1).sample(key)}
+        >>> program = extend.Program(model, start, record=lambda sites, data: sites)
+    """
 
     model: Callable[[Data], None]
-    """(data) -> None: the numpyro program, conditioned on its observations."""
     start: Callable[[Array, Data], Values]
-    """(key, data) -> a value for each latent site."""
     record: Callable[[Values, Data], Values]
-    """(sites, data) -> the arrays kept as this draw."""
     thinned: tuple[str, ...] = ()
 
 

@@ -1,6 +1,6 @@
 """A biomezoo kernel as a numpyro `MCMCKernel`."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -9,13 +9,13 @@ from numpyro.infer.mcmc import MCMCKernel
 from numpyro.util import is_prng_key
 
 from biomezoo.data.errors import InputError
-from biomezoo.inference.mcmc.kernel import Kernel
+from biomezoo.inference.mcmc.kernel import AnyKernel, PyTree, Values
 from biomezoo.inference.run.chains import transition
 
 
 class AdapterState(NamedTuple):
-    z: dict[str, Array]
-    state: Any
+    z: Values
+    state: PyTree
     iteration: Array
     warmup: Array
     rng_key: Array
@@ -26,12 +26,16 @@ class NumpyroKernel(MCMCKernel):
 
     sample_field = "z"
 
-    def __init__(self, kernel: Kernel, data: Any) -> None:
-        self._kernel = kernel
-        self._data = data
+    def __init__(self, kernel: AnyKernel, data: PyTree) -> None:
+        self._kernel, self._data = kernel, data
 
     def init(
-        self, rng_key: Array, num_warmup: int, init_params: Any, model_args: Any, model_kwargs: Any
+        self,
+        rng_key: Array,
+        num_warmup: int,
+        init_params: object,
+        model_args: object,
+        model_kwargs: object,
     ) -> AdapterState:
         if not jax.config.jax_enable_x64:
             raise InputError("biomezoo's kernels need float64: run inside jax.enable_x64(True).")
@@ -45,10 +49,9 @@ class NumpyroKernel(MCMCKernel):
 
         return jax.jit(start if is_prng_key(rng_key) else jax.vmap(start))(rng_key)
 
-    def sample(self, state: AdapterState, model_args: Any, model_kwargs: Any) -> AdapterState:
-        return (
-            self._advance(state) if is_prng_key(state.rng_key) else jax.vmap(self._advance)(state)
-        )
+    def sample(self, state: AdapterState, model_args: object, model_kwargs: object) -> AdapterState:
+        is_one_chain = is_prng_key(state.rng_key)
+        return self._advance(state) if is_one_chain else jax.vmap(self._advance)(state)
 
     def _advance(self, old: AdapterState) -> AdapterState:
         step_key, record_key, key = jax.random.split(old.rng_key, 3)

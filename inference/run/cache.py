@@ -8,7 +8,6 @@ import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from platformdirs import user_cache_path
 
@@ -58,9 +57,9 @@ def check_compiled(folder: Path, function: str) -> None:
 
 def mend_as_read() -> None:
     """For processes of our own. JAX warns of an entry that was cut short, but leaves it."""
-    show = warnings.showwarning
+    show: Callable[..., None] = warnings.showwarning
 
-    def mend_or_show(message: Warning | str, *details: Any, **more: Any) -> None:
+    def mend_or_show(message: Warning | str, *details: object, **more: object) -> None:
         if (unreadable := _UNREADABLE.match(str(message))) and (folder := cache_folder()):
             for entry in folder.glob(f"{unreadable[1]}-*-cache"):  # The warning omits the key.
                 with suppress(OSError):

@@ -7,14 +7,15 @@ depend on where the work is cut into chunks.
 import inspect
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jaxtyping import Int
 
-from biomezoo.inference.mcmc.kernel import Draws, Kernel, full_precision
+from biomezoo.inference.mcmc.kernel import AnyKernel, Draws, Kernel, PyTree, full_precision
 from biomezoo.inference.run import lockstep
 from biomezoo.inference.run.compilation import compiled, outlined, plain_shapes
 from biomezoo.inference.run.resources import map_on_cores
@@ -25,7 +26,7 @@ _CHAINS_PER_GPU = 64
 
 
 class Chunk(NamedTuple):
-    states: Any
+    states: PyTree
     """A pytree of host arrays, chains first."""
     draws: Draws
     stats: Draws
@@ -34,13 +35,15 @@ class Chunk(NamedTuple):
 class _Batch(NamedTuple):
     """The chains that one compiled call moves together."""
 
-    chains: np.ndarray
-    device: Any
-    data: Any
+    chains: Int[np.ndarray, " chain"]
+    device: jax.Device
+    data: PyTree
 
 
 class Chains:
-    def __init__(self, kernel: Kernel, data: Any, *, seed: int, chains: int, warmup: int) -> None:
+    def __init__(
+        self, kernel: AnyKernel, data: PyTree, *, seed: int, chains: int, warmup: int
+    ) -> None:
         self._kernel, self._seed, self._warmup = kernel, seed, warmup
         self._starts = np.arange(chains) % superchains_of(chains)
         self._lockstep = lockstep.CURRENT.get()
@@ -56,7 +59,7 @@ class Chains:
         shares = np.array_split(np.arange(chains), len(placed))
         self._batches = [_Batch(ids, *place) for ids, place in zip(shares, placed, strict=True)]
 
-    def start(self) -> Any:
+    def start(self) -> PyTree:
         with full_precision():
             states = [
                 _start(self._kernel, self._seed, self._starts[batch.chains], batch.data)
@@ -64,16 +67,16 @@ class Chains:
             ]
         return _joined(states, axis=0)
 
-    def compile(self, states: Any) -> None:
+    def compile(self, states: PyTree) -> None:
         """Threads that all met uncompiled code would each compile it."""
         self._advance_batch(states, 0, 0, self._batches[0])
 
-    def advance(self, states: Any, first: int, count: int) -> Chunk:
+    def advance(self, states: PyTree, first: int, count: int) -> Chunk:
         """Run iterations `first` to `first + count`. Warm-up iterations record zeros."""
         work = partial(self._advance_batch, states, first, count)
         return _joined(map_on_cores(work, self._batches, self._threads), axis=0)
 
-    def _advance_batch(self, states: Any, first: int, count: int, batch: _Batch) -> Chunk:
+    def _advance_batch(self, states: PyTree, first: int, count: int, batch: _Batch) -> Chunk:
         records = []
         with full_precision():
             own = jax.device_put(jax.tree.map(lambda x: x[batch.chains], states), batch.device)
@@ -89,32 +92,30 @@ class Chains:
         return Chunk(jax.device_get(own), *_joined(records, axis=1))
 
 
-def transition(
-    kernel: Kernel, key: Array, state: Any, data: Any, iteration: Array, warmup: Array
-) -> tuple[Any, Any]:
+def transition[S, D, I](
+    kernel: Kernel[S, D, I], key: Array, state: S, data: D, iteration: Array, warmup: Array
+) -> tuple[S, I]:
     """One step, followed by tuning if it is part of warm-up."""
     state, info = kernel.step(key, state, data)
     if kernel.tune is not None:
-        unchanged = lambda state, *_: state  # noqa: E731
-        state = jax.lax.cond(
-            iteration < warmup, kernel.tune, unchanged, state, info, iteration, warmup
-        )
+        operands = state, info, iteration, warmup
+        state = jax.lax.cond(iteration < warmup, kernel.tune, lambda state, *_: state, *operands)
     return state, info
 
 
-def outline(kernel: Kernel, data: Any) -> tuple[Any, dict[str, Any]]:
+def outline(kernel: AnyKernel, data: PyTree) -> tuple[PyTree, dict[str, jax.ShapeDtypeStruct]]:
     """The shapes of one chain's state and of one draw."""
     with full_precision():
         return _outline(kernel, data)
 
 
-def default_chains(kernel: Kernel) -> int:
+def default_chains(kernel: AnyKernel) -> int:
     """A GPU moves many chains in the time of a few, so they can be short."""
     devices = _devices(kernel)
     return FEW_CHAINS if devices[0].platform == "cpu" else _CHAINS_PER_GPU * len(devices)
 
 
-def _devices(kernel: Kernel) -> list[Any]:
+def _devices(kernel: AnyKernel) -> list[jax.Device]:
     chosen = jax.config.jax_default_device or (None if kernel.suits_accelerators else "cpu")
     if chosen is None or isinstance(chosen, str):
         return jax.local_devices(backend=chosen)
@@ -126,7 +127,7 @@ def _chain_keys(seed: Array, chain: Array) -> Array:
     return jax.random.split(jax.random.fold_in(jax.random.key(seed), chain))
 
 
-def _over_chains(function: Callable[..., Any], chains: Array, *batched: Any) -> Any:
+def _over_chains(function: Callable[..., PyTree], chains: Array, *batched: PyTree) -> PyTree:
     if len(chains) > 1:
         return jax.vmap(function)(chains, *batched)
     # A vmap of one would still turn every branch and loop into a select.
@@ -135,7 +136,7 @@ def _over_chains(function: Callable[..., Any], chains: Array, *batched: Any) -> 
 
 
 @outlined
-def _outline(kernel: Kernel, data: Any) -> Any:
+def _outline(kernel: AnyKernel, data: PyTree) -> PyTree:
     # Jitted here and below, so that each function is traced once for all its callers.
     key = jax.random.key(0)
     state = plain_shapes(jax.jit(kernel.init).eval_shape(key, data))
@@ -144,24 +145,24 @@ def _outline(kernel: Kernel, data: Any) -> Any:
 
 
 @compiled
-def _start(kernel: Kernel, seed: Array, chains: Array, data: Any) -> Any:
+def _start(kernel: AnyKernel, seed: Array, chains: Array, data: PyTree) -> PyTree:
     init = jax.jit(kernel.init)
     return _over_chains(lambda chain: init(_chain_keys(seed, chain)[0], data), chains)
 
 
 @compiled
 def _advance(
-    kernel: Kernel, seed: Array, chains: Array, states: Any, data: Any, span: Array
-) -> Any:
+    kernel: AnyKernel, seed: Array, chains: Array, states: PyTree, data: PyTree, span: Array
+) -> PyTree:
     first, count, warmup = span
     step, record = jax.jit(partial(transition, kernel)), jax.jit(kernel.record)
 
-    def run_chain(chain: Array, state: Any) -> Any:
+    def run_chain(chain: Array, state: PyTree) -> PyTree:
         key = _chain_keys(seed, chain)[1]
         draw_shapes = record.eval_shape(key, state, data)
         stat_shapes = step.eval_shape(key, state, data, first, warmup)[1]._asdict()
 
-        def iterate(slot: Array, carry: Any) -> Any:
+        def iterate(slot: Array, carry: PyTree) -> PyTree:
             state, buffers = carry
             iteration = first + slot
             step_key, record_key = jax.random.split(jax.random.fold_in(key, iteration))
@@ -181,11 +182,11 @@ def _advance(
 
 
 @compiled
-def _advance_together(kernel: Kernel, *stacked: Any) -> Any:
+def _advance_together(kernel: AnyKernel, *stacked: PyTree) -> PyTree:
     return jax.vmap(partial(inspect.unwrap(_advance), kernel))(*stacked)
 
 
-def _zeros(shapes: Any, *leading: int) -> Any:
+def _zeros(shapes: PyTree, *leading: int) -> PyTree:
     return jax.tree.map(lambda x: jnp.zeros((*leading, *x.shape), x.dtype), shapes)
 
 
@@ -193,5 +194,5 @@ def _filled(size: int, buffer: Array) -> np.ndarray:
     return np.asarray(buffer)[:, :size]
 
 
-def _joined(trees: list[Any], axis: int) -> Any:
+def _joined[Tree](trees: list[Tree], axis: int) -> Tree:
     return jax.tree.map(lambda *parts: np.concatenate(parts, axis=axis), *trees)

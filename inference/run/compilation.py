@@ -10,18 +10,18 @@ from collections.abc import Callable
 from functools import cache, partial, wraps
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
 import cloudpickle
 import jax
-from jax import export
+from jax import Array, export
 from jax.tree_util import PyTreeDef
 
+from biomezoo.inference.mcmc.kernel import PyTree
 from biomezoo.inference.run.cache import check_compiled, remembered
 from biomezoo.inference.run.process_settings import TRACE_CACHE
 
 _TRACED_PACKAGES = "jax", "jaxlib", "blackjax", "numpyro"
-_OPTIONS: dict[str, dict[str, Any]] = {
+_OPTIONS: dict[str, dict[str, int]] = {
     # The default optimisation level takes half as long again to compile, and runs no faster.
     "cpu": {
         "xla_backend_optimization_level": 1,
@@ -33,12 +33,12 @@ _OPTIONS: dict[str, dict[str, Any]] = {
 }
 
 
-def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+def compiled[R](function: Callable[..., R]) -> Callable[..., R]:
     """`jax.jit`, for calls from the host. It runs where its arguments are."""
 
     @cache
-    def prepared(platform: str, structure: PyTreeDef, shapes: tuple) -> Callable[..., Any]:
-        def flat(*leaves: Any) -> Any:
+    def prepared(platform: str, structure: PyTreeDef, shapes: tuple) -> Callable[..., R]:
+        def flat(*leaves: Array) -> R:
             return function(*jax.tree.unflatten(structure, leaves))
 
         if platform == "cpu" and (path := _stored_at(function, structure, shapes)):
@@ -50,7 +50,7 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
         return _checking_cache(jax.jit(flat, compiler_options=_OPTIONS.get(platform)), name)
 
     @wraps(function)
-    def call(*arguments: Any) -> Any:
+    def call(*arguments: PyTree) -> R:
         leaves, structure = jax.tree.flatten(arguments)
         shapes = tuple(map(jax.typeof, leaves))
         return prepared(_platform_of(leaves), structure, shapes)(*leaves)
@@ -58,34 +58,34 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
-def outlined(function: Callable[..., Any]) -> Callable[..., Any]:
+def outlined(function: Callable[..., PyTree]) -> Callable[..., PyTree]:
     """`jax.eval_shape`, whose answers are kept as traces are. It compiles nothing."""
 
     @cache
-    def outline(structure: PyTreeDef, shapes: tuple) -> Any:
-        def trace() -> Any:
+    def outline(structure: PyTreeDef, shapes: tuple) -> PyTree:
+        def trace() -> PyTree:
             return plain_shapes(jax.eval_shape(function, *jax.tree.unflatten(structure, shapes)))
 
         path = _stored_at(function, structure, shapes)
         return remembered(path, trace) if path else trace()
 
-    def call(*arguments: Any) -> Any:
+    def call(*arguments: PyTree) -> PyTree:
         leaves, structure = jax.tree.flatten(arguments)
         return outline(structure, tuple(map(jax.typeof, leaves)))
 
     return call
 
 
-def plain_shapes(arrays: Any, *leading: int) -> Any:
+def plain_shapes(arrays: PyTree, *leading: int) -> PyTree:
     """The shapes and types that they have once they have been on the host."""
     return jax.tree.map(lambda x: jax.ShapeDtypeStruct((*leading, *x.shape), x.dtype), arrays)
 
 
-def _checking_cache(jitted: Callable[..., Any], name: str) -> Callable[..., Any]:
+def _checking_cache[R](jitted: Callable[..., R], name: str) -> Callable[..., R]:
     folder = jax.config.jax_compilation_cache_dir
     has_run = not folder
 
-    def call(*leaves: Any) -> Any:
+    def call(*leaves: object) -> R:
         nonlocal has_run
         if has_run:
             return jitted(*leaves)
@@ -98,25 +98,24 @@ def _checking_cache(jitted: Callable[..., Any], name: str) -> Callable[..., Any]
     return call
 
 
-def _platform_of(leaves: list[Any]) -> str:
+def _platform_of(leaves: list[object]) -> str:
     placed = (x.device for x in leaves if isinstance(x, jax.Array))
-    device: Any = next(placed, jax.config.jax_default_device or jax.default_backend())
+    device = next(placed, jax.config.jax_default_device or jax.default_backend())
     return device if isinstance(device, str) else device.platform
 
 
-def _stored_at(function: Callable[..., Any], structure: PyTreeDef, shapes: tuple) -> Path | None:
+def _stored_at(function: Callable[..., object], structure: PyTreeDef, shapes: tuple) -> Path | None:
     if not (folder := os.environ.get(TRACE_CACHE)):
         return None
-    return Path(
-        folder, _digest(function.__module__, function.__qualname__, structure, repr(shapes))
-    )
+    parts = function.__module__, function.__qualname__, structure, repr(shapes)
+    return Path(folder, hashlib.sha256(_code_digest() + cloudpickle.dumps(parts)).hexdigest())
 
 
-def _trace(function: Callable[..., Any], shapes: tuple) -> tuple[bytearray, PyTreeDef]:
+def _trace(function: Callable[..., object], shapes: tuple) -> tuple[bytearray, PyTreeDef]:
     """Outputs are flattened, because `export` stores only containers registered with it."""
     structures = []
 
-    def flattened(*leaves: Any) -> list[Any]:
+    def flattened(*leaves: Array) -> list[Array]:
         outputs, structure = jax.tree.flatten(function(*leaves))
         structures.append(structure)
         return outputs
@@ -124,12 +123,8 @@ def _trace(function: Callable[..., Any], shapes: tuple) -> tuple[bytearray, PyTr
     return export.export(jax.jit(flattened), platforms=["cpu"])(*shapes).serialize(), structures[0]
 
 
-def _replay(exported: export.Exported, outputs: PyTreeDef) -> Callable[..., Any]:
+def _replay(exported: export.Exported, outputs: PyTreeDef) -> Callable[..., PyTree]:
     return lambda *leaves: jax.tree.unflatten(outputs, exported.call(*leaves))
-
-
-def _digest(*parts: Any) -> str:
-    return hashlib.sha256(_code_digest() + cloudpickle.dumps(parts)).hexdigest()
 
 
 @cache

@@ -4,10 +4,9 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
 
 from biomezoo.inference.diagnostics.convergence import Convergence
-from biomezoo.inference.mcmc.kernel import Draws, Kernel
+from biomezoo.inference.mcmc.kernel import AnyKernel, Draws, PyTree
 from biomezoo.inference.mcmc.tuning import pooled, pooling_iterations
 from biomezoo.inference.run.chains import Chains, Chunk, outline
 from biomezoo.inference.run.compilation import plain_shapes
@@ -35,22 +34,22 @@ class Finished:
 
 @dataclass
 class Driver:
-    kernel: Kernel
-    data: Any
+    kernel: AnyKernel
+    data: PyTree
     settings: Settings
-    assess: Callable[[Draws], Convergence]
+    judge: Callable[[Draws, int], Convergence]
+    """Of the draws so far, and the seed."""
     show_progress: ShowProgress
     forecast: Forecast
     checkpoint: Checkpoint | None
-    how_to_shrink: str
 
-    def sample(self, resume: bool) -> Finished:
+    def sample(self, resume: bool, how_to_shrink: str) -> Finished:
         """Run to the end. Ctrl-C returns the draws so far, if there are any."""
         self._clocks = time.perf_counter(), time.process_time()
         self._chunk_size = 1
         self._status = ""
         self.show_progress("compiling", 0)
-        chains = self._begin(resume)
+        chains = self._begin(resume, how_to_shrink)
         interrupted = False
         try:
             convergence = self._until_done(chains)
@@ -70,11 +69,11 @@ class Driver:
     def _draws(self) -> int:
         return self._run.iteration - self.settings.warmup
 
-    def _begin(self, resume: bool) -> Chains:
+    def _begin(self, resume: bool, how_to_shrink: str) -> Chains:
         """Whatever can refuse the run comes before anything is compiled."""
         kernel, settings = self.kernel, self.settings
         state, draw = outline(kernel, self.data)
-        Footprint.of(kernel, state, draw, self.data).require_room(settings, self.how_to_shrink)
+        Footprint.of(kernel, state, draw, self.data).require_room(settings, how_to_shrink)
         histories = {x: History(n) for x, n in settings.kept_draws(kernel.kept_draws).items()}
         fresh = Run(0, plain_shapes(state, settings.chains), histories)
         stored = self.checkpoint.resumed(fresh, draw) if resume and self.checkpoint else None
@@ -106,7 +105,7 @@ class Driver:
             check = math.ceil(check * _CHECK_GROWTH)
 
     def _advance_to(
-        self, draws: int, chains: Chains, finish: Callable[[Any], Any] = lambda states: states
+        self, draws: int, chains: Chains, finish: Callable[[PyTree], PyTree] = lambda x: x
     ) -> None:
         """`finish` changes the last states, before any checkpoint can hold them."""
         warmup = self.settings.warmup
@@ -119,16 +118,13 @@ class Driver:
                 new = self._by_history(chunk)
                 histories = {group: old.extended(new[group]) for group, old in histories.items()}
             states = finish(chunk.states) if self._draws + count == draws else chunk.states
-            self._run = replace(
-                run, iteration=run.iteration + count, states=states, histories=histories
-            )
+            iteration = run.iteration + count
+            self._run = replace(run, iteration=iteration, states=states, histories=histories)
             pace = count / (time.perf_counter() - started)
             self._chunk_size = min(math.ceil(_CHUNK_SECONDS * pace), 8 * self._chunk_size)
-            self.forecast.reached(self._run.iteration)
+            self.forecast.reached(iteration)
             if self._draws <= 0:
-                self.show_progress(
-                    f"warm-up {self._run.iteration}/{warmup}", self._run.iteration / warmup
-                )
+                self.show_progress(f"warm-up {iteration}/{warmup}", iteration / warmup)
             else:
                 self.show_progress(f"draw {self._draws}{self._status}", self._draws / draws)
             if time.perf_counter() >= self._next_checkpoint:
@@ -142,7 +138,8 @@ class Driver:
     def _check(self) -> Convergence:
         joined = {group: history.joined() for group, history in self._run.histories.items()}
         self._run = replace(self._run, histories=joined)
-        convergence = self.assess(joined["draws"].draws() | joined["thinned"].draws())
+        kept = joined["draws"].draws() | joined["thinned"].draws()
+        convergence = self.judge(kept, self.settings.seed)
         self._status = f", until converged ({convergence.figures})"
         return convergence
 
@@ -155,8 +152,5 @@ class Driver:
         self._next_checkpoint = started + max(_CHECKPOINT_SECONDS, cost / _CHECKPOINT_SHARE)
 
     def _timed(self, run: Run) -> Run:
-        return replace(
-            run,
-            seconds=run.seconds + time.perf_counter() - self._clocks[0],
-            cpu_seconds=run.cpu_seconds + time.process_time() - self._clocks[1],
-        )
+        wall, cpu = time.perf_counter() - self._clocks[0], time.process_time() - self._clocks[1]
+        return replace(run, seconds=run.seconds + wall, cpu_seconds=run.cpu_seconds + cpu)

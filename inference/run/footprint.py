@@ -2,14 +2,15 @@
 
 import math
 from bisect import bisect
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Self
 
 import jax
 import psutil
 
 from biomezoo.data.errors import InputError
-from biomezoo.inference.mcmc.kernel import Kernel
+from biomezoo.inference.mcmc.kernel import AnyKernel, PyTree
 from biomezoo.inference.run.chains import BUFFER_DRAWS
 from biomezoo.inference.run.resources import memory_limit, memory_shortage, usable_cores
 from biomezoo.inference.run.settings import FEW_CHAINS, Settings
@@ -26,14 +27,14 @@ _FEWEST_USEFUL_DRAWS = 200
 class Footprint:
     """Bytes of one chain's draw and state, and of the data that all chains share."""
 
-    kernel: Kernel
+    kernel: AnyKernel
     draw: float
     thinned_draw: float = 0
     state: float = 0
     data: float = 0
 
     @classmethod
-    def of(cls, kernel: Kernel, state: Any, draw: dict[str, Any], data: Any) -> "Footprint":
+    def of(cls, kernel: AnyKernel, state: PyTree, draw: Mapping[str, object], data: PyTree) -> Self:
         thinned = _bytes([x for name, x in draw.items() if name in kernel.thinned])
         return cls(kernel, _bytes(draw) - thinned, thinned, _bytes(state), _bytes(data))
 
@@ -56,20 +57,20 @@ class Footprint:
     def _remedies(self, settings: Settings, room: float, how_to_shrink: str) -> tuple[str, str]:
         """How to make the job smaller, or else a change of settings that costs no accuracy."""
 
-        def fits(**changes: Any) -> bool:
-            return self.bytes_for(replace(settings, **changes)) <= room
+        def fits(chains: int, draws: int | None) -> bool:
+            return self.bytes_for(replace(settings, chains=chains, draws=draws)) <= room
 
         fewer = "Use 4 chains (chains=4, --chains 4)"
         unfixed = "draws (--draws): a run until converged thins what it keeps."
         chains = min(settings.chains, FEW_CHAINS)
-        if fits(chains=chains):
+        if fits(chains, settings.draws):
             return "", f"{fewer}."
-        if fits(draws=None):
+        if fits(settings.chains, None):
             return "", f"Leave out {unfixed}"
-        if fits(chains=chains, draws=None):
+        if fits(chains, None):
             return "", f"{fewer}, and leave out {unfixed}"
         useful = range(_FEWEST_USEFUL_DRAWS, self.kernel.kept_draws)
-        if count := bisect(useful, False, key=lambda n: not fits(chains=chains, draws=n)):
+        if count := bisect(useful, False, key=lambda n: not fits(chains, n)):
             how_to_shrink += (
                 f" As it is, {chains} chains of draws={useful[count - 1]} (--draws) would fit, but "
                 "may not converge."
@@ -81,6 +82,6 @@ def _in_use() -> float:
     return max(psutil.Process().memory_info().rss, _PROCESS_BYTES)
 
 
-def _bytes(arrays: Any) -> int:
+def _bytes(arrays: PyTree) -> int:
     shapes = (x if hasattr(x, "dtype") else jax.typeof(x) for x in jax.tree.leaves(arrays))
     return sum(x.dtype.itemsize * math.prod(x.shape) for x in shapes)

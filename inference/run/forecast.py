@@ -67,11 +67,8 @@ class Forecast:
         if left > 0 and is_news and is_due:
             self._total_said, self._quiet_until = total, seconds + _WORTH_SAYING_SECONDS
             limit = f", or up to {duration(at_most)} if it is slow to converge"
-            self._say(
-                f"Sampling will take about {duration(left)} more"
-                + (limit if at_most > _REVISED_IF_OFF_BY * left else "")
-                + "."
-            )
+            caveat = limit if at_most > _REVISED_IF_OFF_BY * left else ""
+            self._say(f"Sampling will take about {duration(left)} more{caveat}.")
 
 
 def duration(seconds: float) -> str:

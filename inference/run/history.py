@@ -38,10 +38,7 @@ class History:
     def draws(self) -> Draws:
         if len(self.parts) <= 1:
             return self.parts[0] if self.parts else {}
-        return {
-            name: np.concatenate([part[name] for part in self.parts], axis=1)
-            for name in self.parts[0]
-        }
+        return {name: np.concatenate([x[name] for x in self.parts], 1) for name in self.parts[0]}
 
 
 def _every(stride: int, values: np.ndarray) -> np.ndarray:

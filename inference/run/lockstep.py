@@ -5,30 +5,29 @@ Each fit runs as usual in a thread of its own, and so stops, fails or resumes al
 
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import Future
 from contextvars import ContextVar
 from operator import itemgetter
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from biomezoo.inference.mcmc.kernel import full_precision
+from biomezoo.inference.mcmc.kernel import PyTree, full_precision
 
 
 class Lockstep:
     def __init__(self, jobs: int, lanes: int) -> None:
         self._running, self._lanes = jobs, lanes
-        self._waiting: dict[Any, list[tuple[Any, Future]]] = defaultdict(list)
+        self._waiting: dict[tuple, list[tuple[PyTree, Future[PyTree]]]] = defaultdict(list)
         self._lock = threading.Lock()
 
-    def call(self, batched: Callable[..., Any], static: Any, *arguments: Any) -> Any:
+    def call[R](self, batched: Callable[..., R], static: Hashable, *arguments: PyTree) -> R:
         """This job's lane of `batched(static, *stacked arguments)`, once every job has asked."""
         leaves, structure = jax.tree.flatten(arguments)
         kind = batched, static, structure, tuple((jnp.shape(x), jnp.result_type(x)) for x in leaves)
-        answer: Future = Future()
+        answer = Future[R]()
         with self._lock:
             self._waiting[kind].append((arguments, answer))
             self._serve_if_all_wait()

@@ -2,7 +2,7 @@
 
 import json
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
@@ -13,9 +13,10 @@ from typing import Any
 import jax
 import numpy as np
 
+from biomezoo.data.declaration import Json
 from biomezoo.data.errors import InputError
 from biomezoo.data.files import reading, replacing
-from biomezoo.inference.mcmc.kernel import Draws
+from biomezoo.inference.mcmc.kernel import Draws, PyTree
 from biomezoo.inference.run.history import History
 from biomezoo.inference.run.resources import require_memory
 from biomezoo.inference.run.settings import FEWEST_DRAWS, Settings
@@ -27,14 +28,21 @@ _DIGEST = "data, formula or prior"
 
 
 class OlderSamplerWarning(UserWarning):
-    """Stored work comes from a sampler that has since changed."""
+    """A checkpoint or a study's results come from a sampler that has since changed.
+
+    Example:
+        >>> import warnings
+        >>> with warnings.catch_warnings(action="ignore", category=bz.OlderSamplerWarning):
+        ...     model = bz.BNR(**bz.sim.example("bnr").inputs)
+        ...     fit = model.fit(checkpoint="run.npz", resume=True, progress=False)
+    """
 
 
 @dataclass(frozen=True)
 class Run:
     iteration: int
     """Iterations done, warm-up included."""
-    states: Any
+    states: PyTree
     histories: dict[str, History]
     seconds: float = 0
     cpu_seconds: float = 0
@@ -92,7 +100,7 @@ class Stored:
             return {x.removeprefix(prefix): archive[x] for x in archive if x.startswith(prefix)}
 
     @contextmanager
-    def _archive(self) -> Iterator[Any]:
+    def _archive(self) -> Iterator[np.lib.npyio.NpzFile]:
         """Each array is checked against its CRC as it is read."""
         with reading(self.path):
             file = self.path.open("rb")
@@ -135,18 +143,12 @@ class Checkpoint:
         }
         groups = {"state": _named_leaves(run.states), "input:": inputs}
         groups |= {f"{group}:": history.draws() for group, history in run.histories.items()}
-        arrays: dict[str, Any] = {
-            prefix + name: x for prefix, group in groups.items() for name, x in group.items()
-        }
+        arrays = {prefix + name: x for prefix, part in groups.items() for name, x in part.items()}
         advice = "Make room, and resume from the checkpoint before, if there is one."
-        with (
-            writing(self.path, advice),
-            replacing(self.path) as scratch,
-            scratch.open("wb") as file,
-        ):
-            np.savez(file, header=json.dumps(header), **arrays)
+        with writing(self.path, advice), replacing(self.path) as new, new.open("wb") as file:
+            np.savez(file, allow_pickle=True, header=json.dumps(header), **arrays)
 
-    def resumed(self, fresh: Run, recorded: dict[str, Any]) -> Run | None:
+    def resumed(self, fresh: Run, recorded: Mapping[str, jax.ShapeDtypeStruct]) -> Run | None:
         """The stored run, or None if there is none that this sampler can continue.
 
         `fresh.states` and `recorded` give the shapes of this sampler's states and of one draw.
@@ -172,14 +174,9 @@ class Checkpoint:
         if _shapes(states) != _shapes(wanted) or (draws and _shapes(draws, 2) != _shapes(recorded)):
             self._set_aside()  # The sampler has changed, and kept its version.
             return None
-        return replace(
-            run,
-            states=jax.tree.unflatten(jax.tree.structure(fresh.states), map(states.get, wanted)),
-            histories={
-                group: replace(history, limit=fresh.histories[group].limit)
-                for group, history in run.histories.items()
-            },
-        )
+        nested = jax.tree.unflatten(jax.tree.structure(fresh.states), map(states.get, wanted))
+        limited = {k: replace(x, limit=fresh.histories[k].limit) for k, x in run.histories.items()}
+        return replace(run, states=nested, histories=limited)
 
     def _set_aside(self) -> None:
         names = (f"{self.path.stem}-older-{number}{self.path.suffix}" for number in count(1))
@@ -193,11 +190,11 @@ class Checkpoint:
         )
 
     @cached_property
-    def _packed_inputs(self) -> tuple[dict[str, Any], Draws]:
+    def _packed_inputs(self) -> tuple[Json, Draws]:
         return self.inputs.packed()
 
     @cached_property
-    def _identity(self) -> dict[str, Any]:
+    def _identity(self) -> dict[str, Json]:
         """What a checkpoint must agree on to be resumed."""
         settings = self.settings
         return {
@@ -214,9 +211,11 @@ def is_checkpoint(path: Path) -> bool:
         return file.read(4) == b"PK\x03\x04"
 
 
-def _shapes(arrays: dict[str, Any], leading: int = 0) -> dict[str, tuple[int, ...]]:
-    return {name: x.shape[leading:] for name, x in arrays.items()}
+def _shapes(
+    arrays: Mapping[str, np.ndarray | jax.ShapeDtypeStruct], skip: int = 0
+) -> dict[str, tuple[int, ...]]:
+    return {name: x.shape[skip:] for name, x in arrays.items()}
 
 
-def _named_leaves(states: Any) -> dict[str, Any]:
+def _named_leaves(states: PyTree) -> dict[str, np.ndarray]:
     return {jax.tree_util.keystr(path): leaf for path, leaf in jax.tree.leaves_with_path(states)}

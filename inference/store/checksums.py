@@ -8,7 +8,7 @@ of each array.
 import json
 import os
 import zlib
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import numpy as np
 import xarray as xr
@@ -50,7 +50,7 @@ def changed_parts(tree: xr.DataTree) -> list[str]:
 
 
 def _checksums(tree: xr.DataTree) -> dict[str, int]:
-    parts: dict[str, Any] = {name: str(tree.attrs.get(name)) for name in _DESCRIBED_BY}
+    parts: dict[str, object] = {name: str(tree.attrs.get(name)) for name in _DESCRIBED_BY}
     for group in tree.subtree:
         parts |= {f"{group.name}/{name}": x.to_numpy() for name, x in group.variables.items()}
     return {name: _checksum(np.asarray(values)) for name, values in parts.items()}
@@ -59,6 +59,5 @@ def _checksums(tree: xr.DataTree) -> dict[str, int]:
 def _checksum(values: np.ndarray) -> int:
     if values.dtype.kind in "OUST" or not values.size:  # Their types change on the way to disk.
         return zlib.crc32(json.dumps([values.shape, values.astype(str).tolist()]).encode())
-    return zlib.crc32(
-        np.ascontiguousarray(values).view(np.uint8), zlib.crc32(b"%a" % [values.shape])
-    )
+    of_shape = zlib.crc32(b"%a" % [values.shape])
+    return zlib.crc32(np.ascontiguousarray(values).view(np.uint8), of_shape)

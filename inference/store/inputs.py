@@ -10,21 +10,54 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from biomezoo.data.declaration import Json
+
 
 @dataclass(frozen=True)
 class Inputs:
-    """Everything that defines a model's posterior, as plain data."""
+    """Everything that defines a model's posterior, as plain data.
+
+    Args:
+        groups: ArviZ groups by name, such as `observed_data`.
+        settings: Anything else, as JSON. What changes the posterior goes under "variant".
+
+    Example:
+        >>> import xarray as xr
+        >>> from biomezoo import extend
+        >>> observed = xr.Dataset({"y": ("sample_id", [0.3, 1.2])})
+        >>> inputs = extend.Inputs({"observed_data": observed}, {"variant": {"prior_sd": 2}})
+    """
 
     groups: dict[str, xr.Dataset]
-    """ArviZ groups, such as `observed_data`."""
     settings: dict[str, Any]
-    """Anything else, as JSON. What changes the posterior goes under "variant"."""
 
-    def including(self, groups: dict[str, xr.Dataset], **settings: Any) -> "Inputs":
+    def including(self, groups: dict[str, xr.Dataset], **settings: object) -> "Inputs":
+        """Add groups and settings.
+
+        Args:
+            groups: Further groups, by name.
+            settings: Further JSON values.
+
+        Returns:
+            New inputs, in which those given replace any of the same name.
+
+        Example:
+            >>> inputs = bz.sim.example_fit("bnr").model.inputs()
+            >>> inputs.including({}, site="gut").settings["site"]
+            'gut'
+        """
         return Inputs(self.groups | groups, self.settings | settings)
 
-    def packed(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-        """As JSON, and the arrays of numbers that it refers to."""
+    def packed(self) -> tuple[Json, dict[str, np.ndarray]]:
+        """Split the inputs into text and numbers, as a checkpoint holds them.
+
+        Returns:
+            A layout in JSON, and the arrays of numbers that it refers to.
+
+        Example:
+            >>> inputs = bz.sim.example_fit("bnr").model.inputs()
+            >>> layout, arrays = inputs.packed()
+        """
         groups = {name: group.to_dict(data="array") for name, group in self.groups.items()}
         arrays = {}
         for key, variable in _variables(groups):
@@ -38,6 +71,21 @@ class Inputs:
 
     @classmethod
     def unpacked(cls, layout: dict[str, Any], arrays: dict[str, np.ndarray]) -> "Inputs":
+        """Undo `packed`.
+
+        Args:
+            layout: The JSON from `packed`.
+            arrays: The arrays from `packed`.
+
+        Returns:
+            The inputs.
+
+        Example:
+            >>> from biomezoo import extend
+            >>> inputs = bz.sim.example_fit("bnr").model.inputs()
+            >>> extend.Inputs.unpacked(*inputs.packed()).digest() == inputs.digest()
+            True
+        """
         groups = copy.deepcopy(layout["groups"])
         for key, variable in _variables(groups):
             if text := variable.get("text"):
@@ -47,7 +95,18 @@ class Inputs:
         return cls({k: xr.Dataset.from_dict(x) for k, x in groups.items()}, layout["settings"])
 
     def digest(self) -> str:
-        """A hash of names and numbers, blind to the last bits, which vary between machines."""
+        """Hash the groups and the "variant", to tell whether a checkpoint is of this posterior.
+
+        The hash is blind to the numbers' last bits, which vary between machines.
+
+        Returns:
+            A SHA-256 hash in hexadecimal.
+
+        Example:
+            >>> inputs = bz.sim.example_fit("bnr").model.inputs()
+            >>> len(inputs.digest())
+            64
+        """
         digest = hashlib.sha256(json.dumps(self.settings.get("variant")).encode())
         for _, group in sorted(self.groups.items()):
             for name in sorted(map(str, group.variables)):

@@ -4,7 +4,6 @@ import io
 import json
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -19,11 +18,7 @@ from biomezoo.inference.predictive import draw_coords
 from biomezoo.inference.run.resources import require_memory
 from biomezoo.inference.run.settings import RunRecord, Settings
 from biomezoo.inference.sampled import Sampled
-from biomezoo.inference.store.checksums import (
-    contradicts_its_trailer,
-    sealed,
-    trailer,
-)
+from biomezoo.inference.store.checksums import contradicts_its_trailer, sealed, trailer
 from biomezoo.inference.store.claims import claimed_file, writing
 from biomezoo.inference.store.inputs import Inputs
 
@@ -50,14 +45,8 @@ def to_tree(fit: Sampled[Model]) -> xr.DataTree:
         "input_groups": list(inputs.groups),
         "input_settings": inputs.settings,
     }
-    root = xr.Dataset(
-        attrs={
-            "biomezoo_format": FORMAT,
-            "model": fit.model.name,
-            **_verdict(fit),
-            "biomezoo": json.dumps(description),
-        }
-    )
+    attributes = {"biomezoo_format": FORMAT, "model": fit.model.name, **_verdict(fit)}
+    root = xr.Dataset(attrs=attributes | {"biomezoo": json.dumps(description)})
     return xr.DataTree.from_dict({"/": root} | {k: v for k, v in groups.items() if v.data_vars})
 
 
@@ -69,14 +58,9 @@ def draws_dataset(
     stride: int | None = None,
 ) -> xr.Dataset:
     """Label draws with the model's dimensions. `draw` counts iterations after warm-up."""
-    dims = fit.model.dims | (dims or {})
-    variables = {
-        name: (
-            ("chain", "draw", *dims.get(name, (f"{name}_{i}" for i in range(values.ndim - 2)))),
-            values,
-        )
-        for name, values in draws.items()
-    }
+    numbered = {name: tuple(f"{name}_{i}" for i in range(x.ndim - 2)) for name, x in draws.items()}
+    dims = numbered | fit.model.dims | (dims or {})
+    variables = {name: (("chain", "draw", *dims[name]), x) for name, x in draws.items()}
     dataset = xr.Dataset(variables, attrs=group_attributes(fit))
     shape = dataset.sizes.get("chain", 0), dataset.sizes.get("draw", 0)
     labels = draw_coords(shape, stride or fit.run.stride) | fit.model.coords | (coords or {})
@@ -86,13 +70,11 @@ def draws_dataset(
 def write_tree(tree: xr.DataTree, path: PathLike) -> None:
     # Draws of sparse graphs shrink tenfold; other draws would only cost time.
     encoding = {
-        group.path: {
-            name: _COMPRESSED for name, x in group.data_vars.items() if _is_sparse(x.to_numpy())
-        }
+        group.path: {k: _COMPRESSED for k, x in group.data_vars.items() if _is_sparse(x.to_numpy())}
         for group in tree.subtree
     }
     # In memory first, because HDF5 crashes the process if a write to disk fails.
-    content: Any = io.BytesIO()
+    content = io.BytesIO()
     sealed(tree).to_netcdf(content, engine="h5netcdf", encoding=encoding)
     content.seek(0, io.SEEK_END)
     content.write(trailer(content.getbuffer()))
@@ -106,7 +88,7 @@ def _is_sparse(values: np.ndarray) -> bool:
 
 def read_tree(path: Path) -> xr.DataTree:
     with reading(path):
-        file: Any = path.open("rb")  # Given a name, HDF5 refuses a file that a writer has open.
+        file = path.open("rb")  # Given a name, HDF5 refuses a file that a writer has open.
     try:
         with file:
             if contradicts_its_trailer(file):
@@ -126,7 +108,7 @@ def read_tree(path: Path) -> xr.DataTree:
     return tree
 
 
-def from_tree[F: Sampled](tree: xr.DataTree, model_class: type[Model[F]]) -> F:
+def from_tree[F: Sampled[object]](tree: xr.DataTree, model_class: type[Model[F]]) -> F:
     description = json.loads(tree.attrs["biomezoo"])
     groups = {name: tree[name].to_dataset() for name in description["input_groups"]}
     model = model_class.from_inputs(Inputs(groups, description["input_settings"]))
@@ -147,14 +129,10 @@ def from_tree[F: Sampled](tree: xr.DataTree, model_class: type[Model[F]]) -> F:
     )
 
 
-def group_attributes(fit: Sampled) -> dict[str, int | str]:
+def group_attributes(fit: Sampled[object]) -> dict[str, int | str]:
     return {"inference_library": "biomezoo", **_verdict(fit)}
 
 
-def _verdict(fit: Sampled[Model]) -> dict[str, int | str]:
-    # netCDF has no boolean attributes.
-    return {
-        "converged": int(fit.converged),
-        "convergence": fit.verdict,
-        "method": fit.settings.method,
-    }
+def _verdict(fit: Sampled[object]) -> dict[str, int | str]:
+    converged = int(fit.converged)  # netCDF has no boolean attributes.
+    return {"converged": converged, "convergence": fit.verdict, "method": fit.settings.method}

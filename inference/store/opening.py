@@ -19,8 +19,10 @@ from biomezoo.inference.store.inputs import Inputs
 from biomezoo.inference.store.netcdf import from_tree, read_tree
 from biomezoo.inference.summary.posterior import by_quantity
 
+type _Finder = Callable[[str], type[Model[Fit[Model]]]]
 
-class DrawsAlone(Model[Fit]):
+
+class DrawsAlone(Model[Fit[Model]]):
     """Stands in for the model of a checkpoint of format 1 or 2, which holds no data."""
 
     name = "checkpoint"
@@ -59,37 +61,33 @@ class DrawsAlone(Model[Fit]):
         return cls(**inputs.settings)
 
 
-def read_fit(path: PathLike, find_model: Callable[[str], type[Model]]) -> Fit:
+def read_fit(path: PathLike, find_model: _Finder) -> Fit[Model]:
     """Open a saved fit or a checkpoint."""
+    read = _read_checkpoint if is_checkpoint(Path(path)) else _read_saved
+    return read(Path(path), find_model)
 
-    def read_saved(saved: Path) -> Fit:
-        """Later formats only add to earlier ones, so one reader opens them all."""
-        tree = read_tree(saved)
-        try:
-            if changed := changed_parts(tree):
-                raise InputError(
-                    f"{saved}: is damaged or was edited. The checksum fails for {listing(changed)}."
-                )
-            name = tree.attrs["model"]
-            return from_tree(tree, DrawsAlone if name == DrawsAlone.name else find_model(name))
-        except (KeyError, TypeError, json.JSONDecodeError) as error:
+
+def _read_saved(path: Path, find_model: _Finder) -> Fit[Model]:
+    """Later formats only add to earlier ones, so one reader opens them all."""
+    tree = read_tree(path)
+    try:
+        if changed := changed_parts(tree):
             raise InputError(
-                f"{saved}: is a saved fit, but parts of it are missing or damaged."
-            ) from error
+                f"{path}: is damaged or was edited. The checksum fails for {listing(changed)}."
+            )
+        name = tree.attrs["model"]
+        return from_tree(tree, DrawsAlone if name == DrawsAlone.name else find_model(name))
+    except (KeyError, TypeError, json.JSONDecodeError) as error:
+        fault = "is a saved fit, but parts of it are missing or damaged."
+        raise InputError(f"{path}: {fault}") from error
 
-    if is_checkpoint(Path(path)):
-        return open_checkpoint(Path(path), find_model, read_saved)
-    return read_saved(Path(path))
 
-
-def open_checkpoint(
-    path: Path, find_model: Callable[[str], type[Model]], read_fit: Callable[[Path], Fit]
-) -> Fit:
+def _read_checkpoint(path: Path, find_model: _Finder) -> Fit[Model]:
     stored = Stored(path)
     name = stored.header["identity"]["model"]
     if inputs := stored.inputs():
         return find_model(name).from_inputs(inputs).fit_in(stored)
     with suppress(InputError):  # The command line leaves a fit beside an unfinished checkpoint.
-        return read_fit(path.with_name("fit.nc")).model.open_checkpoint(path)
+        return _read_saved(path.with_name("fit.nc"), find_model).model.open_checkpoint(path)
     axes = {variable: x.ndim - 2 for variable, x in stored.arrays("draws:").items()}
     return DrawsAlone(name, axes).fit_in(stored)

@@ -1,12 +1,15 @@
 """Undoing the turns and mirrorings that a model cannot tell apart."""
 
 import numpy as np
+from jaxtyping import Float
 
 _PASSES = 5
 
 
-def aligning_rotations(points: np.ndarray) -> np.ndarray:
-    """For (chain, draw, point, axis), the matrices that fit each draw to their mean (Procrustes).
+def aligning_rotations(
+    points: Float[np.ndarray, "chain draw point axis"],
+) -> Float[np.ndarray, "chain draw axis axis"]:
+    """The matrices that fit each draw to their mean (Procrustes).
 
     Axes come longest first, and on each the farthest point is on the positive side.
     """

@@ -1,11 +1,12 @@
 """Posterior summaries of many quantities, a cache-sized block at a time."""
 
 import math
-from collections.abc import Callable
-from typing import Any, Protocol
+from collections.abc import Callable, Mapping
+from typing import Protocol
 
 import numpy as np
 import pandas as pd
+from jaxtyping import Bool, Shaped
 
 from biomezoo.inference.diagnostics.mixing import diagnose
 from biomezoo.inference.run.resources import map_on_cores, one_blas_thread
@@ -14,6 +15,7 @@ INTERVAL = 0.025, 0.975
 _VALUES_PER_TASK = 2**22
 _VALUES_PER_BLOCK = 2**17
 
+type ByQuantity = Shaped[np.ndarray, "quantity chain draw"]
 type Delta = float | np.ndarray
 """The smallest effect of interest: for all rows, or for each."""
 
@@ -27,12 +29,25 @@ class Quantities(Protocol):
     def __getitem__(self, rows: slice, /) -> np.ndarray: ...
 
 
-def by_quantity(draws: np.ndarray) -> np.ndarray:
-    """Reshape (chain, draw, ...) to (quantity, chain, draw)."""
+def by_quantity(draws: Shaped[np.ndarray, "chain draw ..."]) -> ByQuantity:
+    """Lay draws out with one quantity in each row, for `labelled` and `Monitored`.
+
+    Args:
+        draws: An array whose first axes are chain and draw.
+
+    Returns:
+        The same numbers, shaped (quantity, chain, draw). The last axis of `draws` varies fastest
+        along the quantities.
+
+    Example:
+        >>> from biomezoo import extend
+        >>> extend.by_quantity(np.zeros((4, 100, 2, 3))).shape
+        (6, 4, 100)
+    """
     return np.moveaxis(draws.reshape(*draws.shape[:2], math.prod(draws.shape[2:])), 2, 0)
 
 
-def is_mostly_included(draws: np.ndarray) -> np.ndarray:
+def is_mostly_included(draws: ByQuantity) -> Bool[np.ndarray, " quantity"]:
     """For quantities with a mass at zero. The others are judged by their indicators alone."""
     return 2 * np.count_nonzero(draws, axis=(1, 2)) > math.prod(draws.shape[1:])
 
@@ -74,9 +89,29 @@ def summarise(
 
 
 def labelled(
-    keys: dict[str, Any], quantities: Quantities, delta: Delta | None = None, **judging: bool
+    keys: Mapping[str, object], quantities: Quantities, delta: Delta | None = None, **judging: bool
 ) -> pd.DataFrame:
-    """The columns `keys`, which name the quantities, followed by their summary."""
+    """Summarise the posterior of many quantities, in a table like the built-in models'.
+
+    Args:
+        keys: The first columns, which name the quantities.
+        quantities: Draws shaped (quantity, chain, draw), as from `by_quantity`.
+        delta: The smallest effect of interest, for all rows or for each. It adds
+            `error_probability`: the chance that the effect is not beyond it on the likelier side.
+        judging: `diagnosed=False` leaves out `r_hat` and `ess`. `has_mass_at_zero=True` leaves them
+            blank for quantities that are zero in at least half the draws.
+
+    Returns:
+        A row for each quantity: the `keys`, `mean`, `sd`, and the 95% interval from `lower` to
+        `upper`, `p_positive`, `r_hat` and `ess`.
+
+    Example:
+        >>> from biomezoo import extend
+        >>> fit = bz.sim.example_fit("bnr")
+        >>> draws = extend.by_quantity(fit.draws["edge_effects"])
+        >>> list(extend.labelled({"edge": fit.model.coords["edge"]}, draws))
+        ['edge', 'mean', 'sd', 'lower', 'upper', 'p_positive', 'r_hat', 'ess']
+    """
     return pd.concat([pd.DataFrame(keys), summarise(quantities, delta, **judging)], axis=1)
 
 
@@ -85,10 +120,8 @@ def in_blocks(
 ) -> pd.DataFrame:
     """Stack `describe(draws, rows)` over all rows, on all cores."""
     count, chains, length = quantities.shape
-    per_task, per_block = (
-        max(values // (chains * length), 1) for values in (_VALUES_PER_TASK, _VALUES_PER_BLOCK)
-    )
-
+    per_task = max(_VALUES_PER_TASK // (chains * length), 1)
+    per_block = max(_VALUES_PER_BLOCK // (chains * length), 1)
     if not count:  # One stand-in row gives the empty table its columns.
         return in_blocks(describe, np.zeros((1, chains, length)))[:0]
 
@@ -101,16 +134,10 @@ def in_blocks(
         ]
 
     with one_blas_thread():
-        parts = [
-            part for task in map_on_cores(run_task, range(0, count, per_task)) for part in task
-        ]
+        parts = [x for task in map_on_cores(run_task, range(0, count, per_task)) for x in task]
     # Adding zero turns -0 into 0.
-    return pd.DataFrame(
-        {
-            name: np.concatenate([part[name] for part in parts], dtype=float) + 0.0
-            for name in parts[0]
-        }
-    )
+    columns = {k: np.concatenate([x[k] for x in parts], dtype=float) + 0.0 for k in parts[0]}
+    return pd.DataFrame(columns)
 
 
 def _share(holds: np.ndarray) -> np.ndarray:

@@ -15,19 +15,32 @@ type Figure = matplotlib.figure.Figure
 
 @dataclass(frozen=True)
 class Result:
-    """One of a model's answers, as the command line writes it and the report shows it."""
+    """One of a model's answers, as the command line writes it and the report shows it.
+
+    Args:
+        name: The table's file name, without `.csv`.
+        title: Its heading in the report.
+        caption: What the table means, in a sentence or two.
+        table: The answer.
+        keys: The columns that name a row for a reader.
+        plots: Functions that each make a figure from the table.
+
+    Example:
+        >>> from biomezoo import extend
+        >>> table = bz.sim.example_fit("bnr").nodes(fdr=0.1)
+        >>> result = extend.Result("nodes", "Nodes", "Which nodes matter.", table, ("node",))
+    """
 
     name: str
-    """The table's file name, without `.csv`."""
     title: str
     caption: str
     table: pd.DataFrame
     keys: tuple[str, ...]
-    """The columns that name a row for a reader."""
     plots: tuple[Callable[[pd.DataFrame], Figure], ...] = ()
 
     @property
     def verdict(self) -> str:
+        """How many rows are selected, in words. Empty if no rows are judged."""
         if "selected" not in self.table:
             return ""
         selected = self.table["selected"].sum()
@@ -35,6 +48,19 @@ class Result:
         return f"{selected:,} of {judged:,} selected" if judged else ""
 
     def strongest(self, rows: int) -> pd.DataFrame:
+        """Pick the clearest effects, or from a table of checks the worst.
+
+        Args:
+            rows: How many to pick.
+
+        Returns:
+            Those rows of the table, the clearest first.
+
+        Example:
+            >>> fit = bz.sim.example_fit("bnr")
+            >>> len(fit.results()[0].strongest(3))
+            3
+        """
         return self.table.loc[strongest_first(self.table)[:rows]]
 
 

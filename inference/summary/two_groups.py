@@ -10,6 +10,7 @@ taxa. π and τ are learned from that family, and π is zero with probability on
 from typing import NamedTuple
 
 import numpy as np
+from jaxtyping import Float
 from scipy.special import ndtr, softmax
 
 _WIDTHS = 8
@@ -22,8 +23,8 @@ _LEAST_INFORMATION = 0.25
 class Signs(NamedTuple):
     """The probability that each effect is above zero, and that it is below."""
 
-    positive: np.ndarray
-    negative: np.ndarray
+    positive: Float[np.ndarray, " row"]
+    negative: Float[np.ndarray, " row"]
 
     @classmethod
     def of_draws(cls, draws: np.ndarray) -> "Signs":
@@ -40,9 +41,9 @@ class Signs(NamedTuple):
 class Grid(NamedTuple):
     """The values that π and τ may take. Both are uniform in their logs, unless π is zero."""
 
-    shares: np.ndarray
-    log_prior: np.ndarray
-    widths: np.ndarray
+    shares: Float[np.ndarray, " share"]
+    log_prior: Float[np.ndarray, " share"]
+    widths: Float[np.ndarray, " width"]
 
     @classmethod
     def of(
@@ -67,9 +68,9 @@ class Grid(NamedTuple):
 class Slab(NamedTuple):
     """Each row's posterior given π and τ: the chance of an effect, and its normal distribution."""
 
-    chance: np.ndarray
-    mean: np.ndarray
-    sd: np.ndarray
+    chance: Float[np.ndarray, "*draw row"]
+    mean: Float[np.ndarray, "*draw row"]
+    sd: Float[np.ndarray, "*draw row"]
 
     @classmethod
     def of(
@@ -105,30 +106,27 @@ def sign_probabilities(estimates: np.ndarray, sds: np.ndarray) -> Signs:
         weights[weights < _NEGLIGIBLE_WEIGHT] = 0
         for width, share in np.argwhere(weights):
             slab = Slab.of(estimates, sds**2, grid.shares[share], grid.widths[width])
-            chance, above = (
-                slab.chance * weights[width, share] / weights.sum(),
-                ndtr(slab.mean / slab.sd),
-            )
+            chance = slab.chance * weights[width, share] / weights.sum()
+            above = ndtr(slab.mean / slab.sd)
             signs[:, judged] += chance * above, chance * (1 - above)
     return Signs(*signs)
 
 
 def sparse_draws(
     estimates: np.ndarray, sds: np.ndarray, draws: int, generator: np.random.Generator
-) -> np.ndarray:
-    """Draws × rows of one family's effects, for judging their sums and products."""
+) -> Float[np.ndarray, "draw row"]:
+    """Draws of one family's effects, for judging their sums and products."""
     effects, judged = np.zeros((draws, len(sds))), sds > 0
     grid, weights = _posterior(estimates[judged], sds[judged])
-    width, share = np.divmod(
-        generator.choice(weights.size, (draws, 1), p=weights.ravel()), len(grid.shares)
-    )
+    chosen = generator.choice(weights.size, (draws, 1), p=weights.ravel())
+    width, share = np.divmod(chosen, len(grid.shares))
     slab = Slab.of(estimates[judged], sds[judged] ** 2, grid.shares[share], grid.widths[width])
     effects[:, judged] = slab.draw(generator)
     return effects
 
 
-def as_seen_from_zero(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For skewed draws × rows: their medians, and the sds that fit the side which faces zero."""
+def as_seen_from_zero(draws: Float[np.ndarray, "draw row"]) -> tuple[np.ndarray, np.ndarray]:
+    """For skewed draws: their medians, and the sds that fit the side which faces zero."""
     lower, median, upper = np.quantile(draws, ndtr([-2, 0, 2]), axis=0)
     return median, np.where(median > 0, median - lower, upper - median) / 2
 
@@ -141,8 +139,9 @@ def without_prior(
     return estimates / information, sds / np.sqrt(information)
 
 
-def _posterior(estimates: np.ndarray, sds: np.ndarray) -> tuple[Grid, np.ndarray]:
-    """Its weights are widths × shares."""
+def _posterior(
+    estimates: np.ndarray, sds: np.ndarray
+) -> tuple[Grid, Float[np.ndarray, "width share"]]:
     grid = Grid.of(estimates, sds)
     evidence = [grid.log_evidence(log_bayes_factors(estimates, sds**2, x)) for x in grid.widths]
     return grid, softmax(np.array(evidence))

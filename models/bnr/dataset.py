@@ -9,7 +9,6 @@ import pandas as pd
 from biomezoo.data.design.formula import Design, build_design
 from biomezoo.data.design.formula_syntax import formula_columns
 from biomezoo.data.errors import InputError, listing, require_known
-from biomezoo.data.files import PathLike
 from biomezoo.data.graphs.edge_lists import one_network
 from biomezoo.data.graphs.networks import (
     Networks,
@@ -44,11 +43,8 @@ def assemble_networks(options: BNROptions) -> NetworkDataset:
     networks, response, counts = options.networks, options.response, options.counts
     formula, column = options.formula, options.response_column
     sources = networks, counts, options.meta_network, options.tree
-    if [x is not None for x in sources] not in (
-        [1, 0, 0, 0],
-        [0, 1, 1, 0],
-        [0, 1, 0, 1],
-    ) or response is None:
+    is_given = [x is not None for x in sources]
+    if response is None or is_given not in ([1, 0, 0, 0], [0, 1, 1, 0], [0, 1, 0, 1]):
         raise InputError(
             "Give a response, and either networks, or counts with one of meta_network and tree."
         )
@@ -71,12 +67,9 @@ def assemble_networks(options: BNROptions) -> NetworkDataset:
         metadata = known if has_depth else responses
         whole = replace(options, metadata=metadata, id_column=None, subset=None, drop_missing=False)
         loaded = load_samples(counts, whole, lambda _: [])
-        built, edges, notes = _from_counts(loaded, *sources[2:], options.min_prevalence)
-        labels, notes, listed = (
-            loaded.labels_for(built.nodes),
-            [*loaded.notes, *notes],
-            loaded.given.index,
-        )
+        built, edges, notes = _from_counts(loaded, options)
+        labels, listed = loaded.labels_for(built.nodes), loaded.given.index
+        notes = [*loaded.notes, *notes]
 
     built = replace(built, samples=with_ids_of(built.samples, responses, known))
     rows = rows_for(built.samples, responses)
@@ -89,9 +82,8 @@ def assemble_networks(options: BNROptions) -> NetworkDataset:
     covariates = rows if known is None else rows_for(built.samples, known)
     both = covariates.join(rows[rows.columns.difference(covariates.columns)])
     both.attrs = covariates.attrs
-    is_kept, dropped = chosen_rows(
-        both, [column or rows.columns[0], *formula_columns(formula, covariates)], options
-    )
+    used = [column or rows.columns[0], *formula_columns(formula, covariates)]
+    is_kept, dropped = chosen_rows(both, used, options)
     kept = np.flatnonzero(is_kept)
     values = _response(rows.iloc[kept], column)
     design = build_design(formula, covariates.iloc[kept], values.index, options.reference_level)
@@ -107,10 +99,9 @@ def _sample_tables(
         return as_metadata(response, "response", id_column=id_column), None
     contents = contents_of(response, "response")
     header = contents.sheet.header if contents.sheet else getattr(contents.table, "columns", [])
-    return (
-        as_metadata(contents, "response", id_column=id_column if id_column in header else None),
-        as_metadata(metadata, id_column=id_column),
-    )
+    own = id_column if id_column in header else None
+    responses = as_metadata(contents, "response", id_column=own)
+    return responses, as_metadata(metadata, id_column=id_column)
 
 
 def _check_size(samples: int, taxa: int, pairs: int) -> None:
@@ -125,24 +116,19 @@ def _check_size(samples: int, taxa: int, pairs: int) -> None:
         )
 
 
-def _from_counts(
-    loaded: Samples,
-    meta_network: TableLike | None,
-    tree: PathLike | None,
-    min_prevalence: float | None,
-) -> tuple[Networks, pd.DataFrame, list[str]]:
-    counts = loaded.counts
+def _from_counts(loaded: Samples, options: BNROptions) -> tuple[Networks, pd.DataFrame, list[str]]:
+    counts, min_prevalence = loaded.counts, options.min_prevalence
     taxa, notes = counts.columns, []
     if min_prevalence is not None:
         # The sum of the rare taxa has no place in a network, so they are left out.
         taxa = taxa.intersection(with_rare_merged(counts, min_prevalence).columns)
         rare = len(counts.columns) - len(taxa)
         notes.append(f"{rare} taxa in less than {100 * min_prevalence:g}% of samples are left out.")
-    if tree is not None:
+    if options.tree is not None:
         _check_size(len(counts.index), len(taxa), math.comb(len(taxa), 2))
-        edges = tree_network(tree, list(taxa), loaded.groups)
+        edges = tree_network(options.tree, list(taxa), loaded.groups)
     else:
-        edges = one_network(meta_network, "meta_network")
+        edges = one_network(options.meta_network, "meta_network")
         linked = nodes_of(edges, counts.axes)
         if min_prevalence is None and len(linked) < len(taxa):
             notes.append(f"{len(taxa) - len(linked)} taxa not in the meta-network are left out.")

@@ -1,7 +1,7 @@
 """BNR once its input has been read: its kernel's data, what it monitors and what it stores."""
 
 from functools import cached_property
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -37,16 +37,14 @@ class BNRModel[F: Fit](DeclaredModel[F, [NetworkDataset, np.ndarray, Units, Prio
     }
 
     def _adopt(
-        self,
-        dataset: NetworkDataset,
-        columns: np.ndarray,
-        units: Units,
-        prior: Prior,
-        main_effects: str,
+        self, dataset: NetworkDataset, columns: np.ndarray, units: Units, prior: Prior, form: str
     ) -> None:
-        """`columns` are those of the networks that vary: the edges, then the nodes' values."""
+        """`columns` are those of the networks that vary: the edges, then the nodes' values.
+
+        `form` is that of the main effects.
+        """
         self.dataset, self.columns, self.units, self.prior = dataset, columns, units, prior
-        self.main_effects, self.kernel = main_effects, KERNELS[main_effects]
+        self.main_effects, self.kernel = form, KERNELS[form]
         networks = dataset.networks
         informed, ends = np.unique(networks.pairs[columns], return_inverse=True)
         ends = ends.reshape(-1, 2)
@@ -67,20 +65,18 @@ class BNRModel[F: Fit](DeclaredModel[F, [NetworkDataset, np.ndarray, Units, Prio
 
     @cached_property
     def problem(self) -> Problem:
+        """The standardised weights and response, with the covariates and the prior."""
         dataset, units = self.dataset, self.units
         is_value = np.equal(*dataset.networks.pairs[self.columns].T)
-        return Problem(
-            dataset.networks.weights[:, self.columns].toarray()
-            / np.where(is_value, units.node_values, units.edges),
-            self.layout.edges,
-            self.layout.valued_nodes,
-            dataset.design.matrix.to_numpy(),
-            self.prior,
-            dataset.response.to_numpy() / units.response,
-        )
+        weights = dataset.networks.weights[:, self.columns].toarray()
+        weights = weights / np.where(is_value, units.node_values, units.edges)
+        design, response = dataset.design.matrix.to_numpy(), dataset.response.to_numpy()
+        edges, valued_nodes = self.layout.edges, self.layout.valued_nodes
+        return Problem(weights, edges, valued_nodes, design, self.prior, response / units.response)
 
     @cached_property
     def data(self) -> Data:
+        """The kernel's arrays, in which the covariates are already integrated out."""
         return prepare(self.problem, self.layout, self.units)
 
     def rough_footprint(self) -> Footprint:
@@ -120,17 +116,11 @@ class BNRModel[F: Fit](DeclaredModel[F, [NetworkDataset, np.ndarray, Units, Prio
             "weight_sample": ("cell", nonzeros.row),
             "weight_column": ("cell", nonzeros.col),
         }
-        prior = {
-            name: None if x is None else x.tolist() for name, x in self.prior._asdict().items()
-        }
+        prior = {k: None if x is None else x.tolist() for k, x in self.prior._asdict().items()}
+        observed = xr.Dataset({"y": to_array(dataset.response.to_frame(), "response")})
         meta_network = dataset.meta_network
         return design_inputs(dataset.design).including(
-            {
-                "observed_data": xr.Dataset(
-                    {"y": to_array(dataset.response.to_frame(), "response")}
-                ),
-                "networks": xr.Dataset(stored_networks),
-            },
+            {"observed_data": observed, "networks": xr.Dataset(stored_networks)},
             variant={"main_effects": self.main_effects, "prior": prior},
             units=list(map(float, self.units)),
             labels=dataset.labels,
@@ -141,9 +131,7 @@ class BNRModel[F: Fit](DeclaredModel[F, [NetworkDataset, np.ndarray, Units, Prio
     @classmethod
     def _of_stored(cls, inputs: Inputs) -> Self:
         settings, variant = inputs.settings, inputs.settings["variant"]
-        stored: dict[Any, np.ndarray] = {
-            name: values.to_numpy() for name, values in inputs.groups["networks"].variables.items()
-        }
+        stored = {str(k): x.to_numpy() for k, x in inputs.groups["networks"].variables.items()}
         response = to_frame(inputs.groups["observed_data"]["y"])
         weights = sparse.csc_array(
             (stored["weight"], (stored["weight_sample"], stored["weight_column"])),

@@ -6,6 +6,7 @@ M is integrated out, which leaves the latents U the prior |I + U′U|^(−(ν + 
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jaxtyping import Float
 
 from biomezoo.inference.mcmc.exact import cholesky
 from biomezoo.models.bnr.node_updates import latent_conditional
@@ -21,8 +22,10 @@ def latent_log_prior(nodes: Nodes, prior: Prior) -> Array:
     return -freedom * jnp.sum(jnp.log(jnp.diag(cholesky(scale))))
 
 
-def dimension_fits(nodes: Nodes, whitened: Regression, layout: Layout, tied: bool) -> Array:
-    """Rank × rows: the fitted values that each dimension would add with a sign of one."""
+def dimension_fits(
+    nodes: Nodes, whitened: Regression, layout: Layout, tied: bool
+) -> Float[Array, "rank row"]:
+    """The fitted values that each dimension would add with a sign of one."""
     latents = nodes.latents
     edges = latents[layout.edges[:, 0]] * latents[layout.edges[:, 1]]
     mains = tied * latents[layout.valued_nodes] ** 2

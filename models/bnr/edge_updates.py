@@ -4,12 +4,13 @@ y ~ N(X W, τ² (I + X diag(s) X′))
 """
 
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.scipy.linalg import solve_triangular
+from jaxtyping import Float
 
 from biomezoo.inference.mcmc.exact import cholesky, inverse_gaussian
 from biomezoo.models.bnr.prior import Prior
@@ -18,10 +19,13 @@ from biomezoo.models.bnr.triangular import solve_columns
 
 _PROPOSALS = 2
 
+type _Walk = tuple[tuple[Array, Array, Array], Array]
+"""The candidate that was last accepted, and the next step."""
+
 
 class Scales(NamedTuple):
-    edge_scales: Array
-    edge_rate: Array
+    edge_scales: Float[Array, " edge"]
+    edge_rate: Float[Array, ""]
 
 
 def noise_conditional(residuals: Array, freedom: Array, prior: Prior) -> tuple[Array, Array]:
@@ -60,7 +64,7 @@ def rescale_edges(
         rate = scales.edge_rate * jnp.exp(-log_factor)
         return log_factor, root, scale_log_density(root, rate, residuals, freedom, prior)
 
-    def propose(carry: tuple[Any, Array], uniforms: Array) -> tuple[tuple[Any, Array], Array]:
+    def propose(carry: _Walk, uniforms: Array) -> tuple[_Walk, Array]:
         old, step = carry
         new = candidate(old[0] + step * (0.5 + uniforms[0]))
         acceptance = jnp.nan_to_num(jnp.exp(jnp.minimum(new[2] - old[2], 0)))
@@ -77,9 +81,8 @@ def rescale_edges(
 
 def whiten(regression: Regression, root: Array) -> Regression:
     weights = solve_columns(root, regression.weights)
-    return Regression(
-        weights, solve_triangular(root, regression.response, lower=True), regression.freedom
-    )
+    response = solve_triangular(root, regression.response, lower=True)
+    return Regression(weights, response, regression.freedom)
 
 
 def draw_deviations(

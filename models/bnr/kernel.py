@@ -7,8 +7,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.scipy.linalg import solve_triangular
+from jaxtyping import Float, Int
 
-from biomezoo.inference.mcmc.kernel import Kernel
+from biomezoo.inference.mcmc.kernel import Kernel, Values
 from biomezoo.models.bnr import dimension_updates, edge_updates, node_updates, triangular
 from biomezoo.models.bnr.edge_updates import Scales
 from biomezoo.models.bnr.prior import Prior
@@ -21,14 +22,14 @@ _TARGET_ACCEPTANCE = 0.65
 
 class Data(NamedTuple):
     regression: Regression
-    weights_by_row: Array
+    weights_by_row: Float[Array, "row column+1"]
     """The transpose, with which the largest product is a third faster."""
     layout: Layout
     prior: Prior
-    covariate_fits: Array
+    covariate_fits: Float[Array, "column+2 term"]
     """The columns, then the response, regressed on the covariates."""
-    covariate_root: Array
-    whole_freedom: Array
+    covariate_root: Float[Array, "term term"]
+    whole_freedom: Float[Array, " freedom"]
     """Zeros, one per degree of freedom of M's prior: a length is known when compiling."""
     units: Units
 
@@ -36,20 +37,21 @@ class Data(NamedTuple):
 class State(NamedTuple):
     nodes: Nodes
     scales: Scales
-    effects: Array
-    noise_variance: Array
-    node_probability: Array
-    rescale_step: Array
+    effects: Float[Array, " column+1"]
+    noise_variance: Float[Array, ""]
+    node_probability: Float[Array, " node"]
+    rescale_step: Float[Array, ""]
 
 
 class Info(NamedTuple):
-    acceptance_rate: Array
+    acceptance_rate: Float[Array, ""]
     """Of the move that rescales the edges."""
-    live_dimensions: Array
+    live_dimensions: Int[Array, ""]
 
 
 def prepare(problem: Problem, layout: Layout, units: Units) -> Data:
     """Integrate the covariates out and drop redundant rows, from NumPy or JAX arrays."""
+    assert problem.response is not None
     xp = problem.response.__array_namespace__()
     covariates, prior = problem.covariates, problem.prior
     samples, terms = covariates.shape
@@ -91,9 +93,8 @@ def init(key: Array, data: Data, tied: bool) -> State:
     shrunk = len(layout.edges) + tied * len(layout.valued_nodes)
     scales = Scales(jnp.full(shrunk, 2 / rate), rate)
     rescale_step = jnp.where(uniforms[-3] < 0.5, 0.5, -0.5)
-    return State(
-        nodes, scales, nodes.expected_effects(layout), jnp.float64(1), active, rescale_step
-    )
+    effects = nodes.expected_effects(layout)
+    return State(nodes, scales, effects, jnp.float64(1), active, rescale_step)
 
 
 def step(key: Array, state: State, data: Data, tied: bool) -> tuple[State, Info]:
@@ -131,16 +132,15 @@ def tune(state: State, info: Info, iteration: Array, warmup: Array) -> State:
     return state._replace(rescale_step=state.rescale_step * jnp.exp(change))
 
 
-def record(key: Array, state: State, data: Data, tied: bool) -> dict[str, Array]:
+def record(key: Array, state: State, data: Data, tied: bool) -> Values:
     """Effects in the user's units, and what prediction for an unseen edge needs."""
     units, nodes, edges = data.units, state.nodes, len(data.layout.edges)
     noise_sd = jnp.sqrt(state.noise_variance)
     normal = jax.random.normal(key, (len(data.covariate_root),))
     estimate = data.covariate_fits[-1] - state.effects @ data.covariate_fits[:-1]
     effects = state.effects * units.response
-    matters = node_updates.can_matter(
-        nodes.active[data.layout.neighbours], nodes.signs, data.layout, tied
-    )
+    neighbours_active = nodes.active[data.layout.neighbours]
+    matters = node_updates.can_matter(neighbours_active, nodes.signs, data.layout, tied)
     return {
         "edge_effects": (effects[:edges] / units.edges).astype(jnp.float32),
         "main_effects": effects[edges:-1] / units.node_values,
@@ -154,7 +154,7 @@ def record(key: Array, state: State, data: Data, tied: bool) -> dict[str, Array]
     }
 
 
-def _kernel(tied: bool) -> Kernel:
+def _kernel(tied: bool) -> Kernel[State, Data, Info]:
     return Kernel(
         partial(init, tied=tied), partial(step, tied=tied), partial(record, tied=tied), tune
     )

@@ -22,9 +22,14 @@ _COPIES_PER_CHAIN = 4
 class BNR(BNRModel[BNRFit]):
     """Bayesian network regression: which microbes, and which links, drive a response?
 
-    Give a `response`, and either `networks` or `counts` with a `meta_network` or `tree`. From counts,
-    the nodes are those of the meta-network, or with a tree all taxa that pass `min_prevalence`.
-    Without `metadata`, the formula's covariates come from the response's table.
+    Give a `response`, and either `networks` or `counts` with a `meta_network` or `tree`. From
+    counts, the nodes are those of the meta-network, or with a tree all taxa that pass
+    `min_prevalence`. Without `metadata`, the formula's covariates come from the response's table.
+
+    Example:
+        >>> inputs = bz.sim.example("bnr").inputs
+        >>> bz.BNR(inputs["networks"], inputs["response"])
+        bnr: 30 samples, 5 nodes, ...
     """
 
     fit_class = BNRFit

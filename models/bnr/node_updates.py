@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.scipy.linalg import block_diag, solve_triangular
+from jaxtyping import Float
 
 from biomezoo.inference.mcmc.exact import cholesky
 from biomezoo.models.bnr.prior import Prior
@@ -22,9 +23,9 @@ _NEVER_ZERO = 1e100  # Keeps the last pivot of the bordered Cholesky factor posi
 class Conditional(NamedTuple):
     """Given that it is active, a node's unknowns are τ root′⁻¹ (centre + standard normals)."""
 
-    root: Array
-    centre: Array
-    log_bayes_factor: Array
+    root: Float[Array, "rank+1 rank+1"]
+    centre: Float[Array, " rank+1"]
+    log_bayes_factor: Float[Array, ""]
 
 
 def latent_conditional(nodes: Nodes, prior: Prior) -> tuple[Array, Array]:
@@ -54,8 +55,10 @@ def slab_precision(nodes: Nodes, prior: Prior, wishart: Array, gamma: Array, tie
     return block_diag(precision, 1 / (1e-9 + 4 * jnp.sum((nodes.signs * variances) ** 2)))
 
 
-def node_design(node: Array, nodes: Nodes, whitened: Regression, layout: Layout) -> Array:
-    """(Rank + 1) × rows: how the fitted values depend on this node's latents and main effect."""
+def node_design(
+    node: Array, nodes: Nodes, whitened: Regression, layout: Layout
+) -> Float[Array, "rank+1 row"]:
+    """How the fitted values depend on this node's latents and main effect."""
     loadings = nodes.latents[layout.neighbours[node]] * nodes.signs
     return block_diag(loadings.T, jnp.ones(1)) @ whitened.weights[layout.columns[node]]
 
@@ -123,11 +126,9 @@ def update_nodes(
         design = node_design(node, unpacked(table), whitened, layout)
         both = jnp.vstack([design, residuals + _combined(old, design)])
         gram = both @ both.T
-        root, centre, log_bayes_factor = node_conditional(
-            gram, precision, log_root_precision, noise
-        )
+        root, centre, log_factor = node_conditional(gram, precision, log_root_precision, noise)
         others = table[:, rank + 1].sum() - was_active
-        chance = jax.nn.sigmoid(log_bayes_factor + prior_log_odds(others, count, prior))
+        chance = jax.nn.sigmoid(log_factor + prior_log_odds(others, count, prior))
         active = jnp.float64(uniforms[node, 0] < chance)
         standard = solve_triangular(root, centre + normals[node], lower=True, trans=1)
         new = active * jnp.sqrt(noise) * standard

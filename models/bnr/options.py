@@ -5,12 +5,7 @@ from os import PathLike
 from typing import Annotated
 
 from biomezoo.data.declaration import Option
-from biomezoo.data.options import (
-    COUNTS,
-    PriorOptions,
-    SampleOptions,
-    TableLike,
-)
+from biomezoo.data.options import COUNTS, PriorOptions, SampleOptions, TableLike
 
 _NETWORKS = Option(
     "A table of sample_id, node_a, node_b and weight, or a folder of adjacency matrices. From "

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from jaxtyping import Float
 from scipy import sparse
 
 from biomezoo.data.errors import InputError, listing
@@ -11,6 +12,8 @@ from biomezoo.data.tables.align import rows_for
 from biomezoo.data.tables.checked import as_metadata, source_of
 from biomezoo.data.taxa.counts import as_counts
 from biomezoo.inference.fit import Fit
+from biomezoo.inference.mcmc.kernel import Draws
+from biomezoo.models.bnr.dataset import NetworkDataset
 from biomezoo.models.bnr.definition import BNRModel
 
 
@@ -20,10 +23,10 @@ def expected_responses(
     counts: TableLike | None,
     metadata: TableLike | None,
     generator: np.random.Generator,
-) -> tuple[pd.Index, np.ndarray]:
-    """The samples' ids, and draws shaped (sample, chain, draw)."""
+) -> tuple[pd.Index, Float[np.ndarray, "sample chain draw"]]:
+    """The samples' ids, and the draws."""
     dataset = fit.model.dataset
-    new = _new_networks(fit, networks, counts)
+    new = _new_networks(dataset, networks, counts)
     if metadata is not None:
         design = dataset.design.at(rows_for(new.samples, as_metadata(metadata)))
     elif new is dataset.networks:
@@ -52,14 +55,13 @@ def expected_responses(
     largest = max(abs(before).max(), abs(after).max())
     for column in np.flatnonzero(np.abs(novel).max(axis=0) > 1e-9 * largest):
         ends = old.nodes[list(divmod(codes[len(used) + column], size))]
-        expected += np.outer(novel[:, column], _effect_from_prior(fit, flat, ends, generator))
+        expected += np.outer(novel[:, column], _effect_from_prior(fit.model, flat, ends, generator))
     return new.samples.index, expected.reshape(-1, *fit.draws["noise_sd"].shape)
 
 
 def _new_networks(
-    fit: Fit[BNRModel], networks: NetworksLike | None, counts: TableLike | None
+    dataset: NetworkDataset, networks: NetworksLike | None, counts: TableLike | None
 ) -> Networks:
-    dataset = fit.model.dataset
     nodes = dataset.networks.nodes
     if counts is None:
         new = dataset.networks if networks is None else as_networks(networks)
@@ -85,28 +87,23 @@ def _on(codes: pd.Index, own_codes: np.ndarray, weights: sparse.csc_array) -> sp
 
 
 def _effect_from_prior(
-    fit: Fit[BNRModel], draws: dict[str, np.ndarray], ends: pd.Index, generator: np.random.Generator
+    model: BNRModel, draws: Draws, ends: pd.Index, generator: np.random.Generator
 ) -> np.ndarray:
     """The effect of a weight that never varied: what its nodes imply, and the edges' spread."""
-    model = fit.model
     count, is_value = len(draws["noise_sd"]), ends[0] == ends[1]
     if is_value and not (model.main_effects == "tied" and model.coords["valued_node"]):
-        return _free_main_effect(fit, draws, ends[0], generator)
+        return _free_main_effect(draws["main_effects"], ends[0], generator)
     first, second = pd.Index(model.coords["node"]).get_indexer(ends)
     effect = generator.laplace(0, draws["edge_spread"], count)
     if min(first, second) >= 0:
         latents = draws["latents"]
         effect += np.sum(latents[:, first] * latents[:, second] * draws["signs"], axis=1)
-    return (
-        effect * model.units.response / (model.units.node_values if is_value else model.units.edges)
-    )
+    unit = model.units.node_values if is_value else model.units.edges
+    return effect * model.units.response / unit
 
 
-def _free_main_effect(
-    fit: Fit[BNRModel], draws: dict[str, np.ndarray], node: str, generator: np.random.Generator
-) -> np.ndarray:
+def _free_main_effect(mains: np.ndarray, node: str, generator: np.random.Generator) -> np.ndarray:
     """Another node's main effect in the same draw, which has the same prior, with either sign."""
-    mains = draws["main_effects"]
     if not mains.shape[1]:
         raise InputError(
             f"Node {node!r} has a value in the new networks, but no node's value varied in the "

@@ -1,12 +1,14 @@
 """The prior, which is stated for a standardised response and weights."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from jaxtyping import Float
 
 from biomezoo.data.errors import InputError
 from biomezoo.data.options import PriorLike
 from biomezoo.data.prior_file import read_prior
+from biomezoo.inference.mcmc.kernel import Numbers
 
 DEFAULT_RANK = 5
 EDGE_VARIANCE = 1.0
@@ -21,17 +23,17 @@ _NUMBERS = "rank_penalty", "latent_freedom", "covariate_precision"
 
 
 class Prior(NamedTuple):
-    sign_weights: Any
-    """Rank × 3: the Dirichlet weights of λ_r = 0, 1, −1."""
-    latent_freedom: Any
-    active_share: Any
+    sign_weights: Float[Numbers, "rank 3"]
+    """The Dirichlet weights of λ_r = 0, 1, −1."""
+    latent_freedom: float
+    active_share: Float[Numbers, " 2"]
     """The two parameters of a Beta distribution."""
-    noise_variance: Any
+    noise_variance: Float[Numbers, " 2"]
     """Shape and rate of an inverse gamma, as is `main_variance`."""
-    main_variance: Any
-    edge_rate: Any
+    main_variance: Float[Numbers, " 2"]
+    edge_rate: Float[Numbers, " 2"]
     """Shape and rate of a gamma."""
-    covariate_precision: Any = None
+    covariate_precision: float | None = None
     """None for a flat prior."""
 
 
@@ -46,13 +48,12 @@ def resolve_prior(given: PriorLike, rank: int | None, samples: int, nodes: int) 
         raise settings.error("latent_freedom", f"must be a whole number from {rank} to 999")
     zero_weights = np.arange(1, rank + 1) ** settings.positive("rank_penalty", 1.01)
     flat = "covariate_precision" not in settings.values
+    # Once nodes rival samples in number, some set of them fits any response by chance.
+    inactive = 4 + nodes * max(nodes / samples - 0.5, 0)
     return Prior(
         sign_weights=np.c_[zero_weights, np.ones((rank, 2))],
         latent_freedom=freedom,
-        # Once nodes rival samples in number, some set of them fits any response by chance.
-        active_share=settings.positive(
-            "active_share", (1, 4 + nodes * max(nodes / samples - 0.5, 0))
-        ),
+        active_share=settings.positive("active_share", (1, inactive)),
         noise_variance=settings.positive("noise_variance", (1, 0.3)),
         main_variance=settings.positive("main_variance", (1, 0.25)),
         edge_rate=settings.positive("edge_rate", (1, 1 / EDGE_VARIANCE)),

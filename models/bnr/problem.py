@@ -1,35 +1,37 @@
 """What the program and the parts of the kernel are all given."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jaxtyping import Float, Int
 
+from biomezoo.inference.mcmc.kernel import Numbers
 from biomezoo.models.bnr.prior import Prior
 
 LATENT_SIGNS = 0, 1, -1
 
 
 class Problem(NamedTuple):
-    weights: Any
-    """Samples × columns: the edges, then the nodes that have values."""
-    edges: Any
-    """Edges × 2: the nodes at their ends."""
-    valued_nodes: Any
-    covariates: Any
+    weights: Float[Numbers, "sample column"]
+    """The columns are the edges, then the nodes that have values."""
+    edges: Int[Numbers, "edge 2"]
+    """The nodes at their ends."""
+    valued_nodes: Int[Numbers, " valued_node"]
+    covariates: Float[Numbers, "sample term"]
     prior: Prior
-    response: Any = None
+    response: Float[Numbers, " sample"] | None = None
 
 
 class Layout(NamedTuple):
     """Where each node's weights are. Absent ones point at a last column, of zeros."""
 
-    edges: Any
-    valued_nodes: Any
-    columns: Any
-    """Nodes × (most neighbours + 1): each node's edges, then its own value."""
-    neighbours: Any
+    edges: Int[Numbers, "edge 2"]
+    valued_nodes: Int[Numbers, " valued_node"]
+    columns: Int[Numbers, "node neighbour+1"]
+    """Each node's edges, then its own value."""
+    neighbours: Int[Numbers, "node neighbour"]
 
     @classmethod
     def of(cls, edges: np.ndarray, valued_nodes: np.ndarray, nodes: int) -> "Layout":
@@ -47,21 +49,21 @@ class Layout(NamedTuple):
 class Regression(NamedTuple):
     """The regression on the networks with the covariates integrated out, perhaps whitened."""
 
-    weights: Array
-    """(Columns + 1) × rows, where rows are at most the samples and at most the columns + 1."""
-    response: Array
-    freedom: Array
+    weights: Float[Array, "column+1 row"]
+    """There are no more rows than samples, and at most two more than columns."""
+    response: Float[Array, " row"]
+    freedom: Float[Array, ""]
 
 
 class Nodes(NamedTuple):
     """The low-rank part of the model. An inactive node's latents and main effect are zero."""
 
-    latents: Array
-    main_effects: Array
-    active: Array
-    signs: Array
+    latents: Float[Array, "node rank"]
+    main_effects: Float[Array, " node"]
+    active: Float[Array, " node"]
+    signs: Float[Array, " rank"]
 
-    def expected_effects(self, layout: Layout) -> Array:
+    def expected_effects(self, layout: Layout) -> Float[Array, " column+1"]:
         """The prior mean of each column's effect."""
         edges = low_rank_effects(self.latents, self.signs, layout.edges)
         return jnp.concatenate([edges, self.main_effects[layout.valued_nodes], jnp.zeros(1)])
@@ -70,7 +72,7 @@ class Nodes(NamedTuple):
         return self._replace(main_effects=self.latents**2 @ self.signs)
 
 
-def low_rank_effects(latents: Array, signs: Array, pairs: Array) -> Array:
+def low_rank_effects(latents: Array, signs: Array, pairs: Numbers) -> Array:
     """u_k′ Λ u_l for each pair (k, l)."""
     return jnp.sum(latents[pairs[:, 0]] * latents[pairs[:, 1]] * signs, axis=1)
 
@@ -78,6 +80,6 @@ def low_rank_effects(latents: Array, signs: Array, pairs: Array) -> Array:
 class Units(NamedTuple):
     """What one unit of the kernel's response and weights is in the user's."""
 
-    response: Any = 1.0
-    edges: Any = 1.0
-    node_values: Any = 1.0
+    response: float = 1.0
+    edges: float = 1.0
+    node_values: float = 1.0

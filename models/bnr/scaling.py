@@ -12,9 +12,8 @@ _NO_VARIATION = 1e-9
 
 def standardise(dataset: NetworkDataset, tied: bool) -> tuple[np.ndarray, Units]:
     """The columns that vary beyond what the covariates explain, edges first, and their units."""
-    table = np.c_[
-        dataset.networks.weights.toarray(), dataset.response, np.ones(len(dataset.response))
-    ]
+    weights, response = dataset.networks.weights, dataset.response
+    table = np.c_[weights.toarray(), response, np.ones(len(response))]
     basis, _ = np.linalg.qr(dataset.design.matrix.to_numpy())
     leftover = np.mean((table - basis @ (basis.T @ table)) ** 2, axis=0)
     varies = leftover > _NO_VARIATION**2 * np.mean(table**2, axis=0)
@@ -30,13 +29,8 @@ def standardise(dataset: NetworkDataset, tied: bool) -> tuple[np.ndarray, Units]
             "estimate. Check the networks, or any min_prevalence."
         )
 
-    def unit(variance: float) -> np.float64:
-        return np.sqrt(np.float64(variance or 1))
-
     total = leftover[values].sum()
     # A free main effect is per two sds of the values: for presence in half the samples, one.
     value_variance = total / EDGE_VARIANCE if tied else 4 * total / max(len(values), 1)
-    units = Units(
-        unit(leftover[-2]), unit(leftover[edges].sum() / EDGE_VARIANCE), unit(value_variance)
-    )
-    return np.concatenate([edges, values]), units
+    variances = leftover[-2], leftover[edges].sum() / EDGE_VARIANCE, value_variance
+    return np.concatenate([edges, values]), Units(*(np.sqrt(x or 1.0) for x in variances))

@@ -5,24 +5,30 @@ its triangular solve knows that, so the work is cut into blocks that leave the z
 """
 
 from itertools import pairwise
-from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.lax.linalg import triangular_solve
+from jaxtyping import Float
+
+from biomezoo.inference.mcmc.kernel import Numbers
 
 _SMALLEST_BLOCK = 120
 _MOST_BLOCKS = 4
 
 
-def to_triangle(table: Any) -> Any:
+def to_triangle(table: Numbers) -> Numbers:
     """A lower triangle with the same cross-products as a table that is taller than wide."""
     xp = table.__array_namespace__()
     return xp.linalg.qr(table[:, ::-1], mode="r")[::-1, ::-1]
 
 
-def weighted_gram(by_row: Array, by_column: Array, scales: Array) -> Array:
+def weighted_gram(
+    by_row: Float[Array, "row column"],
+    by_column: Float[Array, "column row"],
+    scales: Float[Array, " column"],
+) -> Array:
     """X diag(s) X′ from X and X′, right in its upper triangle only."""
     cuts = _cuts(by_column)
     if len(cuts) == 2:
@@ -34,7 +40,7 @@ def weighted_gram(by_row: Array, by_column: Array, scales: Array) -> Array:
     return _stacked(strips)
 
 
-def solve_columns(root: Array, by_column: Array) -> Array:
+def solve_columns(root: Float[Array, "row row"], by_column: Float[Array, "column row"]) -> Array:
     """(root⁻¹ X)′ from X′."""
     cuts = _cuts(by_column)
     ends = [*cuts[1:-1], len(by_column)]

@@ -3,25 +3,26 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import jax
 import numpy as np
 import pandas as pd
-from jaxtyping import Float
 from scipy import stats
 
 from biomezoo.data.design.formula import check_full_rank
 from biomezoo.inference.fit import Fit
 from biomezoo.inference.mcmc.kernel import Draws, Values, full_precision
 from biomezoo.inference.validation import HeldOut, Tables, Validation, evenly
+from biomezoo.models.bnr.dataset import NetworkDataset
 from biomezoo.models.bnr.definition import BNRModel
 from biomezoo.models.bnr.problem import Problem
 
 _PERCENTILES = 0, 5, 25, 50, 75, 95, 100
 
 
-class BNRValidation[M: BNRModel](Validation[M, Fit]):
+class BNRValidation[M: BNRModel](Validation[M, Fit[BNRModel]]):
+    simulated = ("y",)
+
     @property
     def observed(self) -> pd.DataFrame:
         return self.model.dataset.response.to_frame("response")
@@ -31,27 +32,20 @@ class BNRValidation[M: BNRModel](Validation[M, Fit]):
         design = dataset.design.rows(kept)
         design.matrix.attrs = {"source": "One fold's training samples"}
         check_full_rank(design.matrix)
-        networks = dataset.networks.rows(kept)
-        return self._with(networks=networks, response=dataset.response.iloc[kept], design=design)
-
-    @property
-    def simulated(self) -> tuple[str, ...]:
-        return ("y",)
+        networks, response = dataset.networks.rows(kept), dataset.response.iloc[kept]
+        return self._with(replace(dataset, networks=networks, response=response, design=design))
 
     def statistics(self, tables: Tables) -> dict[str, pd.Series]:
         response, name = tables["y"][:, 0], self.model.dataset.response.name
         moments = {"sd": response.std(), "skewness": stats.skew(response)}
-        quantiles = pd.Series(
-            np.percentile(response, _PERCENTILES), [f"{x}%" for x in _PERCENTILES]
-        )
+        quantiles = pd.Series({f"{x}%": np.percentile(response, x) for x in _PERCENTILES})
         return {"quantile": quantiles} | {k: pd.Series({name: x}) for k, x in moments.items()}
 
-    def simulate(self, fit: Fit | None, draws: int, seed: int) -> Iterator[Tables]:
+    def simulate(self, fit: Fit[BNRModel] | None, draws: int, seed: int) -> Iterator[Tables]:
         """A flat prior cannot be drawn from, so under it the covariates keep their observed fit."""
         model, generator = self.model, np.random.default_rng([seed, 1])
         if fit is not None:
-            means, sds = self._moments(fit, draws)
-            responses = generator.normal(means, sds)
+            responses = generator.normal(*self._moments(fit.draws, draws))
         else:
             drawn = [self._from_prior(x)["response"] for x in generator.integers(2**62, size=draws)]
             responses = model.units.response * np.transpose(drawn)
@@ -60,9 +54,9 @@ class BNRValidation[M: BNRModel](Validation[M, Fit]):
                 responses += basis @ (basis.T @ (self.observed.to_numpy() - responses))
         return ({"y": response[:, None]} for response in responses.T)
 
-    def log_predictive(self, fit: Fit, units: HeldOut, draws: int) -> np.ndarray:
+    def log_predictive(self, fit: Fit[BNRModel], units: HeldOut, draws: int) -> np.ndarray:
         """This is cheap, so it uses every draw."""
-        moments = self._moments(fit, fit.draws["noise_sd"].size)
+        moments = self._moments(fit.draws, fit.draws["noise_sd"].size)
         densities = stats.norm.logpdf(self.observed.to_numpy(), *moments)
         return np.array([densities[rows].sum(axis=0) for rows in units]).T
 
@@ -77,29 +71,21 @@ class BNRValidation[M: BNRModel](Validation[M, Fit]):
             "noise_sd": units.response * np.sqrt(sites["noise_variance"]),
             "node_probability": sites["node_is_active"],
         }
-        return self._with(
-            response=0 * model.dataset.response + units.response * sites["response"]
-        ), truth
+        response = 0 * model.dataset.response + units.response * sites["response"]
+        return self._with(replace(model.dataset, response=response)), truth
 
-    def _with(self, **parts: Any) -> M:
+    def _with(self, dataset: NetworkDataset) -> M:
         """The columns and units stay, and so the prior does."""
         model = self.model
-        return model.of(
-            replace(model.dataset, **parts),
-            model.columns,
-            model.units,
-            model.prior,
-            model.main_effects,
-        )
+        return model.of(dataset, model.columns, model.units, model.prior, model.main_effects)
 
-    def _moments(self, fit: Fit, draws: int) -> tuple[Float[np.ndarray, "sample draw"], np.ndarray]:
-        """The expected responses, and the noise's sd."""
-        dataset, kept = self.model.dataset, evenly(fit.draws, draws)
+    def _moments(self, draws: Draws, wanted: int) -> tuple[np.ndarray, np.ndarray]:
+        """Each sample's expected response at each of about `wanted` draws, and the noise's sd."""
+        dataset, kept = self.model.dataset, evenly(draws, wanted)
         effects = np.hstack([kept["edge_effects"], kept["main_effects"]])
-        expected = dataset.networks.weights[:, self.model.columns] @ effects.T
-        return expected + dataset.design.matrix.to_numpy() @ kept["covariate_effects"].T, kept[
-            "noise_sd"
-        ]
+        of_networks = dataset.networks.weights[:, self.model.columns] @ effects.T
+        of_covariates = dataset.design.matrix.to_numpy() @ kept["covariate_effects"].T
+        return of_networks + of_covariates, kept["noise_sd"]
 
     def _from_prior(self, seed: int) -> Draws:
         # Under a flat prior, any value of the covariates' effects has uniform ranks.

@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jaxtyping import Float, Int
 
 from biomezoo.inference.mcmc.exact import uniform_pair
 from biomezoo.inference.mcmc.indexing import at, fold_where, put
@@ -20,10 +21,10 @@ _JITTER = 0.3
 
 
 class Intervals(NamedTuple):
-    lower: Array
-    """Blocks × nodes × samples. Unused places have both ends at zero."""
-    upper: Array
-    environment: Array
+    lower: Float[Array, "block node sample"]
+    """Unused places have both ends at zero."""
+    upper: Float[Array, "block node sample"]
+    environment: Int[Array, " block"]
 
     @classmethod
     def of(cls, lower: np.ndarray, upper: np.ndarray, environment: np.ndarray) -> "Intervals":
@@ -41,10 +42,10 @@ class Intervals(NamedTuple):
 
 
 class Scores(NamedTuple):
-    values: Array
-    depth_errors: Array
-    """Blocks × samples: what each sample's library size misses, in standard units."""
-    depth_loadings: Array
+    values: Float[Array, "block node sample"]
+    depth_errors: Float[Array, "block sample"]
+    """What each sample's library size misses, in standard units."""
+    depth_loadings: Float[Array, " environment"]
     """How far a unit of that moves all of a sample's scores, in each environment."""
 
 
@@ -55,7 +56,7 @@ def start_scores(key: Array, intervals: Intervals, environments: int) -> Scores:
 
 
 def update_depths(
-    key: Array, scores: Scores, precisions: Array, intervals: Intervals, sd: Array
+    key: Array, scores: Scores, precisions: Array, intervals: Intervals, sd: float
 ) -> Scores:
     """Draw the errors, then their loadings. Each is a normal regression given the other."""
     error_key, loading_key = jax.random.split(key)
@@ -66,9 +67,8 @@ def update_depths(
     stiffness = weights.sum(axis=1, keepdims=True)
     loadings = scores.depth_loadings[environment, None]
     precision = 1 + loadings**2 * stiffness
-    errors = (
-        loadings * pulls + jnp.sqrt(precision) * jax.random.normal(error_key, pulls.shape)
-    ) / precision
+    errors = loadings * pulls + jnp.sqrt(precision) * jax.random.normal(error_key, pulls.shape)
+    errors /= precision
     errors *= is_used.any(axis=1)
 
     def total(values: Array) -> Array:
@@ -76,25 +76,20 @@ def update_depths(
 
     variance = sd**2 / (1 + sd**2 * total(stiffness * errors**2))
     noise = jax.random.normal(loading_key, variance.shape)
-    return Scores(
-        scores.values, errors, variance * total(errors * pulls) + jnp.sqrt(variance) * noise
-    )
+    drawn = variance * total(errors * pulls) + jnp.sqrt(variance) * noise
+    return Scores(scores.values, errors, drawn)
 
 
 def update_scores(
     key: Array, old: Scores, precisions: Array, intervals: Intervals
 ) -> tuple[Scores, Array]:
     """Move every score once. Also returns their sums of squares and products, net of depth."""
-    scores = old.values
-    shifts = (old.depth_loadings[intervals.environment, None] * old.depth_errors).astype(
-        scores.dtype
-    )
+    scores, dtype = old.values, old.values.dtype
+    shifts = (old.depth_loadings[intervals.environment, None] * old.depth_errors).astype(dtype)
     nodes = jnp.int32(scores.shape[1])
     diagonals = jnp.diagonal(precisions, axis1=1, axis2=2)
-    slopes = ((jnp.eye(scores.shape[1]) - 1) * precisions / diagonals[:, :, None]).astype(
-        scores.dtype
-    )
-    variances = (1 / diagonals).astype(scores.dtype)
+    slopes = ((jnp.eye(scores.shape[1]) - 1) * precisions / diagonals[:, :, None]).astype(dtype)
+    variances = (1 / diagonals).astype(dtype)
 
     def update_block(block: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
         scores, scatters = carry
@@ -119,9 +114,8 @@ def update_scores(
         scatter = at(scatters, environment) + own @ own.T
         return put(scores, block, own + shift), put(scatters, environment, scatter)
 
-    scores, scatters = lax.fori_loop(
-        0, len(scores), update_block, (scores, jnp.zeros_like(precisions))
-    )
+    start = scores, jnp.zeros_like(precisions)
+    scores, scatters = lax.fori_loop(0, len(scores), update_block, start)
     return old._replace(values=scores), scatters
 
 

@@ -17,10 +17,7 @@ from biomezoo.data.options import MeasurementOptions
 from biomezoo.data.samples.joining import join_samples, load_samples
 from biomezoo.data.tables.checked import as_measurements, refuse_values, source_of
 from biomezoo.data.tables.columns import factor_column, numeric_column
-from biomezoo.data.tables.measurements import (
-    prepare_measurements,
-    with_undetected_filled,
-)
+from biomezoo.data.tables.measurements import prepare_measurements, with_undetected_filled
 from biomezoo.data.taxa.counts import Counted
 from biomezoo.data.taxa.filtering import merge_rare_taxa, merging_note, with_most_abundant
 from biomezoo.data.taxa.size_factors import FEWEST_SHARED_TAXA, gmpr
@@ -52,20 +49,16 @@ def assemble_environments(options: RGMOptions) -> GraphDataset:
     for_counts = "size_factors", "min_prevalence", "max_taxa", "min_depth", "aggregate"
     if counts is None and (given := [x for x in for_counts if getattr(options, x) is not None]):
         raise InputError(f"{listing(given)} can apply to counts only.")
-    for_measured = MeasurementOptions.__annotations__
-    if counts is not None and (
-        given := [x for x in for_measured if getattr(options, x) is not None]
-    ):
+    given = [x for x in MeasurementOptions.__annotations__ if getattr(options, x) is not None]
+    if counts is not None and given:
         raise InputError(f"{listing(given)} can apply to a Gaussian table only.")
 
     def used(metadata: pd.DataFrame) -> list[str | None]:
         return [environment, *formula_columns(formula, metadata), size_factors, replicates]
 
     if counts is None:
-        measured = as_measurements(options.gaussian, "gaussian")
-        loaded = join_samples(
-            Counted(SparseCounts.of(measured), options.taxa_are_rows), options, used
-        )
+        measured = SparseCounts.of(as_measurements(options.gaussian, "gaussian"))
+        loaded = join_samples(Counted(measured, options.taxa_are_rows), options, used)
     else:
         loaded = load_samples(counts, options, used)
     if loaded.metadata is None and (named := environment or size_factors or replicates):
@@ -87,9 +80,7 @@ def assemble_environments(options: RGMOptions) -> GraphDataset:
     groups = _environments(table, covariates, environment)
     design = build_design(formula, covariates, table.index, options.reference_level)
 
-    sizes = None
-    if counts is not None:
-        sizes = _library_sizes(table, covariates, size_factors, notes)
+    sizes = None if counts is None else _library_sizes(table, covariates, size_factors, notes)
     if min_prevalence is not None:
         table = merge_rare_taxa(table, min_prevalence)
         notes.append(merging_note(known, table.columns, min_prevalence))
@@ -145,8 +136,8 @@ class _Samples:
         """One row per value of `column`, whose rows must agree on the columns in `used`."""
         assert self.covariates is not None
         source = source_of(self.covariates)
-        specimen = factor_column(self.covariates, column, "replicates").astype(str)
-        groups = self.covariates.groupby(specimen.to_numpy(), sort=False)
+        specimen = factor_column(self.covariates, column, "replicates").astype(str).to_numpy()
+        groups = self.covariates.groupby(specimen, sort=False)
         for name in self.covariates.columns.intersection(used):
             if (differs := groups[name].nunique() > 1).any():
                 raise InputError(
@@ -156,10 +147,8 @@ class _Samples:
         covariates = groups.first()
         if summed:
             sizes = numeric_column(self.covariates, summed, "size_factors")
-            covariates[summed] = sizes.groupby(specimen.to_numpy()).sum()
-        table = self.table.groupby(specimen.to_numpy(), sort=False).agg(
-            "mean" if average else "sum"
-        )
+            covariates[summed] = sizes.groupby(specimen).sum()
+        table = self.table.groupby(specimen, sort=False).agg("mean" if average else "sum")
         table.attrs, covariates.attrs = {"source": source_of(self.table)}, {"source": source}
         note = f"{len(self.table):,} rows were pooled into {len(table):,} samples by {column!r}."
         return replace(self, table=table, covariates=covariates, notes=(*self.notes, note))

@@ -2,7 +2,8 @@
 
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, ClassVar, Self
+from itertools import combinations
+from typing import ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -84,14 +85,30 @@ class RGMModel[F: Fit](DeclaredModel[F, [GraphDataset, str, Prior]]):
 
     @cached_property
     def marginals(self) -> Marginals:
+        """Each taxon's discrete Weibull regression. It is fitted first, and then held fixed."""
         return fit_marginals(self.dataset.table.to_numpy(), self.design, self.prior)
 
     def score_intervals(self, counts: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """Give the interval of normal scores that each count stands for, under `marginals`.
+
+        Args:
+            counts: Shaped like the model's own, which are the default.
+
+        Returns:
+            The lower and the upper ends, each shaped (sample, taxon). A zero's lower end is −∞.
+
+        Example:
+            >>> model = bz.sim.example_fit("rgm").model
+            >>> lower, upper = model.score_intervals()
+            >>> lower.shape
+            (40, 4)
+        """
         counts = self.dataset.table.to_numpy(float) if counts is None else counts
         return score_intervals(counts, self.marginals.coefficients @ self.design.T)
 
     @cached_property
     def data(self) -> Data:
+        """The kernel's arrays: the data on the normal scale, the edge covariates and the prior."""
         values = self.dataset.edge_covariates.to_numpy(float)
         covariates = ((values - self.covariate_centres) / self.covariate_units).T
         if self.dataset.sizes is None:
@@ -112,9 +129,7 @@ class RGMModel[F: Fit](DeclaredModel[F, [GraphDataset, str, Prior]]):
         sizes = np.bincount(self.environment)
         spread = f"{sizes.min():,}" + (f" to {sizes.max():,}" if np.ptp(sizes) else "")
         nodes = "Gaussian variables" if dataset.sizes is None else "taxa"
-        adjusted = (
-            f", adjusted for {dataset.design}" if len(dataset.design.covariates.columns) else ""
-        )
+        adjusted = f", adjusted for {dataset.design}" if dataset.design.covariates.shape[1] else ""
         return (
             f"{len(dataset.table):,} samples, {dataset.table.shape[1]:,} {nodes}, "
             + (f"{len(sizes)} environments of {spread} samples" if len(sizes) > 1 else "one graph")
@@ -126,36 +141,19 @@ class RGMModel[F: Fit](DeclaredModel[F, [GraphDataset, str, Prior]]):
         environments, edges = self.coords["environment"], self.coords["edge"]
         informed = self.is_informed.ravel()
         names = np.array([f"[{k}: {edge}]" for k in environments for edge in edges], object)
-        pairs = zip(*np.triu_indices(len(environments), 1), strict=True)
-        indicators = []
+        groups = []
         if "chance_totals" in draws:  # A simulated truth has none.
             chances = edge_chances(draws)[informed]
-            indicators.append(Monitored("edge" + names[informed], chances, is_indicator=True))
-        return [
-            *indicators,
-            Monitored(
-                "partial_correlation" + names,
-                by_quantity(draws["partial_correlations"]),
-                has_mass_at_zero=True,
-            ),
-            *(
-                Monitored(
-                    [f"{name}[{k}]" for k in environments],
-                    by_quantity(draws[name]),
-                    has_mass_at_zero=True,
-                )
-                for name in ("sparsity", "depth_effect")
-                if name in draws
-            ),
-            Monitored(
-                [f"effect[{name}]" for name in self.coords["edge_covariate"]],
-                by_quantity(draws["edge_effects"]),
-            ),
-            Monitored(
-                [f"similarity[{environments[a]}, {environments[b]}]" for a, b in pairs],
-                similarity_draws(draws),
-            ),
-        ]
+            groups.append(Monitored("edge" + names[informed], chances, is_indicator=True))
+        correlations = by_quantity(draws["partial_correlations"])
+        groups.append(Monitored("partial_correlation" + names, correlations, has_mass_at_zero=True))
+        for name in (x for x in ("sparsity", "depth_effect") if x in draws):
+            labels = [f"{name}[{k}]" for k in environments]
+            groups.append(Monitored(labels, by_quantity(draws[name]), has_mass_at_zero=True))
+        effects = [f"effect[{name}]" for name in self.coords["edge_covariate"]]
+        groups.append(Monitored(effects, by_quantity(draws["edge_effects"])))
+        similarities = [f"similarity[{a}, {b}]" for a, b in combinations(environments, 2)]
+        return [*groups, Monitored(similarities, similarity_draws(draws))]
 
     def _stored_parts(self) -> Inputs:
         dataset = self.dataset
@@ -163,9 +161,7 @@ class RGMModel[F: Fit](DeclaredModel[F, [GraphDataset, str, Prior]]):
             "y": to_array(dataset.table, "node"),
             "environment_index": ("sample_id", self.environment),
         }
-        pairs = xr.DataArray(
-            dataset.edge_covariates.to_numpy(float), dims=("edge", "edge_covariate")
-        )
+        pairs = ("edge", "edge_covariate"), dataset.edge_covariates.to_numpy(float)
         marginals = None
         if dataset.sizes is not None:
             observed["library_size"] = "sample_id", dataset.sizes.to_numpy(float)
@@ -189,16 +185,15 @@ class RGMModel[F: Fit](DeclaredModel[F, [GraphDataset, str, Prior]]):
         settings, variant = inputs.settings, inputs.settings["variant"]
         observed = inputs.groups["observed_data"]
         table = to_frame(observed["y"])
-        codes: Any = observed["environment_index"].to_numpy()
+        codes = observed["environment_index"].to_numpy()
         sizes = observed.get("library_size")
+        of_pairs = inputs.groups["pairs"]["covariates"].to_numpy()
         dataset = GraphDataset(
             table,
             pd.Series(pd.Categorical.from_codes(codes, variant["environments"]), table.index),
             None if sizes is None else pd.Series(sizes.to_numpy(), table.index),
             design_from(inputs),
-            pd.DataFrame(
-                inputs.groups["pairs"]["covariates"].to_numpy(), columns=variant["edge_covariates"]
-            ),
+            pd.DataFrame(of_pairs, columns=variant["edge_covariates"]),
             settings["labels"],
             tuple(settings["notes"]),
         )

@@ -1,7 +1,6 @@
 """The plots of an RGM fit, and the results that its report shows."""
 
 from functools import partial
-from typing import Any
 
 import pandas as pd
 
@@ -20,32 +19,107 @@ from biomezoo.plots.residuals import residual_plot
 
 
 class RGMPlots(FitPlots[RGMTables]):
-    """`environment` may be left out if there is only one."""
+    """The figures of an RGM fit, as `fit.plot` gives them.
+
+    Attributes:
+        fit: The fit that is drawn.
+
+    Example:
+        >>> fit = bz.sim.example_fit("rgm")
+        >>> fit.plot.networks().savefig("networks.png")
+    """
 
     def edges(self, *, least: float = 0.5) -> Figure:
-        """A heat map of edges by environments, for edges whose probability reaches `least`."""
+        """Plot a heat map of the edges' probabilities in each environment.
+
+        Args:
+            least: Show the edges whose probability reaches this in some environment.
+
+        Returns:
+            A matplotlib figure.
+
+        Example:
+            >>> fit = bz.sim.example_fit("rgm")
+            >>> figure = fit.plot.edges(least=0.2)
+        """
         return _edge_heatmap(self.fit.edges(), least)
 
     def networks(self, *, fdr: float = DEFAULT_FDR) -> Figure:
-        """Every environment's selected edges, on the same circle of nodes."""
+        """Draw every environment's selected edges, on the same circle of nodes.
+
+        Args:
+            fdr: The false discovery rate at which edges are selected.
+
+        Returns:
+            A matplotlib figure.
+
+        Example:
+            >>> fit = bz.sim.example_fit("rgm")
+            >>> figure = fit.plot.networks()
+        """
         return network_grid(self.fit.edges(fdr=fdr), panel="environment")
 
     def network(
         self, environment: str | None = None, *, fdr: float = DEFAULT_FDR, top: int = 150
     ) -> Figure:
-        """Up to `top` selected edges of one environment, with named nodes."""
+        """Draw the selected edges of one environment, with named nodes.
+
+        Args:
+            environment: It may be left out if there is only one.
+            fdr: The false discovery rate at which edges are selected.
+            top: The most edges to draw.
+
+        Returns:
+            A matplotlib figure.
+
+        Example:
+            >>> fit = bz.sim.example_fit("rgm")
+            >>> first, second = fit.environments()["environment"]
+            >>> figure = fit.plot.network(first)
+        """
         return edge_network(self._edges_of(environment, fdr), top)
 
     def partial_correlations(
         self, environment: str | None = None, *, fdr: float = DEFAULT_FDR, top: int | None = 60
     ) -> Figure:
-        """A clustered heat map of one environment."""
+        """Plot a clustered heat map of one environment's partial correlations.
+
+        Args:
+            environment: It may be left out if there is only one.
+            fdr: The false discovery rate at which edges are selected.
+            top: The most nodes to show, or None for all.
+
+        Returns:
+            A matplotlib figure.
+
+        Example:
+            >>> fit = bz.sim.example_fit("rgm")
+            >>> first, second = fit.environments()["environment"]
+            >>> figure = fit.plot.partial_correlations(first)
+        """
         return _partial_correlations(self._edges_of(environment, fdr), top)
 
-    def differences(self, first: str, second: str, *, top: int | None = 30, **table: Any) -> Figure:
-        """The edges that are likeliest to differ between two environments."""
+    def differences(
+        self, first: str, second: str, *, top: int | None = 30, fdr: float | None = None
+    ) -> Figure:
+        """Plot the edges that are likeliest to differ between two environments.
+
+        Args:
+            first: An environment.
+            second: Another.
+            top: The most edges to show, or None for all.
+            fdr: If given, mark what is selected at this false discovery rate.
+
+        Returns:
+            A matplotlib figure.
+
+        Example:
+            >>> fit = bz.sim.example_fit("rgm")
+            >>> first, second = fit.environments()["environment"]
+            >>> figure = fit.plot.differences(first, second)
+        """
         return probability_plot(
-            with_pair_names(self.fit.differences(first, second, **table)),
+            with_pair_names(self.fit.differences(first, second, fdr=fdr)),
             row="pair",
             top=top,
             probability_label="Probability of differing",
@@ -53,7 +127,15 @@ class RGMPlots(FitPlots[RGMTables]):
         )
 
     def environments(self) -> Figure:
-        """The map. Environments that lie far out in the same direction share edges."""
+        """Map the environments. Those that lie far out in the same direction share edges.
+
+        Returns:
+            A matplotlib figure.
+
+        Example:
+            >>> fit = bz.sim.example_fit("rgm")
+            >>> figure = fit.plot.environments()
+        """
         names = self.fit.model.coords["environment"]
         if len(names) == 1:
             raise InputError("A map needs at least two environments.")
@@ -61,18 +143,46 @@ class RGMPlots(FitPlots[RGMTables]):
         return latent_map(locations.reshape(-1, len(names), 2), names, warning=self.fit.warning)
 
     def similarities(self) -> Figure:
-        """A clustered heat map of how strongly environments share edges."""
+        """Plot a clustered heat map of how strongly environments share edges.
+
+        Returns:
+            A matplotlib figure.
+
+        Example:
+            >>> fit = bz.sim.example_fit("rgm")
+            >>> figure = fit.plot.similarities()
+        """
         if len(self.fit.model.coords["environment"]) == 1:
             raise InputError("Similarities need at least two environments.")
         return _similarities(self.fit.similarities())
 
     def edge_effects(self) -> Figure:
+        """Plot the edge covariates' effects with their 95% intervals.
+
+        Returns:
+            A matplotlib figure.
+
+        Example:
+            >>> fit = bz.sim.example_fit("rgm")
+            >>> figure = fit.plot.edge_effects()
+        """
         if not self.fit.model.coords["edge_covariate"]:
             raise InputError("This fit has no edge covariates.")
         return _edge_effects(self.fit.edge_effects())
 
     def marginals(self, *, top: int = 6) -> Figure:
-        """Normal quantile plots of all taxa's residuals, naming the `top` worst."""
+        """Draw normal quantile plots of all taxa's residuals.
+
+        Args:
+            top: How many of the worst-fitting taxa to name.
+
+        Returns:
+            A matplotlib figure.
+
+        Example:
+            >>> fit = bz.sim.example_fit("rgm")
+            >>> figure = fit.plot.marginals(top=2)
+        """
         return _residuals(self.fit, self.fit.marginals(), top)
 
     def _edges_of(self, environment: str | None, fdr: float) -> pd.DataFrame:
@@ -83,15 +193,30 @@ class RGMPlots(FitPlots[RGMTables]):
 
 
 class RGMFit(RGMTables):
-    """A fit's tables, with their figures."""
+    """A fit of `RGM`: each environment's graph, and how the graphs are related.
+
+    Attributes:
+        model: The model that was fitted, with its data and prior.
+        settings: The seed, the number of chains and the other arguments of `fit`.
+        run: How the run went: its draws, thinning, time, device and versions.
+        convergence: The worst R-hat and effective sample size, and any problems.
+        draws: The recorded arrays by name, each starting with the axes (chain, draw).
+        stats: The sampler's own statistics at each draw, such as acceptance rates.
+        thinned: Arrays that are too large to keep at every draw.
+
+    Example:
+        >>> fit = bz.sim.example_fit("rgm")
+        >>> edges, similarities = fit.edges(fdr=0.1), fit.similarities()
+    """
 
     @property
     def plot(self) -> RGMPlots:
+        """The fit's figures, such as `fit.plot.networks()`."""
         return RGMPlots(self)
 
     def results(self, fdr: float = DEFAULT_FDR) -> list[Result]:
         edges, coords = self.edges(fdr=fdr), self.model.coords
-        is_many, plots = len(coords["environment"]) > 1, RGMPlots(self)
+        is_many = len(coords["environment"]) > 1
         results = [
             Result(
                 "edges",
@@ -112,7 +237,7 @@ class RGMFit(RGMTables):
                 "environment has.",
                 self.environments(),
                 ("environment",),
-                (lambda _: plots.environments(),) if is_many else (),
+                (lambda _: self.plot.environments(),) if is_many else (),
             ),
         ]
         if is_many:
@@ -160,14 +285,8 @@ def _edge_heatmap(edges: pd.DataFrame, least: float) -> Figure:
 
 def _partial_correlations(edges: pd.DataFrame, top: int | None) -> Figure:
     rows, columns = readable(edges, "node_a"), readable(edges, "node_b")
-    return heatmap(
-        edges[edges["informed"]],
-        rows,
-        columns,
-        top=top,
-        symmetric=True,
-        scale_label="Partial correlation",
-    )
+    known = edges[edges["informed"]]
+    return heatmap(known, rows, columns, top=top, symmetric=True, scale_label="Partial correlation")
 
 
 def _similarities(table: pd.DataFrame) -> Figure:
@@ -177,13 +296,8 @@ def _similarities(table: pd.DataFrame) -> Figure:
 
 
 def _edge_effects(table: pd.DataFrame) -> Figure:
-    return interval_plot(
-        table.assign(panel="Edge covariates"),
-        row="covariate",
-        panel="panel",
-        top=None,
-        axis_label="Effect on an edge, on the link's scale",
-    )
+    table, axis = table.assign(panel="Edge covariates"), "Effect on an edge, on the link's scale"
+    return interval_plot(table, row="covariate", panel="panel", top=None, axis_label=axis)
 
 
 def _residuals(fit: RGMTables, checks: pd.DataFrame, top: int) -> Figure:

@@ -1,7 +1,7 @@
 """The G-Wishart distribution with 3 degrees of freedom and a diagonal scale."""
 
 import math
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -25,7 +25,9 @@ class GWishart(Distribution):
     support = constraints.positive_definite
     pytree_data_fields = "adjacency", "rates"
 
-    def __init__(self, adjacency: Array, rates: Array, *, validate_args: Any = None) -> None:
+    def __init__(
+        self, adjacency: Array, rates: Array, *, validate_args: bool | None = None
+    ) -> None:
         self.adjacency, self.rates = jnp.asarray(adjacency, bool), rates
         shape = self.adjacency.shape
         super().__init__(shape[:-2], shape[-2:], validate_args=validate_args)

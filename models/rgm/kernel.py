@@ -5,15 +5,16 @@ stay isolated in its precision matrix, and their edges there are drawn from the 
 """
 
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jaxtyping import Bool, Float, Int, Shaped, UInt
 
 from biomezoo.inference.mcmc.indexing import at, put
-from biomezoo.inference.mcmc.kernel import Kernel
+from biomezoo.inference.mcmc.kernel import Kernel, Values
 from biomezoo.models.rgm.copula import Intervals, Scores, start_scores, update_depths, update_scores
 from biomezoo.models.rgm.draws import partial_correlations
 from biomezoo.models.rgm.latent_network import LINKS, EdgeCovariates, Network, edge_log_odds
@@ -26,50 +27,50 @@ _TARGET_ACCEPTANCE = 0.8
 
 
 class Data(NamedTuple):
-    scatters: Any
+    scatters: Float[Array, "environment node node"]
     """Each environment's sums of squares and products, apart from those of latent scores."""
-    samples: Any
-    is_informed: Any
-    """Environments × nodes × nodes: do both nodes vary there?"""
-    has_unseen: Any
-    edge_places: Any
+    samples: Float[Array, " environment"]
+    is_informed: Bool[Array, "environment node node"]
+    """Do both nodes vary there?"""
+    has_unseen: Bool[Array, " environment"]
+    edge_places: UInt[Array, " edge"]
     """Where each edge lies in a flattened matrix."""
-    edge_numbers: Any
+    edge_numbers: UInt[Array, "node node"]
     intervals: Intervals | None
     covariates: EdgeCovariates
     prior: Prior
-    rounds: Any
+    rounds: Int[Array, ""]
     """Per draw. In a round, each environment gets the sweeps of its schedule."""
 
 
 class State(NamedTuple):
     network: Network
-    graphs: Array
-    precisions: Array
+    graphs: Float[Array, "environment edge"]
+    precisions: Float[Array, "environment node node"]
     scores: Scores | None
-    chance_totals: Array
+    chance_totals: Float[Array, "environment edge"]
     """Each edge's conditional probability, summed over the draws so far."""
-    draws_summed: Array
+    draws_summed: Float[Array, ""]
     schedules: Schedule
-    step_size: Array
+    step_size: Float[Array, ""]
 
 
 class Info(NamedTuple):
-    acceptance_rate: Array
+    acceptance_rate: Float[Array, ""]
 
 
 class _Work(NamedTuple):
     state: State
-    covariances: Array
-    acceptances: Array
+    covariances: Float[Array, "environment node node"]
+    acceptances: Float[Array, ""]
 
 
 def prepare(
-    scatters: np.ndarray,
-    samples: np.ndarray,
-    varies: np.ndarray,
+    scatters: Float[np.ndarray, "environment node node"],
+    samples: Shaped[np.ndarray, " environment"],
+    varies: Bool[np.ndarray, "environment node"],
     bounds: tuple[np.ndarray, np.ndarray, np.ndarray] | None,
-    covariates: np.ndarray,
+    covariates: Float[np.ndarray, "covariate edge"],
     prior: Prior,
     rounds: int,
 ) -> Data:
@@ -85,9 +86,8 @@ def prepare(
     intervals = None
     if bounds is not None:
         *limits, environment = bounds
-        lower, upper = (
-            np.where(varies[environment], np.pad(x, [(0, 0), spare]), 0) for x in limits
-        )
+        used = varies[environment]
+        lower, upper = (np.where(used, np.pad(x, [(0, 0), spare]), 0) for x in limits)
         intervals = Intervals.of(lower, upper, environment)
     return Data(
         np.where(is_informed, scatters, idle),
@@ -136,22 +136,12 @@ def step(link: str, key: Array, state: State, data: Data) -> tuple[State, Info]:
 
         def visit(own: Array, work: _Work) -> _Work:
             graph_key, network_key = jax.random.split(jax.random.fold_in(round_key, own))
-            state, covariances = _update_environment(
-                link, graph_key, work, own, data._replace(scatters=scatters)
-            )
-            network, acceptance = update_network(
-                network_key,
-                link,
-                state.network,
-                own,
-                state.graphs,
-                data.covariates,
-                data.prior,
-                state.step_size,
-            )
-            return _Work(
-                state._replace(network=network), covariances, work.acceptances + acceptance
-            )
+            current = data._replace(scatters=scatters)
+            state, covariances = _update_environment(link, graph_key, work, own, current)
+            rest = state.graphs, data.covariates, data.prior, state.step_size
+            network, acceptance = update_network(network_key, link, state.network, own, *rest)
+            state = state._replace(network=network)
+            return _Work(state, covariances, work.acceptances + acceptance)
 
         return lax.fori_loop(0, len(scatters), visit, work)
 
@@ -180,10 +170,8 @@ def _update_environment(
 ) -> tuple[State, Array]:
     """Also returns the covariances."""
     state, (sweeps_key, unseen_key) = work.state, jax.random.split(key)
-    is_informed, schedule = (
-        at(data.is_informed, own),
-        Schedule(*(at(x, own) for x in state.schedules)),
-    )
+    is_informed = at(data.is_informed, own)
+    schedule = Schedule(*(at(x, own) for x in state.schedules))
     log_odds = edge_log_odds(link, state.network, data.covariates, state.graphs, own)
     by_pair = jnp.where(is_informed, log_odds[data.edge_numbers], -jnp.inf)
 
@@ -230,7 +218,7 @@ def tune(state: State, info: Info, iteration: Array, warmup: Array) -> State:
     )
 
 
-def record(_: Array, state: State, data: Data) -> dict[str, Array]:
+def record(_: Array, state: State, data: Data) -> Values:
     flat = partial_correlations(state.precisions).reshape(len(state.precisions), -1)
     kept = state.network._asdict()
     if state.scores is not None:
@@ -242,14 +230,8 @@ def record(_: Array, state: State, data: Data) -> dict[str, Array]:
     }
 
 
+_THINNED = "chance_totals", "draws_summed"
 KERNELS = {
-    link: Kernel(
-        init,
-        partial(step, link),
-        record,
-        tune,
-        thinned=("chance_totals", "draws_summed"),
-        suits_accelerators=False,
-    )
+    link: Kernel(init, partial(step, link), record, tune, _THINNED, suits_accelerators=False)
     for link in LINKS
 }

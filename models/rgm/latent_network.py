@@ -1,13 +1,14 @@
 """The prior that ties the environments' graphs together. Graphs are environments × edges."""
 
 from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jax.scipy.special import log_ndtr
+from jaxtyping import Float
 from numpyro.distributions import Distribution, constraints
 
 LINKS = "logit", "probit"
@@ -16,9 +17,9 @@ _GIBBS_SWEEPS = 100
 
 
 class Network(NamedTuple):
-    sparsity: Array
-    edge_effects: Array
-    locations: Array
+    sparsity: Float[Array, " environment"]
+    edge_effects: Float[Array, " covariate"]
+    locations: Float[Array, "environment 2"]
 
     @property
     def similarities(self) -> Array:
@@ -26,11 +27,10 @@ class Network(NamedTuple):
 
 
 class EdgeCovariates(NamedTuple):
-    values: Array
-    """Covariates × edges."""
-    kinds: Array
+    values: Float[Array, "covariate edge"]
+    kinds: Float[Array, "covariate kind"]
     """The distinct columns of `values`."""
-    repeats: Array
+    repeats: Float[Array, " kind"]
 
     @classmethod
     def of(cls, values: np.ndarray) -> "EdgeCovariates":
@@ -84,13 +84,18 @@ class RelatedGraphs(Distribution):
     end of a long Gibbs run, and the density is the pseudo-likelihood.
     """
 
-    arg_constraints: ClassVar[dict] = {}
+    arg_constraints: ClassVar = {}
     support = constraints.independent(constraints.boolean, 2)
     pytree_data_fields = "network", "covariates"
     pytree_aux_fields = ("link",)
 
     def __init__(
-        self, link: str, network: Network, covariates: EdgeCovariates, *, validate_args: Any = None
+        self,
+        link: str,
+        network: Network,
+        covariates: EdgeCovariates,
+        *,
+        validate_args: bool | None = None,
     ) -> None:
         self.link, self.network, self.covariates = link, network, covariates
         shape = len(network.sparsity), covariates.values.shape[1]

@@ -21,15 +21,14 @@ def marginal_table(
     counts: np.ndarray, residuals: np.ndarray, zero_chances: np.ndarray, acceptance: np.ndarray
 ) -> pd.DataFrame:
     test = stats.ks_1samp(residuals, ndtr, axis=0, method="asymp")
-    return pd.DataFrame(
-        {
-            "zeros": (counts == 0).mean(axis=0),
-            "expected_zeros": zero_chances.mean(axis=0),
-            "residual_mean": residuals.mean(axis=0),
-            "residual_sd": residuals.std(axis=0),
-            "distance": test.statistic,
-            "p_value": test.pvalue,
-            "poor_fit": stats.false_discovery_control(test.pvalue) < _POOR_FIT,
-            "acceptance_rate": acceptance,
-        }
-    )
+    columns = {
+        "zeros": (counts == 0).mean(axis=0),
+        "expected_zeros": zero_chances.mean(axis=0),
+        "residual_mean": residuals.mean(axis=0),
+        "residual_sd": residuals.std(axis=0),
+        "distance": test.statistic,
+        "p_value": test.pvalue,
+        "poor_fit": stats.false_discovery_control(test.pvalue) < _POOR_FIT,
+        "acceptance_rate": acceptance,
+    }
+    return pd.DataFrame(columns)

@@ -19,8 +19,13 @@ _BYTES_PER_EDGE = 4 * 4 * 250  # Four chains of the fewest draws that a fit keep
 class RGM(RGMModel[RGMFit]):
     """The random graphical copula model: a graph of direct dependence for each environment.
 
-    Give either `counts` or `gaussian`. The effects of the formula's covariates are removed from each
-    node, and a `taxonomy` makes "same genus" and the like edge covariates.
+    Give either `counts` or `gaussian`. The effects of the formula's covariates are removed from
+    each node, and a `taxonomy` makes "same genus" and the like edge covariates.
+
+    Example:
+        >>> inputs = bz.sim.example("rgm").inputs
+        >>> bz.RGM(inputs["counts"], metadata=inputs["metadata"], environment="environment")
+        rgm: 40 samples, 4 taxa, 2 environments of 20 samples, ...
     """
 
     fit_class = RGMFit

@@ -32,15 +32,10 @@ def update_network(
 
     is_own = jnp.arange(len(graphs))[:, None] == own
     others = jnp.where(is_own, 0, network.locations)
-    precisions = jnp.concatenate(
-        [
-            jnp.full(len(graphs), prior.sparsity_sd**-2),
-            jnp.full(len(network.edge_effects), prior.edge_effect_sd**-2),
-            jnp.full(
-                2, -2 * jax.grad(location_log_density)(jnp.sum(others**2), others.size - 2, prior)
-            ),
-        ]
-    )
+    of_sparsity = jnp.full(len(graphs), prior.sparsity_sd**-2)
+    of_effects = jnp.full(len(network.edge_effects), prior.edge_effect_sd**-2)
+    slope = jax.grad(location_log_density)(jnp.sum(others**2), others.size - 2, prior)
+    precisions = jnp.concatenate([of_sparsity, of_effects, jnp.full(2, -2 * slope)])
     root = cholesky(_curvature(graphs, covariates, own, others) + jnp.diag(precisions))
     whiten = solve_triangular(root, jnp.eye(len(root)), lower=True).T
     start = jnp.concatenate([network.sparsity, network.edge_effects, network.locations[own]])

@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.scipy.linalg import cho_solve
+from jaxtyping import Float, UInt
 
 from biomezoo.inference.mcmc.exact import cholesky, uniform_pair
 from biomezoo.inference.mcmc.indexing import at, fold_where, put
@@ -23,9 +24,9 @@ _INNOVATION = (1 - _REFLECTION**2) ** 0.5
 
 
 class Graph(NamedTuple):
-    precision: Array
+    precision: Float[Array, "node node"]
     """Its zeros are the absent edges."""
-    covariance: Array
+    covariance: Float[Array, "node node"]
 
     @classmethod
     def of(cls, precision: Array) -> "Graph":
@@ -36,23 +37,23 @@ class Graph(NamedTuple):
 class Target(NamedTuple):
     """The density exp(Σ_edges log_odds) |Ω|^((1 + samples)/2) exp(-tr(Ω scatter)/2) / I_G."""
 
-    scatter: Array
-    samples: Array
-    log_odds: Array
+    scatter: Float[Array, "node node"]
+    samples: Float[Array, ""]
+    log_odds: Float[Array, "node node"]
     """Infinite for an edge that is not to change. The diagonal is not read."""
 
 
 class _Noise(NamedTuple):
-    uniform: Array
-    normal: Array
-    gamma: Array
+    uniform: Float[Array, "*visit node"]
+    normal: Float[Array, "*visit node"]
+    gamma: Float[Array, "*visit"]
 
 
 class _Sweep(NamedTuple):
     graph: Graph
-    neighbours: Array
-    scratch: Array
-    chances: Array
+    neighbours: UInt[Array, "node word"]
+    scratch: Float[Array, "flip node"]
+    chances: Float[Array, "node node"]
 
 
 def sweep(
@@ -68,12 +69,8 @@ def sweep(
     gamma = jax.random.gamma(gamma_key, (DEGREES_OF_FREEDOM + target.samples) / 2, (nodes,))
     noise = _Noise(for_flips, 2**0.5 * lax.erf_inv(2 * for_entries - 1), gamma)
     zeros = jnp.zeros((nodes, nodes))
-    start = _Sweep(
-        graph,
-        as_bits((graph.precision != 0) & ~jnp.eye(nodes, dtype=bool)),
-        scratch_for(nodes),
-        zeros,
-    )
+    neighbours = as_bits((graph.precision != 0) & ~jnp.eye(nodes, dtype=bool))
+    start = _Sweep(graph, neighbours, scratch_for(nodes), zeros)
 
     def visit(slot: Array, state: _Sweep) -> _Sweep:
         own = _Noise(*(at(numbers, slot).astype(float) for numbers in noise))
@@ -127,11 +124,8 @@ def _update_node(node: Array, state: _Sweep, target: Target, noise: _Noise) -> _
         return tableau, chosen, scan(tableau, chosen, index, chances)
 
     chosen = at(neighbours, node)
-    tableau, chosen, (_, chances, _) = lax.while_loop(
-        lambda carry: carry[2][2],
-        flip_and_scan,
-        (tableau, chosen, scan(tableau, chosen, jnp.int32(-1), jnp.zeros(len(places)))),
-    )
+    start = tableau, chosen, scan(tableau, chosen, jnp.int32(-1), jnp.zeros(len(places)))
+    tableau, chosen, (_, chances, _) = lax.while_loop(lambda x: x[2][2], flip_and_scan, start)
 
     column = jnp.where(tableau.is_member, (tableau.solution + tableau.noise) / root, 0)
     image = fold_where(
@@ -143,19 +137,13 @@ def _update_node(node: Array, state: _Sweep, target: Target, noise: _Noise) -> _
     schur = 2 * noise.gamma / rate
     column = jnp.where(is_node, schur + jnp.sum(column * image), column)
     scaled = image / schur
-    covariance = lax.fori_loop(
-        jnp.int32(0),
-        jnp.int32(len(places)),
-        lambda i, matrix: put(
-            matrix, i, at(matrix, i) + at(image, i) * scaled - at(old, i) * regression
-        ),
-        covariance,
-    )
+
+    def renew_row(i: Array, matrix: Array) -> Array:
+        return put(matrix, i, at(matrix, i) + at(image, i) * scaled - at(old, i) * regression)
+
+    covariance = lax.fori_loop(jnp.int32(0), jnp.int32(len(places)), renew_row, covariance)
     precision = put(put(precision, node, column), node, column, axis=1)
     neighbours = jnp.where(tableau.is_member[:, None], neighbours | ~others, neighbours & others)
-    return _Sweep(
-        Graph(precision, covariance),
-        put(neighbours, node, chosen),
-        tableau.vectors,
-        put(state.chances, node, at(state.chances, node) + chances),
-    )
+    neighbours = put(neighbours, node, chosen)
+    chances = put(state.chances, node, at(state.chances, node) + chances)
+    return _Sweep(Graph(precision, covariance), neighbours, tableau.vectors, chances)

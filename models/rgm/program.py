@@ -26,6 +26,7 @@ import numpy as np
 import numpyro
 import numpyro.distributions as dist
 from jax import Array
+from jaxtyping import Bool, Float, Int
 
 from biomezoo.models.rgm.g_wishart import GWishart
 from biomezoo.models.rgm.latent_network import EdgeCovariates, Network, RelatedGraphs
@@ -37,11 +38,11 @@ from biomezoo.models.rgm.weibull import regression
 class Problem(NamedTuple):
     link: str
     nodes: int
-    environment: np.ndarray
+    environment: Int[np.ndarray, " sample"]
     """Each sample's, numbered from zero."""
     covariates: EdgeCovariates
     prior: Prior
-    design: Array | None = None
+    design: Float[Array, "sample term"] | None = None
     """The marginals' covariates. None means that the data are Gaussian."""
 
 
@@ -49,10 +50,10 @@ def rgm(problem: Problem, observed: Array | None = None) -> None:
     link, nodes, environment, covariates, prior, design = problem
     environments = environment.max() + 1
 
-    def normal(name: str, sd: Array, *shape: int) -> Array:
+    def normal(name: str, sd: Array | float, *shape: int) -> Array:
         return numpyro.sample(name, dist.Normal(0, sd).expand(shape).to_event())
 
-    location_sd = prior.location_sd
+    location_sd: Array | float | None = prior.location_sd
     if location_sd is None:
         variance = dist.InverseGamma(LOCATION_SHAPE, LOCATION_SCALE)
         location_sd = jnp.sqrt(numpyro.sample("location_variance", variance))
@@ -63,9 +64,8 @@ def rgm(problem: Problem, observed: Array | None = None) -> None:
     )
     graphs = numpyro.sample("graphs", RelatedGraphs(link, network, covariates))
     if prior.precision_rate is None:
-        learned = dist.Gamma(
-            prior.precision_rate_shape, prior.precision_rate_shape / RATE_MEAN
-        ).expand((environments, nodes))
+        shape = prior.precision_rate_shape
+        learned = dist.Gamma(shape, shape / RATE_MEAN).expand((environments, nodes))
         rates = numpyro.sample("rates", learned.to_event())
     else:
         rates = jnp.full((environments, nodes), prior.precision_rate)
@@ -75,16 +75,17 @@ def rgm(problem: Problem, observed: Array | None = None) -> None:
     scores = numpyro.sample("scores", copula, obs=observed if design is None else None)
     if design is not None:
         terms = design.shape[1]
-        coefficients = normal(
-            "marginal_coefficients", coefficient_sds(terms, prior), nodes, 2, terms
-        )
+        sds = coefficient_sds(terms, prior)
+        coefficients = normal("marginal_coefficients", sds, nodes, 2, terms)
         loadings = prior.depth_sd * normal("depth_loadings", jnp.ones(()), environments)
         shifts = loadings[environment] * normal("depth_errors", jnp.ones(()), len(environment))
         counts = regression(design, coefficients).at_normal_score(scores.T + shifts).T
         numpyro.sample("counts", dist.Delta(counts, event_dim=2), obs=observed)
 
 
-def adjacency(graphs: Array, nodes: int) -> Array:
+def adjacency(
+    graphs: Float[Array, "environment edge"], nodes: int
+) -> Bool[Array, "environment node node"]:
     first, second = np.triu_indices(nodes, 1)
     upper = jnp.zeros((len(graphs), nodes, nodes), bool).at[:, first, second].set(graphs > 0)
     return upper | upper.mT

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
+from jaxtyping import Int
 
 _MOST_SWEEPS = 16
 _INFLATION_PER_VISIT = 14
@@ -12,19 +13,18 @@ _INFLATION_PER_VISIT = 14
 class Schedule(NamedTuple):
     """One environment's work in a round."""
 
-    sweeps: Array
-    order: Array
+    sweeps: Int[Array, ""]
+    order: Int[Array, "sweep node"]
     """The nodes of each sweep, which has as many visits as there are nodes."""
-    visits: Array
+    visits: Int[Array, " node"]
     """Per node, in all."""
 
 
 def schedule_for(inflations: Array) -> Schedule:
     """Each node once, and more in proportion to its variance inflation factor."""
     nodes = len(inflations)
-    extra_sweeps = jnp.minimum(
-        jnp.round(inflations.mean() / _INFLATION_PER_VISIT), _MOST_SWEEPS - 1
-    )
+    wanted = jnp.round(inflations.mean() / _INFLATION_PER_VISIT)
+    extra_sweeps = jnp.minimum(wanted, _MOST_SWEEPS - 1)
     extra = jnp.round(jnp.cumsum(inflations) / inflations.sum() * extra_sweeps * nodes)
     ends = extra.astype(jnp.int32) + jnp.arange(1, nodes + 1, dtype=jnp.int32)
     visits, slots = jnp.diff(ends, prepend=0), jnp.arange(_MOST_SWEEPS * nodes)

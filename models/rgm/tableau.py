@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array, lax
+from jaxtyping import Bool, Float, Int
 
 from biomezoo.inference.mcmc.indexing import at, put
 
@@ -15,15 +16,15 @@ _UNROLLED = 4
 
 
 class Tableau(NamedTuple):
-    vectors: Array
-    weights: Array
+    vectors: Float[Array, "flip variable"]
+    weights: Float[Array, " flip"]
     """Off its diagonal, the swept matrix is A - Σ weight × vector × vector′."""
-    flips: Array
-    is_member: Array
-    diagonal: Array
-    solution: Array
+    flips: Int[Array, ""]
+    is_member: Bool[Array, " variable"]
+    diagonal: Float[Array, " variable"]
+    solution: Float[Array, " variable"]
     """b, swept. On S this is the mean of w."""
-    noise: Array
+    noise: Float[Array, " variable"]
     """A draw of w minus its mean, which stays one as S changes."""
 
 
@@ -34,9 +35,8 @@ def scratch_for(size: int) -> Array:
 
 def empty_tableau(scratch: Array, diagonal: Array, linear: Array) -> Tableau:
     zeros = jnp.zeros_like(linear)
-    return Tableau(
-        scratch, jnp.zeros(len(scratch)), jnp.int32(0), zeros > 0, diagonal, linear, zeros
-    )
+    weights = jnp.zeros(len(scratch))
+    return Tableau(scratch, weights, jnp.int32(0), zeros > 0, diagonal, linear, zeros)
 
 
 def evidence(tableau: Tableau, index: Array) -> tuple[Array, Array]:
@@ -58,12 +58,8 @@ def flip(tableau: Tableau, index: Array, matrix_row: Array, normal: Array) -> Ta
             row -= at(weights, flip) * at(vector, index) * vector
         return row
 
-    row = lax.fori_loop(
-        jnp.int32(0),
-        lax.div(flips + _UNROLLED - 1, jnp.int32(_UNROLLED)),
-        apply_earlier,
-        matrix_row,
-    )
+    groups = lax.div(flips + _UNROLLED - 1, jnp.int32(_UNROLLED))
+    row = lax.fori_loop(jnp.int32(0), groups, apply_earlier, matrix_row)
     pivot = at(diagonal, index)
     weight = 1 / pivot
     vector = put(row, index, pivot + jnp.where(drops, 1, -1))

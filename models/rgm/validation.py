@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any
 
 import jax
 import numpy as np
@@ -14,7 +13,7 @@ from biomezoo.data.errors import InputError
 from biomezoo.inference.compare.propagation import Propagation, interval_tilt
 from biomezoo.inference.fit import Fit
 from biomezoo.inference.mcmc.forwards import draw_sites
-from biomezoo.inference.mcmc.kernel import Draws, full_precision
+from biomezoo.inference.mcmc.kernel import Draws, Values, full_precision
 from biomezoo.inference.validation import HeldOut, Tables, Validation, one_by_one
 from biomezoo.models.rgm.definition import RGMModel
 from biomezoo.models.rgm.draws import partial_correlations
@@ -25,8 +24,9 @@ from biomezoo.models.rgm.weibull import regression
 _LARGEST_SHARED_VARIANCE = 0.95
 
 
-class RGMValidation[M: RGMModel](Validation[M, Fit]):
+class RGMValidation[M: RGMModel](Validation[M, Fit[RGMModel]]):
     allows_reweighting = False
+    simulated = ("y",)
 
     @property
     def observed(self) -> pd.DataFrame:
@@ -42,21 +42,19 @@ class RGMValidation[M: RGMModel](Validation[M, Fit]):
 
     def without(self, is_held: np.ndarray) -> M:
         dataset, kept = self.model.dataset, np.flatnonzero(~is_held)
-        trained = self._with(
+        rest = replace(
+            dataset,
             table=dataset.table.iloc[kept],
             environment=dataset.environment.iloc[kept],
             sizes=None if dataset.sizes is None else dataset.sizes.iloc[kept],
             design=dataset.design.rows(kept),
         )
+        trained = self.model.of(rest, self.model.link, self.model.prior)
         if dataset.sizes is None and not trained.varies.all():
             raise InputError(
                 "A Gaussian variable that is constant in an environment has no density."
             )
         return trained
-
-    @property
-    def simulated(self) -> tuple[str, ...]:
-        return ("y",)
 
     @property
     def labels(self) -> dict[str, str]:
@@ -71,14 +69,10 @@ class RGMValidation[M: RGMModel](Validation[M, Fit]):
         if self.model.dataset.sizes is None:
             return found | {"skewness": values.skew(), "excess kurtosis": values.kurt()}
         logs = values.apply(np.log1p)
-        zeros = {"share of zeros": (values == 0).mean()}
-        return (
-            zeros
-            | {"mean of log(count + 1)": logs.mean(), "sd of log(count + 1)": logs.std()}
-            | found
-        )
+        moments = {"mean of log(count + 1)": logs.mean(), "sd of log(count + 1)": logs.std()}
+        return {"share of zeros": (values == 0).mean()} | moments | found
 
-    def simulate(self, fit: Fit | None, draws: int, seed: int) -> Iterator[Tables]:
+    def simulate(self, fit: Fit[RGMModel] | None, draws: int, seed: int) -> Iterator[Tables]:
         model, generator = self.model, np.random.default_rng([seed, 1])
         if fit is None:
             for own_seed in generator.integers(2**62, size=draws):
@@ -88,12 +82,11 @@ class RGMValidation[M: RGMModel](Validation[M, Fit]):
             scores = generator.normal(size=self.observed.shape)
             for environment in range(len(model.varies)):
                 own = model.environment == environment
-                scores[own] = (
-                    scores[own] @ np.linalg.cholesky(_correlation(draw, environment, model)).T
-                )
+                root = np.linalg.cholesky(_correlation(draw, environment, model))
+                scores[own] = scores[own] @ root.T
             yield {"y": self._measured(scores)}
 
-    def log_predictive(self, fit: Fit, units: HeldOut, draws: int) -> np.ndarray:
+    def log_predictive(self, fit: Fit[RGMModel], units: HeldOut, draws: int) -> np.ndarray:
         """What is plugged in is estimated without each sample, even if the fit has seen it."""
         model, trained, rows = self.model, fit.model, np.concatenate(units)
         values, kept = self.observed.to_numpy(float), list(one_by_one(fit.draws, draws))
@@ -117,9 +110,10 @@ class RGMValidation[M: RGMModel](Validation[M, Fit]):
         return np.array([densities[:, unit].sum(axis=1) for unit in units]).T
 
     def prior_draw(self, seed: int) -> tuple[M, Draws]:
-        (sites, scores), table = self._from_prior(seed), self.observed
-        drawn = self._with(table=pd.DataFrame(self._measured(scores), table.index, table.columns))
-        of_edges = partial_correlations(sites["precisions"])[:, *self.model.ends]
+        model, (sites, scores) = self.model, self._from_prior(seed)
+        table = pd.DataFrame(self._measured(scores), self.observed.index, self.observed.columns)
+        drawn = model.of(replace(model.dataset, table=table), model.link, model.prior)
+        of_edges = partial_correlations(sites["precisions"])[:, *model.ends]
         truth = {name: sites[name] for name in ("sparsity", "edge_effects", "locations")}
         return drawn, truth | {"partial_correlations": of_edges * drawn.is_informed}
 
@@ -133,9 +127,8 @@ class RGMValidation[M: RGMModel](Validation[M, Fit]):
         if model.dataset.sizes is None:
             return sites, scores
         loadings = generator.normal(0, model.prior.depth_sd, (len(sds), 1))[model.environment]
-        return sites, (scores + loadings * generator.normal(size=loadings.shape)) / np.hypot(
-            1, loadings
-        )
+        shifts = loadings * generator.normal(size=loadings.shape)
+        return sites, (scores + shifts) / np.hypot(1, loadings)
 
     def _measured(self, scores: np.ndarray) -> np.ndarray:
         model = self.model
@@ -147,18 +140,11 @@ class RGMValidation[M: RGMModel](Validation[M, Fit]):
             return np.asarray(marginals.at_normal_score(scores.T).T.clip(max=2**53), np.int64)
 
     @cached_property
-    def _draw_sites(self) -> Callable[[jax.Array], dict[str, jax.Array]]:
-        model = self.model
+    def _draw_sites(self) -> Callable[[jax.Array], Values]:
+        model, nodes = self.model, self.observed.shape[1]
         prior = model.prior._replace(precision_rate=1.0)  # The data are standardised anyway.
-        problem = Problem(
-            model.link, self.observed.shape[1], model.environment, model.data.covariates, prior
-        )
+        problem = Problem(model.link, nodes, model.environment, model.data.covariates, prior)
         return jax.jit(lambda key: draw_sites(key, rgm, problem))
-
-    def _with(self, **parts: Any) -> M:
-        return self.model.of(
-            replace(self.model.dataset, **parts), self.model.link, self.model.prior
-        )
 
 
 def _correlation(draw: Draws, environment: int, model: RGMModel) -> np.ndarray:
@@ -178,7 +164,7 @@ def _moments(
     environment: np.ndarray,
     left_out: np.ndarray | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each sample's means and sds. `left_out` are the trained samples' places, to leave each out."""
+    """Each sample's means and sds. The trained samples, at `left_out`, are each left out."""
     table = trained.dataset.table.to_numpy()
     slopes = trained.design.T @ table / len(table)
     residuals = table - trained.design @ slopes
@@ -207,6 +193,5 @@ def _count_densities(
     start = tilt(zeros, 1 + zeros)
     propagation = Propagation(tilt, start.mean, 1 / start.variance)
     for correlation in correlations:
-        yield propagation.log_integrals(
-            zeros, np.broadcast_to(correlation, (len(lower), *correlation.shape))
-        )
+        covariances = np.broadcast_to(correlation, (len(lower), *correlation.shape))
+        yield propagation.log_integrals(zeros, covariances)

@@ -1,6 +1,6 @@
 """The discrete Weibull distribution: P(Y ≥ y) = q^(y^b)."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -18,7 +18,7 @@ class DiscreteWeibull(Distribution):
     arg_constraints: ClassVar = {"logits": constraints.real, "shape_b": constraints.positive}
     support = constraints.nonnegative_integer
 
-    def __init__(self, logits: Array, shape_b: Array, *, validate_args: Any = None) -> None:
+    def __init__(self, logits: Array, shape_b: Array, *, validate_args: bool | None = None) -> None:
         self.logits, self.shape_b = promote_shapes(logits, shape_b)
         batch = jnp.broadcast_shapes(jnp.shape(logits), jnp.shape(shape_b))
         super().__init__(batch, validate_args=validate_args)
