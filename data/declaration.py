@@ -10,7 +10,7 @@ import json
 import os
 import textwrap
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import MISSING, dataclass, replace
+from dataclasses import MISSING, Field, dataclass, fields, replace
 from pathlib import Path
 from typing import Concatenate, get_args, get_type_hints
 
@@ -37,17 +37,19 @@ class Option:
 
 def options_of(declaration: type) -> tuple[Option, ...]:
     """A dataclass's options: the positional ones, its own, and then those that it inherits."""
-    fields, found = vars(declaration)["__dataclass_fields__"], {}
-    for name in (x for part in declaration.__mro__ for x in inspect.get_annotations(part)):
-        if name not in fields:  # The mark before the keyword-only ones.
-            continue
-        annotation, option = get_args(fields[name].type)
-        first = (*get_args(annotation), annotation)[0]
-        kind = option.kind or (Path if option.metavar in ("FILE", "PATH") else first)
-        required = option.required or fields[name].default is MISSING
-        found[name] = replace(option, name=name, kind=kind, required=required)
-    positional = [found.pop(name) for name, field in fields.items() if not field.kw_only]
-    return (*positional, *found.values())
+    names = [name for part in declaration.__mro__ for name in inspect.get_annotations(part)]
+    positional = [field for field in fields(declaration) if not field.kw_only]
+    keywords = [field for field in fields(declaration) if field.kw_only]
+    keywords.sort(key=lambda field: names.index(field.name))
+    return tuple(_option(field) for field in positional + keywords)
+
+
+def _option(field: Field[object]) -> Option:
+    annotation, option = get_args(field.type)
+    first = (*get_args(annotation), annotation)[0]  # Of a union's members.
+    kind = option.kind or (Path if option.metavar in ("FILE", "PATH") else first)
+    required = option.required or field.default is MISSING
+    return replace(option, name=field.name, kind=kind, required=required)
 
 
 def takes[**P, O, M](
@@ -86,8 +88,9 @@ def _recorded(given: object) -> dict[str, Json]:
     def named(value: object) -> object:
         if isinstance(value, os.PathLike):
             return Path(value).name
-        is_number = getattr(value, "shape", None) == () and hasattr(value, "item")
-        return value.item() if is_number else f"<{type(value).__name__}>"  # type: ignore[attr-defined]
+        if getattr(value, "shape", None) == () and hasattr(value, "item"):  # A NumPy scalar.
+            return value.item()
+        return f"<{type(value).__name__}>"
 
     recorded = {}
     for option in options_of(type(given)):
@@ -96,7 +99,7 @@ def _recorded(given: object) -> dict[str, Json]:
             continue
         if option.kind is Path and isinstance(value, str):
             value = Path(value)
-        elif option.kind is Path and option.name != "prior":
+        elif option.kind is Path and option.name != "prior":  # A prior's settings are kept.
             value = named(value)
         recorded[option.name] = json.loads(json.dumps(value, default=named, skipkeys=True))
     return recorded

@@ -8,7 +8,15 @@ _MOST_NAMES_SHOWN = 5
 
 
 class InputError(ValueError):
-    """Something the user supplied cannot be used. The message says where and what to do."""
+    """Something the user supplied cannot be used. The message says where and what to do.
+
+    Example:
+        >>> try:
+        ...     bz.read_counts("absent.csv")
+        ... except bz.InputError as error:
+        ...     print(error)
+        absent.csv: cannot be read ...
+    """
 
 
 def listing(names: Iterable[object], most: int = _MOST_NAMES_SHOWN) -> str:
@@ -16,6 +24,11 @@ def listing(names: Iterable[object], most: int = _MOST_NAMES_SHOWN) -> str:
     quoted = [repr(str(name)) for name in names]
     rest = f" and {len(quoted) - most} more" if len(quoted) > most else ""
     return ", ".join(quoted[:most]) + rest
+
+
+def printable(text: str, keep: str = "\n\t") -> str:
+    """With control characters spelt out, so that a name cannot drive the terminal."""
+    return "".join(x if x.isprintable() or x in keep else repr(x)[1:-1] for x in text)
 
 
 def choices(unknown: object, known: Iterable[object]) -> str:

@@ -7,14 +7,14 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from biomezoo.data.errors import InputError, listing
+from biomezoo.data.errors import InputError, listing, printable
 from biomezoo.data.files import PathLike
 from biomezoo.data.formats import read_contents
 from biomezoo.data.formats.contents import Contents
 from biomezoo.data.formats.layouts import layout_of, samples_in_rows
 from biomezoo.data.formats.names import are_lineages
 from biomezoo.data.formats.sheets import Sheet
-from biomezoo.data.graphs.edge_lists import recognised
+from biomezoo.data.graphs.edge_lists import ENDS, recognised
 from biomezoo.data.tables.align import likely_cause, orient
 from biomezoo.data.tables.checked import as_metadata
 from biomezoo.data.taxa.abundances import as_reads
@@ -41,20 +41,42 @@ class _File:
 
 @dataclass(frozen=True, repr=False)
 class Inspection:
+    """What `inspect` found. Print it to read it.
+
+    Attributes:
+        lines: The description, line by line.
+        errors: The reason for each file that could not be read.
+
+    Example:
+        >>> paths = bz.sim.example("pibble").save("tables")
+        >>> bz.inspect("tables/counts.csv").errors
+        []
+    """
+
     lines: list[str]
     errors: list[str]
 
     def __repr__(self) -> str:
         errors = [f"Error: {error}" for error in self.errors]
-        # A name's control characters must not reach the terminal.
-        return "\n".join(
-            "".join(x if x.isprintable() else repr(x)[1:-1] for x in line)
-            for line in self.lines + errors
-        )
+        return "\n".join(printable(line, keep="") for line in self.lines + errors)
 
 
 def inspect(*paths: PathLike) -> Inspection:
-    """Say what each file is read as: orientation, sizes, depths, zeros, column types and ids."""
+    """Say what each file is read as: orientation, sizes, depths, zeros, column types and ids.
+
+    Args:
+        paths: Files of counts, metadata, taxonomies, trees or edges.
+
+    Returns:
+        A description of each file, and of how their ids match. A file that cannot be read is listed
+        among its errors.
+
+    Example:
+        >>> paths = bz.sim.example("pibble").save("tables")
+        >>> print(bz.inspect("tables/counts.csv", "tables/metadata.csv"))
+        tables/counts.csv (delimited text)
+          Counts of 40 samples and 6 taxa. ...
+    """
     files, errors = [], []
     for path in paths:
         try:
@@ -72,10 +94,8 @@ def inspect(*paths: PathLike) -> Inspection:
 
 def _read(contents: Contents) -> _File:
     file, sheet = _File(contents.source, contents.format), contents.sheet
-    if sheet is not None and {"node_a", "node_b"} <= set(columns := recognised(sheet.header)):
-        file.taxa = pd.Index(
-            sheet.fields[:, [columns["node_a"], columns["node_b"]]].ravel()
-        ).unique()
+    if sheet is not None and set(ENDS) <= set(columns := recognised(sheet.header)):
+        file.taxa = pd.Index(sheet.fields[:, [columns[end] for end in ENDS]].ravel()).unique()
         file.lines.append(f"Edges: {len(sheet.fields):,} rows, among {len(file.taxa):,} nodes.")
         if "sample_id" in columns:
             file.samples = pd.DataFrame(index=pd.unique(sheet.fields[:, columns["sample_id"]]))
@@ -91,14 +111,10 @@ def _read(contents: Contents) -> _File:
                 raise
             turned = samples_in_rows(sheet)
             file.metadata = as_metadata(replace(contents, sheet=turned))
-            if (
-                turned is sheet
-                and len(file.metadata.select_dtypes("number").columns)
-                >= 0.8 * file.metadata.shape[1]
-            ):
-                file.lines.append(
-                    f"Not counts: {str(error).removeprefix(contents.source).lstrip(',: ')}"
-                )
+            numeric = file.metadata.select_dtypes("number")
+            if turned is sheet and numeric.shape[1] >= 0.8 * file.metadata.shape[1]:
+                reason = str(error).removeprefix(contents.source).lstrip(",: ")
+                file.lines.append(f"Not counts: {reason}")
         else:
             contents, file.counts = counted.contents or contents, counted.counts
             file.format, file.is_turned = contents.format, bool(counted.taxa_are_rows)
@@ -146,12 +162,13 @@ def _is_taxonomy(sheet: Sheet) -> bool:
 def _settle_orientation(file: _File, files: list[_File]) -> None:
     if file.counts is None:
         return
-    for other in (x for x in files if x is not file and x.samples is not None and x.counts is None):
-        ids, axes = other.samples.index, file.counts.axes  # type: ignore[union-attr]
+    others = [(x.source, x.samples.index) for x in files if x.samples is not None and not x.counts]
+    for source, ids in others:
+        axes = file.counts.axes
         if orient(axes, ids) is not axes:
             file.counts, file.is_turned = file.counts.turned(), not file.is_turned
         if file.counts.index.isin(ids).any():
-            file.orientation = f"by the ids in {other.source}"
+            file.orientation = f"by the ids in {source}"
             break
     file.samples, file.taxa = file.counts.axes, file.counts.columns
 

@@ -24,8 +24,8 @@ def check_bytes(size: int, most: int, source: str | PathLike[str]) -> None:
         )
 
 
-def check_size(fields: int, source: str | PathLike[str]) -> None:
-    if fields > MOST_VALUES:
+def check_size(values: int, source: str | PathLike[str]) -> None:
+    if values > MOST_VALUES:
         raise InputError(
             f"{source}: has more than {MOST_VALUES:,} cells, which is the limit for a dense table. "
             "Save it as sparse BIOM or AnnData, and shrink it with min_prevalence or aggregate."

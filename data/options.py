@@ -3,12 +3,17 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from biomezoo.data.declaration import Option
 
-type TableLike = Any
-"""A path, DataFrame, array, AnnData or BIOM table. Some of those libraries have no types."""
+if TYPE_CHECKING:
+    import anndata
+    import biom
+    import numpy as np
+    import pandas as pd
+
+type TableLike = str | PathLike[str] | pd.DataFrame | np.ndarray | anndata.AnnData | biom.Table
 type PriorLike = Mapping[str, object] | str | PathLike[str] | None
 type Ranks = str | Sequence[str] | None
 """Names, as a list or separated by commas."""
@@ -20,6 +25,7 @@ ZERO_INFLATION = Option(
     "it, as in the published model, every zero is a taxon too rare to be read.",
     can_be_negated=True,
 )
+_GROUP = Option("The column that names each sample's subject.", "COL")
 MAX_TAXA = Option("Keep this many of the most abundant taxa, and merge the rest.", "N")
 
 
@@ -75,9 +81,7 @@ class SampleOptions:
 class CommunityOptions(SampleOptions):
     """What the models of effects on taxa add."""
 
-    group: Annotated[str | None, Option("The column that names each sample's subject.", "COL")] = (
-        None
-    )
+    group: Annotated[str | None, _GROUP] = None
     load: Annotated[
         str | None,
         Option("The column of total loads, such as cells per gram. By default, inferred.", "COL"),

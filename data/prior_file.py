@@ -20,7 +20,7 @@ class UnknownSettingError(InputError):
 @dataclass(frozen=True)
 class PriorSettings:
     source: str
-    values: Mapping[str, Any]
+    values: Mapping[str, object]
 
     def array(self, name: str, shapes: Mapping[tuple[int, ...], str]) -> np.ndarray | None:
         """The setting as numbers in one of `shapes`, each described in words; None if unset."""

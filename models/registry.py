@@ -29,7 +29,21 @@ MODELS: "dict[str, Entry[type[Model]]]" = {
 
 
 def register[M: type[Model]](model: M) -> M:
-    """Make a model of your own known under its `name`, so that its saved fits can be loaded."""
+    """Make a model of your own known by name, so that its saved fits can be loaded.
+
+    A study's plan can then name it too.
+
+    Args:
+        model: A subclass of `extend.Model`, whose `name` is not that of a built-in model.
+
+    Returns:
+        The same class, so that this can be a decorator.
+
+    Example:
+        >>> @bz.register
+        ... class MyRegression(bz.Pibble):
+        ...     name = "my_regression"
+    """
     if model.name in MODELS and isinstance(MODELS[model.name].target, str):
         raise InputError(f"{model.name!r} is the name of a built-in model. Choose another.")
     MODELS[model.name] = Entry(model.name, (model.__doc__ or "").split("\n")[0], model)
@@ -42,7 +56,19 @@ def find_model(name: str) -> "type[Model]":
 
 
 def load(path: "PathLike") -> "Fit":
-    """Open a fit that `fit.save` or the command line wrote."""
+    """Open a fit that `fit.save` or the command line wrote.
+
+    Args:
+        path: A saved fit, or the checkpoint of a run.
+
+    Returns:
+        The fit, of its model's own class.
+
+    Example:
+        >>> bz.sim.example_fit("pibble").save("fit.nc")
+        >>> bz.load("fit.nc").model.name
+        'pibble'
+    """
     from biomezoo.inference.store.opening import read_fit
 
     return read_fit(path, find_model)

@@ -1,26 +1,17 @@
 """Samples and the responses that place them, in the plane of two components."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
 
 from biomezoo.inference.summary.results import Figure
 from biomezoo.plots import figure as style
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
 _COLOURS = {"taxon": style.BLUE, "feature": style.VERMILION}
 _LABEL_GAP = 0.06  # Of the loadings' range, between two names on one side.
 
 
 def biplot(
-    samples: pd.DataFrame,
-    arrows: pd.DataFrame,
-    axis_labels: tuple[str, str],
-    *,
-    warning: str = "",
+    samples: pd.DataFrame, arrows: pd.DataFrame, axis_labels: tuple[str, str], *, warning: str = ""
 ) -> Figure:
     """Both tables have `x` and `y`. Samples may have a `group`; arrows have `name` and `kind`."""
     margins = 2 * style.label_inches([style.plain(x) for x in arrows["name"]])
@@ -30,16 +21,14 @@ def biplot(
     groups = samples.get("group", pd.Series("Samples", samples.index))
     if pd.api.types.is_numeric_dtype(groups):
         shown = axes.scatter(points["x"], points["y"], s=14, c=groups, cmap="cividis", alpha=0.7)
-        figure.colorbar(
-            shown, location="top", shrink=0.4, label=style.plain(samples.attrs["colour"])
-        )
+        label = style.plain(samples.attrs["colour"])
+        figure.colorbar(shown, location="top", shrink=0.4, label=label)
     else:
         palette = [style.GREY, style.GREEN, style.ORANGE, style.PURPLE, style.SKY]
         for number, (name, own) in enumerate(points.groupby(groups, observed=True)):
             colour, marker = palette[number % 5], "os^D"[number // 5 % 4]
-            axes.plot(
-                *own.T.to_numpy(), marker, ms=3.5, c=colour, alpha=0.6, label=style.plain(name)
-            )
+            label = style.plain(name)
+            axes.plot(*own.T.to_numpy(), marker, ms=3.5, c=colour, alpha=0.6, label=label)
     for kind, colour in _COLOURS.items():
         axes.plot([], color=colour, label=f"{kind.capitalize()} loadings")
     for is_right, side in arrows.groupby(arrows["x"] > 0):
@@ -54,7 +43,7 @@ def biplot(
     return figure
 
 
-def _draw_side(axes: "Axes", arrows: pd.DataFrame, side: int, reach: float) -> None:
+def _draw_side(axes: style.Axes, arrows: pd.DataFrame, side: int, reach: float) -> None:
     """Names stand in the margin, in the order of their arrows, so that none covers another."""
     steps = _LABEL_GAP * reach * np.arange(len(arrows))
     lowered = arrows["y"].to_numpy() - steps
@@ -63,12 +52,5 @@ def _draw_side(axes: "Axes", arrows: pd.DataFrame, side: int, reach: float) -> N
         colour, tip = _COLOURS[arrow["kind"]], (arrow["x"], arrow["y"])
         axes.annotate("", tip, (0, 0), arrowprops={"arrowstyle": "->", "color": colour})
         axes.plot([tip[0], side * reach], [tip[1], height], ":", color=colour, linewidth=0.6)
-        axes.text(
-            side * 1.02 * reach,
-            height,
-            style.plain(arrow["name"]),
-            color=colour,
-            fontsize=style.LABEL_POINTS,
-            ha="left" if side > 0 else "right",
-            va="center",
-        )
+        name = axes.text(side * 1.02 * reach, height, style.plain(arrow["name"]), color=colour)
+        name.set(ha="left" if side > 0 else "right", va="center", fontsize=style.LABEL_POINTS)

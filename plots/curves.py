@@ -1,22 +1,16 @@
 """A quantity against a covariate."""
 
-from typing import TYPE_CHECKING
-
 import pandas as pd
 
 from biomezoo.inference.summary.results import Figure
-from biomezoo.plots.figure import BLUE, new_figure, panel_grid, plain, warning_of
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from biomezoo.plots.figure import BLUE, Axes, one_panel, panel_grid, plain, warning_of
 
 
 def curve_plot(
     curve: pd.DataFrame, observed: pd.Series, *, title: tuple[str, ...], axis_label: str
 ) -> Figure:
     """A band over the numbers in `value`, with a tick per sample, or an interval per level."""
-    figure = new_figure(6, 4, warning=warning_of(curve))
-    axes = figure.subplots()
+    figure, axes = one_panel(6, 4, warning=warning_of(curve))
     if isinstance(observed.dtype, pd.CategoricalDtype):
         places = range(len(curve))
         axes.vlines(places, curve["lower"], curve["upper"], color=BLUE)
@@ -25,13 +19,11 @@ def curve_plot(
         axes.set_xlim(-0.5, len(curve) - 0.5)
     else:
         _draw_band(axes, curve["value"], curve)
-        axes.plot(
-            observed, [0.02] * len(observed), "|k", alpha=0.4, transform=axes.get_xaxis_transform()
-        )
+        along_axis = axes.get_xaxis_transform()
+        axes.plot(observed, [0.02] * len(observed), "|k", alpha=0.4, transform=along_axis)
     axes.axhline(0, color="black", linewidth=0.6)
     axes.set(xlabel=plain(observed.name), ylabel=f"{axis_label}, with 95% interval")
     axes.set_title(" and\n".join(map(plain, title)), fontsize=9)
-    axes.spines[["top", "right"]].set_visible(False)
     return figure
 
 
@@ -50,6 +42,6 @@ def band_grid(
     return figure
 
 
-def _draw_band(axes: "Axes", places: pd.Series, curve: pd.DataFrame) -> None:
+def _draw_band(axes: Axes, places: pd.Series, curve: pd.DataFrame) -> None:
     axes.fill_between(places, curve["lower"], curve["upper"], color=BLUE, alpha=0.2, linewidth=0)
     axes.plot(places, curve["mean"], color=BLUE)

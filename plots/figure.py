@@ -9,7 +9,9 @@ from biomezoo.data.taxa.taxonomy import label_column
 from biomezoo.inference.summary.results import Figure
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+    import matplotlib.axes
+
+type Axes = matplotlib.axes.Axes
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 BLUE = "#0072b2"
@@ -32,21 +34,26 @@ def new_figure(width: float, height: float, *, warning: str) -> Figure:
 
     figure = NotebookFigure(figsize=(width, height), layout="constrained")
     if warning:
-        figure.suptitle(
-            f"{warning.upper()}: do not rely on this figure", color=VERMILION, weight="bold"
-        )
+        title = f"{warning.upper()}: do not rely on this figure"
+        figure.suptitle(title, color=VERMILION, weight="bold")
     return figure
+
+
+def one_panel(width: float, height: float, *, warning: str) -> tuple[Figure, Axes]:
+    figure = new_figure(width, height, warning=warning)
+    axes = figure.subplots()
+    axes.spines[["top", "right"]].set_visible(False)
+    return figure, axes
 
 
 def panel_grid(
     panels: int, inches: tuple[float, float], *, warning: str = "", per_row: int = 3, **shared: bool
-) -> "tuple[Figure, list[Axes]]":
+) -> tuple[Figure, list[Axes]]:
     """A figure with this many panels, each of about this width and height."""
     columns = min(panels, per_row)
     rows = math.ceil(panels / columns)
-    figure = new_figure(
-        max(5.5, 0.6 + inches[0] * columns), 0.6 + inches[1] * rows, warning=warning
-    )
+    width, height = max(5.5, 0.6 + inches[0] * columns), 0.6 + inches[1] * rows
+    figure = new_figure(width, height, warning=warning)
     grid = list(figure.subplots(rows, columns, squeeze=False, **shared).flat)  # type: ignore[call-overload]
     for axes in grid:
         axes.spines[["top", "right"]].set_visible(False)

@@ -21,11 +21,34 @@ class FitPlots[F: Fit]:
     fit: F
 
     def predictive_check(self, *, draws: int = 200) -> Figure:
-        """The statistics of `fit.predictive_check`, replicated against observed."""
+        """Plot the statistics of `fit.predictive_check`, replicated against observed.
+
+        Args:
+            draws: About how many data sets to replicate from the fit.
+
+        Returns:
+            A figure with a panel per statistic. Orange marks an observed value outside its 95%
+            interval.
+
+        Example:
+            >>> figure = bz.sim.example_fit("pibble").plot.predictive_check(draws=20)
+        """
         return check_plot(self.fit.predictive_check(draws=draws))
 
     def trace(self, match: str | Sequence[str] = "", *, top: int = 6) -> Figure:
-        """The `top` slowest-mixing quantities whose names contain `match`."""
+        """Plot the chains of the quantities that mix most slowly.
+
+        Args:
+            match: Text that a quantity's name must contain, or a list of alternatives. The names
+                are those of `fit.diagnostics()`.
+            top: How many quantities to show.
+
+        Returns:
+            A figure with each quantity's trace, histogram, R-hat and effective sample size.
+
+        Example:
+            >>> figure = bz.sim.example_fit("pibble").plot.trace("age", top=2)
+        """
         fit, groups = self.fit, self.fit.monitored()
         draws = {name: x for g in groups for name, x in zip(g.names, g.draws, strict=True)}
         table = diagnostic_table(groups).dropna(subset="ess").sort_values("ess")

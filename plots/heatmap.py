@@ -33,17 +33,15 @@ def heatmap(
         ranked = ranked.sort_values(row, key=lambda _: ranked[row] == ranked[column], kind="stable")
     row_names = ranked[row].unique()
     column_names = row_names if symmetric else ranked[column].unique()
-    means = _grid(table, row, column, "mean").reindex(row_names[:top], columns=column_names[:top])
+    means = table.pivot(index=row, columns=column, values="mean")
+    means = means.reindex(row_names[:top], columns=column_names[:top])
     order = _clustered(means)
     means = means.loc[order, order if symmetric else _clustered(means.T)]
 
     row_labels, column_labels = list(map(plain, means.index)), list(map(plain, means.columns))
     height, width = (max(_INCHES_PER_CELL * side, _SHORTEST_SIDE) for side in means.shape)
-    figure = new_figure(
-        1.5 + width + label_inches(row_labels),
-        0.9 + height + label_inches(column_labels),
-        warning=warning_of(table),
-    )
+    size = 1.5 + width + label_inches(row_labels), 0.9 + height + label_inches(column_labels)
+    figure = new_figure(*size, warning=warning_of(table))
     axes = figure.subplots()
     limit = np.nanmax(np.abs(means))
     image = axes.imshow(means, cmap="RdBu_r", vmin=-limit, vmax=limit, aspect="auto")
@@ -56,8 +54,8 @@ def heatmap(
     if means.isna().to_numpy().sum() > symmetric * len(means):
         notes.append("Grey: no estimate.")
     if "selected" in table:
-        selected = _grid(table, row, column, "selected").reindex_like(means).eq(True)
-        heights, places = np.nonzero(selected)
+        selected = table.pivot(index=row, columns=column, values="selected")
+        heights, places = np.nonzero(selected.reindex_like(means).eq(True))
         axes.scatter(places, heights, s=9, c="black", edgecolors="white", linewidths=0.5)
         notes.append("Dots: selected.")
     if means.shape != (len(row_names), len(column_names)):
@@ -69,17 +67,14 @@ def heatmap(
 
 def probability_heatmap(table: pd.DataFrame, row: str, column: str, *, least: float) -> Figure:
     """A few rows by the many columns whose `probability` reaches `least` in some row."""
-    grid = _grid(table, row, column, "probability")
+    grid = table.pivot(index=row, columns=column, values="probability")
     reaches = grid.max() >= min(least, grid.max(axis=None))
     shown = grid.loc[:, reaches]
     shown = shown.loc[_clustered(shown.fillna(0)), _clustered(shown.fillna(0).T)]
     row_labels, column_labels = list(map(plain, shown.index)), list(map(plain, shown.columns))
     are_named = len(column_labels) <= _MOST_NAMED_COLUMNS
-    figure = new_figure(
-        9 + label_inches(row_labels),
-        1.6 + 0.25 * len(shown) + are_named * label_inches(column_labels),
-        warning=warning_of(table),
-    )
+    height = 1.6 + 0.25 * len(shown) + are_named * label_inches(column_labels)
+    figure = new_figure(9 + label_inches(row_labels), height, warning=warning_of(table))
     axes = figure.subplots()
     image = axes.imshow(shown, cmap="Blues", vmin=0, vmax=1, aspect="auto", interpolation="nearest")
     axes.set_facecolor("#aaaaaa")
@@ -87,14 +82,9 @@ def probability_heatmap(table: pd.DataFrame, row: str, column: str, *, least: fl
     named = column_labels if are_named else []
     axes.set_xticks(range(len(named)), named, fontsize=LABEL_POINTS, rotation=90)
     figure.colorbar(image, label="Probability", aspect=15, pad=0.02)
-    figure.supxlabel(
-        f"The {reaches.sum():,} likeliest {column}s of {len(reaches):,}, clustered.", fontsize=9
-    )
+    note = f"The {reaches.sum():,} likeliest {column}s of {len(reaches):,}, clustered."
+    figure.supxlabel(note, fontsize=9)
     return figure
-
-
-def _grid(table: pd.DataFrame, row: str, column: str, value: str) -> pd.DataFrame:
-    return table.pivot(index=row, columns=column, values=value)
 
 
 def _clustered(means: pd.DataFrame) -> pd.Index:

@@ -3,24 +3,13 @@
 import math
 import re
 import textwrap
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from biomezoo.inference.summary.results import Figure, strongest_first
-from biomezoo.plots.figure import (
-    BLUE,
-    GREY,
-    LABEL_POINTS,
-    label_inches,
-    new_figure,
-    plain,
-    warning_of,
-)
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from biomezoo.plots import figure as style
+from biomezoo.plots.figure import BLUE, GREY, LABEL_POINTS, label_inches, plain, warning_of
 
 _PANELS_PER_ROW = 4
 _TITLE_WIDTH = 32
@@ -48,11 +37,9 @@ def interval_plot(
 
     rows = math.ceil(len(panels) / _PANELS_PER_ROW)
     columns = math.ceil(len(panels) / rows)
-    figure = new_figure(
-        max(5.5, 0.6 + label_inches(labels) + 2.4 * columns),
-        0.8 + rows * (0.7 + 0.17 * len(order)),
-        warning=warning_of(table),
-    )
+    width = max(5.5, 0.6 + label_inches(labels) + 2.4 * columns)
+    height = 0.8 + rows * (0.7 + 0.17 * len(order))
+    figure = style.new_figure(width, height, warning=warning_of(table))
     grid = figure.subplots(rows, columns, sharey=True, squeeze=False)
     for axes, (title, part) in zip(grid.flat, panels.items(), strict=False):
         _draw_intervals(axes, part, pd.Index(order).get_indexer(part[row]))
@@ -67,9 +54,8 @@ def interval_plot(
     grid[0, 0].set_ylim(-0.7, len(order) - 0.3)
 
     subset = f" The {len(order)} clearest of {len(names)}." if len(order) < len(names) else ""
-    key = (
-        "" if _is_clear(shown).all() and "selected" not in table else f"Filled: {_meaning(table)}."
-    )
+    needs_key = "selected" in table or not _is_clear(shown).all()
+    key = f"Filled: {_meaning(table)}." if needs_key else ""
     figure.supxlabel(f"{axis_label}.\n{key}{subset}".strip(), fontsize=9)
     return figure
 
@@ -78,8 +64,7 @@ def ranked_interval_plot(table: pd.DataFrame, *, rows_label: str, axis_label: st
     """Every row's interval, in order of its mean, for tables too long to name each row."""
     ranked = table.sort_values("mean")
     places, colours = np.arange(len(ranked)) + 1, list(np.where(_is_clear(ranked), BLUE, "#c8c8c8"))
-    figure = new_figure(8, 3.6, warning=warning_of(table))
-    axes = figure.subplots()
+    figure, axes = style.one_panel(8, 3.6, warning=warning_of(table))
     width = np.clip(500 / len(ranked), 0.3, 2)
     axes.vlines(places, ranked["lower"], ranked["upper"], colors=colours, linewidth=width)
     axes.plot(places, ranked["mean"], ".", color="black", markersize=1 + width)
@@ -88,7 +73,6 @@ def ranked_interval_plot(table: pd.DataFrame, *, rows_label: str, axis_label: st
         f"{rows_label} in order of their mean, with 95% intervals. Blue: {_meaning(table)}."
     )
     axes.set_ylabel(axis_label, fontsize=9)
-    axes.spines[["top", "right"]].set_visible(False)
     return figure
 
 
@@ -99,11 +83,8 @@ def probability_plot(
     shown = table.loc[strongest_first(table)[:top][::-1]]
     labels, heights = list(map(plain, shown[row])), np.arange(len(shown))
     panels = 1 + shown["mean"].notna().any()
-    figure = new_figure(
-        1 + label_inches(labels) + 3.2 * panels,
-        1.2 + 0.17 * len(shown),
-        warning=warning_of(table),
-    )
+    width, height = 1 + label_inches(labels) + 3.2 * panels, 1.2 + 0.17 * len(shown)
+    figure = style.new_figure(width, height, warning=warning_of(table))
     bars, *intervals = figure.subplots(1, panels, sharey=True, squeeze=False)[0]
     likely = shown.get("selected", shown["probability"] > 0.5)
     bars.barh(heights, shown["probability"], color=list(np.where(likely, BLUE, "#c8c8c8")))
@@ -120,7 +101,7 @@ def probability_plot(
     return figure
 
 
-def _mark_folds(axes: "Axes") -> None:
+def _mark_folds(axes: style.Axes) -> None:
     low, high = axes.get_xlim()
     if not 0.7 < high - low < 60:  # Too narrow or wide for round factors.
         axes.xaxis.set_major_formatter(
@@ -141,7 +122,7 @@ def _meaning(table: pd.DataFrame) -> str:
     return "selected" if "selected" in table else "interval excludes zero"
 
 
-def _draw_intervals(axes: "Axes", part: pd.DataFrame, heights: np.ndarray) -> None:
+def _draw_intervals(axes: style.Axes, part: pd.DataFrame, heights: np.ndarray) -> None:
     clear = _is_clear(part)
     colours = list(np.where(clear, BLUE, GREY))
     axes.axvline(0, color="black", linewidth=0.6)

@@ -2,16 +2,15 @@
 
 import math
 from collections.abc import Container
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+from jaxtyping import Float
 
 from biomezoo.inference.summary.results import Figure, strongest_first
 from biomezoo.plots import figure as style
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+type _Ends = Float[np.ndarray, "edge 2"]
 
 _PANELS_PER_ROW = 4
 _MOST_NAMED_IN_A_GRID = 45
@@ -54,18 +53,8 @@ def network_plot(
 
     places = _on_a_circle(order, radius)
     _draw_edges(axes, shown, places, shown["mean"].abs().max())
-    shades = members[shade]
-    dots = axes.scatter(
-        places["x"],
-        places["y"],
-        90,
-        shades,
-        cmap="Greys",
-        vmin=0,
-        vmax=max(shades.max(), 1),
-        edgecolors="k",
-        zorder=3,
-    )
+    dots = axes.scatter(places["x"], places["y"], 90, members[shade], edgecolors="k", zorder=3)
+    dots.set(cmap="Greys", clim=(0, max(members[shade].max(), 1)))
     _name_nodes(axes, places, labels, radius + 0.15, italic)
     figure.colorbar(dots, label=node_label, shrink=0.4, aspect=15)
     figure.supxlabel(
@@ -102,15 +91,11 @@ def network_grid(edges: pd.DataFrame, *, panel: str) -> Figure:
     are_named = len(labels) <= _MOST_NAMED_IN_A_GRID
     reach = 1.1 + are_named * style.label_inches(labels)
     radius = 1.2 if are_named or rows > 1 else 1.7  # In inches.
-    figure = style.new_figure(
-        max(2 * radius * reach * columns, 6),
-        0.7 + radius * (_TITLE_HEIGHT + 2 * reach) * rows,
-        warning=style.warning_of(edges),
-    )
-    largest, thinnest = (
-        selected["mean"].abs().max() * (1 if are_named else 2),
-        0.4 if are_named else 0.15,
-    )
+    width = max(2 * radius * reach * columns, 6)
+    height = 0.7 + radius * (_TITLE_HEIGHT + 2 * reach) * rows
+    figure = style.new_figure(width, height, warning=style.warning_of(edges))
+    largest = selected["mean"].abs().max() * (1 if are_named else 2)
+    thinnest = 0.4 if are_named else 0.15
     grid = figure.subplots(rows, columns, squeeze=False)
     for axes in grid.flat:
         axes.set(xlim=(-reach, reach), ylim=(-reach, reach + _TITLE_HEIGHT), aspect="equal")
@@ -132,7 +117,7 @@ def network_grid(edges: pd.DataFrame, *, panel: str) -> Figure:
 
 
 def _name_nodes(
-    axes: "Axes",
+    axes: style.Axes,
     places: pd.DataFrame,
     labels: list[str],
     radius: float,
@@ -155,13 +140,16 @@ def _name_nodes(
 
 def _on_a_circle(order: list[str], radius: float) -> pd.DataFrame:
     angles = 2 * np.pi * np.arange(len(order)) / len(order)
-    return pd.DataFrame(
-        {"x": radius * np.cos(angles), "y": radius * np.sin(angles), "angle": angles}, order
-    )
+    x, y = radius * np.cos(angles), radius * np.sin(angles)
+    return pd.DataFrame({"x": x, "y": y, "angle": angles}, order)
 
 
 def _draw_edges(
-    axes: "Axes", edges: pd.DataFrame, places: pd.DataFrame, largest: float, thinnest: float = 0.4
+    axes: style.Axes,
+    edges: pd.DataFrame,
+    places: pd.DataFrame,
+    largest: float,
+    thinnest: float = 0.4,
 ) -> None:
     from matplotlib.collections import LineCollection
 
@@ -171,14 +159,12 @@ def _draw_edges(
     ):
         ends = (places.loc[part[end], ["x", "y"]].to_numpy() for end in ("node_a", "node_b"))
         widths = list(thinnest + 2.6 * part["mean"].abs() / largest) or [thinnest]
-        axes.add_collection(
-            LineCollection(
-                list(_arcs(*ends)), colors=colour, linestyles=dashes, linewidths=widths, alpha=0.75
-            )
-        )
+        arcs = list(_arcs(*ends))
+        bows = LineCollection(arcs, colors=colour, linestyles=dashes, linewidths=widths, alpha=0.75)
+        axes.add_collection(bows)
 
 
-def _arcs(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+def _arcs(first: _Ends, second: _Ends) -> Float[np.ndarray, "edge point 2"]:
     """Bowed towards the centre, since a straight edge between neighbours hides under them."""
     along = np.linspace(0, 1, 16)[:, None]
     first, second = first[:, None], second[:, None]
@@ -187,14 +173,9 @@ def _arcs(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 def _nodes_of(edges: pd.DataFrame) -> pd.DataFrame:
+    columns = ["node", "label", "degree"]
     ends = pd.concat(
-        pd.DataFrame(
-            {
-                "node": edges[end],
-                "label": edges[style.readable(edges, end)],
-                "degree": edges["selected"],
-            }
-        )
+        edges[[end, style.readable(edges, end), "selected"]].set_axis(columns, axis=1)
         for end in ("node_a", "node_b")
     )
     return ends.groupby(["node", "label"], as_index=False).sum().assign(selected=False)

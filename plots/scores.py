@@ -1,7 +1,7 @@
 """Scores of simulation studies."""
 
 from itertools import cycle, product
-from typing import Any
+from typing import TypedDict
 
 import pandas as pd
 
@@ -10,6 +10,13 @@ from biomezoo.plots.figure import COLOURS, LABEL_POINTS, panel_grid, plain
 
 _MARKERS = "os^Dv<"
 _DASHES = "-", "--", ":", "-."
+
+
+class _Style(TypedDict):
+    linestyle: str
+    color: str
+    marker: str
+    markersize: float
 
 
 def score_plot(summary: pd.DataFrame, along: str, metric: str, caveat: str = "") -> Figure:
@@ -24,7 +31,7 @@ def score_plot(summary: pd.DataFrame, along: str, metric: str, caveat: str = "")
     figure, grid = panel_grid(len(panels), (3.3, 2.7))
     for axes, (quantity, part) in zip(grid, panels, strict=True):
         for line, points in part.groupby("line"):
-            style: dict[str, Any] = styles[line] | ({} if is_numeric else {"linestyle": "none"})
+            style = styles[line] if is_numeric else styles[line] | {"linestyle": "none"}
             axes.errorbar(points["place"], points["mean"], points["se"].fillna(0), **style)
         if not is_numeric:
             axes.set_xticks(range(len(names)), list(map(plain, names)), rotation=20, ha="right")
@@ -49,7 +56,7 @@ def trade_off_plot(curves: pd.DataFrame, caveat: str = "") -> Figure:
     return _finished(figure, styles, note)
 
 
-def _styles(table: pd.DataFrame) -> dict[Any, dict[str, Any]]:
+def _styles(table: pd.DataFrame) -> dict[str, _Style]:
     looks = cycle(product(_DASHES, zip(COLOURS, _MARKERS, strict=True)))
     return {
         line: {"linestyle": dash, "color": colour, "marker": marker, "markersize": 4}
@@ -57,7 +64,7 @@ def _styles(table: pd.DataFrame) -> dict[Any, dict[str, Any]]:
     }
 
 
-def _finished(figure: Figure, styles: dict[Any, dict], note: str) -> Figure:
+def _finished(figure: Figure, styles: dict[str, _Style], note: str) -> Figure:
     from matplotlib.lines import Line2D
 
     if len(styles) > 1:

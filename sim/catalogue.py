@@ -1,139 +1,64 @@
-"""The simulators by name, for the command line and for study plans."""
+"""The simulators by name, for the command line and for study plans.
+
+A simulator's flags are its parameters. Each has the type of its annotation, and as its help the
+first sentence about it in the docstring's `Args`. These are read from the source, because importing
+a simulator would import NumPy.
+"""
+
+import ast
+import re
+from collections.abc import Callable, Iterator
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from biomezoo.data.declaration import Option, options_of
 from biomezoo.models.entry import Entry
 from biomezoo.models.mediation.options import TrialOptions
 
+if TYPE_CHECKING:
+    from biomezoo.sim.simulation import Simulation
 
-def _flag(name: str, kind: type, help: str, metavar: str | None = None) -> Option:
-    return Option(help, metavar, kind, name=name)
-
+type Simulator = Callable[..., Simulation]
 
 _PILOT = {option.name: option for option in options_of(TrialOptions)}
-_SAMPLES = _flag("samples", int, "Number of samples.")
-_COUNT_OPTIONS = (
-    _SAMPLES,
-    _flag("taxa", int, "Number of taxa."),
-    _flag("zeros", float, "Expected share of zero counts."),
-    _flag("effect", float, "Size of the effects, in log abundance."),
-    _flag("affected", float, "Share of taxa that each covariate affects."),
-    _flag("visits", int, "Samples per subject."),
+_KINDS = {"int": int, "float": float, "bool": bool, "str": str}
+_ARGUMENT = re.compile(r"^    (\w+): (.+?\.)(?:\s|$)", re.MULTILINE | re.DOTALL)
+_ZINQ = "zero_inflated_quantiles"
+_SIMULATORS = (
+    ("pibble", "logistic_normal", "Counts from a two-arm study."),
+    ("orthus", "logistic_normal", "Counts and metabolites from a two-arm study."),
+    ("micore", "covariance_regression", "Counts whose correlations change with a covariate."),
+    ("bnr", "networks", "Networks and a response, as in the BNR paper."),
+    ("rgm", "graphs", "Related graphs in several environments, as in the RGM paper."),
+    ("mediation", "mediated", "A trial with mediators, drawn from the mediation model."),
+    ("tilting", "mediated", "That trial, on compositions resampled from a pilot table."),
+    ("thinning", "thinned", "A real table split into two arms, with known effects put in."),
+    ("zinq", _ZINQ, "A trial like a pilot study, with its largest direct effects."),
+    ("graphical_zinq", _ZINQ, "The same, with effects through the mediators too."),
 )
-_TRIAL_OPTIONS = (
-    _SAMPLES,
-    _flag("effect", float, "A factor on the direct effects."),
-    _flag("slope", float, "A factor on the mediators' effects."),
-    _flag("shift", float, "A factor on the treatment's effect on the mediators."),
-    _flag("affected", float, "Share of taxa that respond."),
-)
-_MEDIATORS = _flag("mediators", int, "Number of mediators.")
 
-SIMULATORS = (
-    Entry("pibble", "Counts from a two-arm study.", "biomezoo.sim:pibble", _COUNT_OPTIONS),
-    Entry(
-        "orthus",
-        "Counts and metabolites from a two-arm study.",
-        "biomezoo.sim:orthus",
-        (*_COUNT_OPTIONS, _flag("features", int, "Number of Gaussian features.")),
-    ),
-    Entry(
-        "micore",
-        "Counts whose correlations change with a covariate.",
-        "biomezoo.sim:micore",
-        (
-            *_COUNT_OPTIONS[:3],
-            _flag("change", float, "How fast the correlations change; 0 for not at all."),
-            _flag("affected", float, "Share of taxa whose correlations change."),
-        ),
-    ),
-    Entry(
-        "bnr",
-        "Networks and a response, as in the BNR paper.",
-        "biomezoo.sim:bnr",
-        (
-            _flag("scenario", str, "theoretical, additive, interaction or redundancy.", "NAME"),
-            _SAMPLES,
-            _flag("nodes", int, "Number of nodes."),
-            _flag("present", int, "Number of nodes in each sample."),
-            _flag("influential", float, "Each node's chance of being influential."),
-            _flag("effect", float, "Mean size of the effects."),
-            _flag("brownian", bool, "Give related nodes similar main effects."),
-            _flag("limit", float, "The cap on the response under redundancy."),
-            _flag("augmented", int, "Noisy copies to add; only to reproduce the paper."),
-        ),
-    ),
-    Entry(
-        "rgm",
-        "Related graphs in several environments, as in the RGM paper.",
-        "biomezoo.sim:rgm",
-        (
-            _flag("environments", int, "Number of environments."),
-            _flag("samples", int, "Number of samples in each."),
-            _flag("taxa", int, "Number of taxa."),
-            _flag("zeros", float, "Draw counts with this share of zeros, not Gaussian data."),
-            _flag("sparsity", float, "The mean probit of an edge."),
-            _flag("sparsity_sd", float, "Its sd between environments."),
-            _flag("location_sd", float, "The sd of the environments' latent locations."),
-            _flag("relatedness", float, "Their distance from the origin: how much graphs share."),
-            _flag("effect", float, "The effect of the edge covariate."),
-        ),
-    ),
-    Entry(
-        "mediation",
-        "A trial with mediators, drawn from the mediation model.",
-        "biomezoo.sim:mediation",
-        (
-            *_TRIAL_OPTIONS,
-            _COUNT_OPTIONS[1],
-            _MEDIATORS,
-            _flag("depth", float, "Median reads per row."),
-            _flag("noise", float, "The sd of log abundance between samples."),
-            _flag("absence", float, "The chance that a taxon is truly absent."),
-            _flag("factors", int, "Number of latent factors."),
-            _flag("visits", int, "Samples per subject; the first is then a baseline."),
-            _flag("replicates", int, "Rows per sample."),
-        ),
-    ),
-    Entry(
-        "tilting",
-        "That trial, on compositions resampled from a pilot table.",
-        "biomezoo.sim:tilting",
-        (
-            _PILOT["counts"],
-            *_TRIAL_OPTIONS,
-            _MEDIATORS,
-            _PILOT["taxa_are_rows"],
-            _PILOT["min_prevalence"],
-        ),
-    ),
-    Entry(
-        "thinning",
-        "A real table split into two arms, with known effects put in.",
-        "biomezoo.sim:thinning",
-        (
-            _PILOT["counts"],
-            _SAMPLES,
-            _flag("taxa", int, "Keep this many of the most prevalent taxa."),
-            _flag("affected", float, "Share of taxa whose abundance changes."),
-            _flag("rising", float, "Share of the changes that are rises."),
-            _flag("smallest_fold", float, "The smallest fold change."),
-            _flag("largest_fold", float, "The largest."),
-            _flag("lost", float, "Share of taxa whose presence changes."),
-            _flag("loss", float, "Share of one arm's samples that each of those leaves."),
-            _flag("depth", float, "Share of its reads that the treated arm keeps."),
-            _PILOT["taxa_are_rows"],
-        ),
-    ),
-    Entry(
-        "zinq",
-        "A trial like a pilot study, with its largest direct effects.",
-        "biomezoo.sim:zinq",
-        (*_PILOT.values(), *_TRIAL_OPTIONS),
-    ),
-    Entry(
-        "graphical_zinq",
-        "The same, with effects through the mediators too.",
-        "biomezoo.sim:graphical_zinq",
-        (*_PILOT.values(), *_TRIAL_OPTIONS),
-    ),
-)
+
+@cache
+def simulators() -> dict[str, Entry[Simulator]]:
+    entries: dict[str, Entry[Simulator]] = {}
+    for name, module, summary in _SIMULATORS:
+        # The ZINQ functions pass their keywords on to `ZINQ.of` and `ZINQ.simulate`.
+        pilot, function = (_PILOT, "simulate") if module == _ZINQ else ({}, name)
+        flags = *pilot.values(), *_flags(module, function)
+        entries[name] = Entry(name, summary, f"biomezoo.sim:{name}", flags)
+    return entries
+
+
+def _flags(module: str, name: str) -> Iterator[Option]:
+    nodes = ast.walk(ast.parse(Path(__file__).with_name(f"{module}.py").read_bytes()))
+    function = next(x for x in nodes if isinstance(x, ast.FunctionDef) and x.name == name)
+    parameters = *function.args.args, *function.args.kwonlyargs
+    types = {x.arg: ast.unparse(x.annotation) for x in parameters if x.annotation}
+    for keyword, sentence in _ARGUMENT.findall(ast.get_docstring(function) or ""):
+        if keyword in ("counts", "taxa_are_rows", "min_prevalence"):  # As the models have them.
+            yield _PILOT[keyword]
+        elif keyword in types.keys() - {"seed", "graphical"}:  # The command itself settles these.
+            kind = _KINDS[types[keyword].removesuffix(" | None")]
+            metavar = "NAME" if kind is str else None
+            yield Option(" ".join(sentence.split()), metavar, kind, name=keyword)

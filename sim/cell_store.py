@@ -1,23 +1,22 @@
 """The folder in which a study's cells leave their results, a file each."""
 
-import hashlib
 import json
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
-from typing import Any
 
 from filelock import FileLock
 
+from biomezoo.data.declaration import Json
 from biomezoo.data.errors import InputError
 from biomezoo.data.files import write_text
-from biomezoo.sim.cells import Cell
+from biomezoo.sim.cells import Cell, checksum
 
 FORMAT = 2
 CONVERGED, UNCONVERGED, FAILED = "converged", "not converged", "failed"
 _ORIGIN_OF_FORMAT_1 = {"release": "0.3.0 or earlier", "sampler_version": 1}
 
-type Outcome = dict[str, Any]
+type Outcome = dict[str, Json]
 """`status`, `reason`, `seconds`, `draws`, `scores` as a list of rows, and the cell's `origin`."""
 
 
@@ -39,12 +38,12 @@ class CellStore:
             raise InputError(f"{path}: comes from a newer biomezoo. Upgrade to open it.")
         if written_in == 1:
             return _ORIGIN_OF_FORMAT_1 | outcome
-        if outcome.pop("checksum", None) != _checksum(outcome):
+        if outcome.pop("checksum", None) != checksum(outcome):
             raise damaged
         return outcome
 
     def write(self, name: str, outcome: Outcome) -> None:
-        sealed = {"format": FORMAT, **outcome, "checksum": _checksum(outcome)}
+        sealed = {"format": FORMAT, **outcome, "checksum": checksum(outcome)}
         write_text(json.dumps(sealed), self._result(name))
         if outcome["status"] != FAILED:  # Otherwise a retry goes on from it.
             self.checkpoint(name).unlink(missing_ok=True)
@@ -88,9 +87,5 @@ def is_outdated(cell: Cell, outcome: Outcome) -> bool:
 
 def failure(cell: Cell, error: BaseException, seconds: float = 0) -> Outcome:
     reason = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
-    outcome = {"status": FAILED, "reason": reason, "seconds": seconds, "draws": 0, "scores": []}
-    return outcome | cell.origin
-
-
-def _checksum(outcome: Outcome) -> str:
-    return hashlib.sha256(json.dumps(outcome, sort_keys=True).encode()).hexdigest()
+    nothing: Outcome = {"draws": 0, "scores": []}
+    return {"status": FAILED, "reason": reason, "seconds": seconds, **nothing, **cell.origin}

@@ -27,10 +27,8 @@ class Task:
         lanes = self.batch or self._best_batch()
         outcomes: dict[str, Outcome] = {}
         for cells in batched(self.cells, lanes):
-            with (
-                ExitStack() as held,
-                warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
-            ):
+            with ExitStack() as held, warnings.catch_warnings():
+                warnings.simplefilter("ignore", ConvergenceWarning)
                 for name in sorted(cell.name for cell in cells):
                     held.enter_context(self.store.lock(name))
                 try:
@@ -43,14 +41,19 @@ class Task:
         return outcomes
 
     def _best_batch(self) -> int:
-        """A core gains nothing from vmap. Graphs differ in shape, and run on the CPU."""
+        """A core gains nothing from vmap, and some kernels run on the CPU even beside a GPU."""
         import jax
 
-        return (
-            1
-            if jax.default_backend() == "cpu" or self.cells[0].model.entry.name == "rgm"
-            else _GPU_BATCH
-        )
+        for cell in self.cells if jax.default_backend() != "cpu" else ():
+            (mark := self.store.mark(cell.name)).touch()
+            try:
+                kernel = cell.build_model(cell.simulate()).kernel
+            except Exception:  # It is recorded when the cell runs.
+                continue
+            finally:
+                mark.unlink(missing_ok=True)
+            return _GPU_BATCH if kernel.suits_accelerators else 1
+        return 1
 
     def _outcome(self, cell: Cell) -> Outcome:
         from biomezoo.sim.scores import score
@@ -69,7 +72,7 @@ class Task:
                 progress=False,
             )
             scores = score(fit, simulation, cell.fdr).astype(object)
-            outcome = {
+            outcome: Outcome = {
                 "status": CONVERGED if fit.converged else UNCONVERGED,
                 "reason": fit.verdict if fit.warning else "",
                 "seconds": time.perf_counter() - started,

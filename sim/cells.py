@@ -3,32 +3,38 @@
 import hashlib
 import inspect
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from biomezoo.data.declaration import Json
 from biomezoo.data.errors import InputError
 from biomezoo.data.files import reading
 from biomezoo.data.formats import file_of
 from biomezoo.models.entry import Entry
+from biomezoo.sim.catalogue import Simulator
 from biomezoo.sim.simulation import Simulation
+
+if TYPE_CHECKING:
+    from biomezoo.inference.fit import Fit
+    from biomezoo.inference.model import Model
 
 _RELEASE = version("biomezoo")
 
 
 @dataclass(frozen=True)
-class Step:
+class Step[T]:
     """A simulator or a model at one point of its grid."""
 
-    entry: Entry
+    entry: Entry[T]
     label: str
-    options: dict[str, Any]
+    options: dict[str, object]
     varied: tuple[str, ...]
     sampling: dict[str, Any]
 
@@ -41,8 +47,8 @@ class Step:
 class Cell:
     """One simulated data set and one fit. Seeds and name come from its content alone."""
 
-    simulator: Step
-    model: Step
+    simulator: Step[Simulator]
+    model: "Step[type[Model]]"
     replicate: int
     study_seed: int
     fdr: float
@@ -61,15 +67,15 @@ class Cell:
         return _digest(self.data_seed, self.model.digest, self.fdr)[:20]
 
     @property
-    def origin(self) -> dict[str, Any]:
+    def origin(self) -> dict[str, Json]:
         """What would make it now. The release stands for the simulator, defaults and scores."""
         sampler_version = getattr(self.model.entry.load(), "sampler_version", 1)
         return {"release": _RELEASE, "sampler_version": sampler_version}
 
     @property
-    def keys(self) -> dict[str, Any]:
+    def keys(self) -> dict[str, object]:
         """The columns that place it in a table."""
-        keys: dict[str, Any] = {"simulator": self.simulator.label, "model": self.model.label}
+        keys: dict[str, object] = {"simulator": self.simulator.label, "model": self.model.label}
         for step, prefix in ((self.simulator, ""), (self.model, "model_")):
             for name in step.varied:
                 value = step.options[name]
@@ -79,23 +85,25 @@ class Cell:
     def simulate(self) -> Simulation:
         return self.simulator.entry.load()(**self.simulator.options, seed=self.data_seed)
 
-    def build_model(self, simulation: Simulation) -> Any:
+    def build_model(self, simulation: Simulation) -> "Model[Fit]":
         known = keywords_for(self.model.entry)
         given = {k: x for k, x in (simulation.inputs | simulation.options).items() if k in known}
         return self.model.entry.load()(**given | self.model.options)
 
 
-def keywords_for(entry: Entry) -> list[str]:
+def keywords_for[T: Callable[..., object]](entry: Entry[T]) -> list[str]:
     return [*(option.name for option in entry.options), *inspect.signature(entry.load()).parameters]
 
 
-def _digest(*parts: Any) -> str:
-    return hashlib.sha256(
-        json.dumps(list(map(_content, parts)), sort_keys=True).encode()
-    ).hexdigest()
+def _digest(*parts: object) -> str:
+    return checksum(_content(parts))
 
 
-def _content(value: Any) -> Any:
+def checksum(content: Json) -> str:
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+
+
+def _content(value: object) -> Json:
     """Files and tables count by what they hold, and 1.0 as 1."""
     match value:
         case Path():

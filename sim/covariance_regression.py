@@ -1,4 +1,4 @@
-"""Studies with known truth for MiCoRe."""
+"""Data sets with known truth for MiCoRe."""
 
 import numpy as np
 import pandas as pd
@@ -6,6 +6,8 @@ import pandas as pd
 from biomezoo.data.errors import InputError
 from biomezoo.sim.logistic_normal import sequence
 from biomezoo.sim.simulation import Simulation, numbered, tidy_truth
+
+_TERMS = ["Intercept", "x"]
 
 
 def micore(
@@ -17,13 +19,24 @@ def micore(
     affected: float = 0.4,
     seed: int = 0,
 ) -> Simulation:
-    """Counts whose correlations depend on a standard normal covariate `x`.
+    """Simulate counts whose correlations depend on a standard normal covariate `x`.
 
     Args:
-        zeros: The expected share of zero counts.
-        change: How much a latent factor's loading on an affected taxon grows per unit of `x`,
-            in residual sds. At zero, no correlation changes.
-        affected: The share of taxa that load on that factor.
+        samples: Number of samples.
+        taxa: Number of taxa.
+        zeros: Expected share of zero counts. The sequencing depth is set to give it.
+        change: How fast the correlations change; 0 for not at all. An affected taxon's loading on a
+            latent factor grows by this many residual sds per unit of `x`.
+        affected: Share of taxa whose correlations change.
+        seed: The same seed gives the same data.
+
+    Returns:
+        The tables `counts` and `metadata`, with the true coefficients, the correlations at the mean
+        of `x`, and their changes from its 10th to its 90th percentile.
+
+    Example:
+        >>> bz.sim.micore(samples=20, taxa=5).inputs["counts"].shape
+        (20, 5)
     """
     if samples < 4 or taxa < 3 or not (0 < zeros < 1 and 0 <= affected <= 1):
         raise InputError(
@@ -33,12 +46,9 @@ def micore(
     ids, names = numbered("sample_", samples, "sample_id"), numbered("taxon_", taxa)
     design = np.c_[np.ones(samples), generator.normal(size=samples).round(3)]
     coefficients = np.vstack([generator.normal(0, 1.5, taxa), generator.normal(0, 0.3, taxa)])
-    root = np.hstack(
-        [np.diag(generator.uniform(0.7, 1.3, taxa)), generator.normal(0, 0.4, (taxa, 2))]
-    )
-    signs = generator.permutation(
-        np.resize([1, -1], taxa) * (np.arange(taxa) < round(affected * taxa))
-    )
+    root = np.c_[np.diag(generator.uniform(0.7, 1.3, taxa)), generator.normal(0, 0.4, (taxa, 2))]
+    is_affected = np.arange(taxa) < round(affected * taxa)
+    signs = generator.permutation(np.resize([1, -1], taxa) * is_affected)
     loadings = np.outer([1, change], signs)
     log_abundance = (
         design @ coefficients
@@ -53,20 +63,15 @@ def micore(
         return pd.DataFrame(both @ both.T, names, names)
 
     low, high = np.quantile(design[:, 1], [0.1, 0.9])
-    in_clr = pd.DataFrame(
-        coefficients - coefficients.mean(axis=1, keepdims=True), ["Intercept", "x"], names
-    )
-    return Simulation(
-        {
-            "counts": pd.DataFrame(sequence(generator, log_abundance, zeros), ids, names),
-            "metadata": pd.DataFrame({"x": design[:, 1]}, ids),
-        },
-        {"formula": "~ x"},
-        {
-            "correlation_changes": tidy_truth(
-                correlation(high) - correlation(low), "taxon_a", "taxon_b"
-            ).assign(term="x"),
-            "correlations": tidy_truth(correlation(design[:, 1].mean()), "taxon_a", "taxon_b"),
-            "coefficients": tidy_truth(in_clr, "term", "feature"),
-        },
-    )
+    changes = tidy_truth(correlation(high) - correlation(low), "taxon_a", "taxon_b")
+    in_clr = coefficients - coefficients.mean(axis=1, keepdims=True)
+    inputs = {
+        "counts": pd.DataFrame(sequence(generator, log_abundance, zeros), ids, names),
+        "metadata": pd.DataFrame({"x": design[:, 1]}, ids),
+    }
+    truth = {
+        "correlation_changes": changes.assign(term="x"),
+        "correlations": tidy_truth(correlation(design[:, 1].mean()), "taxon_a", "taxon_b"),
+        "coefficients": tidy_truth(pd.DataFrame(in_clr, _TERMS, names), "term", "feature"),
+    }
+    return Simulation(inputs, {"formula": "~ x"}, truth)

@@ -5,16 +5,25 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, as_completed
+from functools import partial
 from importlib.util import find_spec
-from typing import Any
+from typing import Protocol
 
 import psutil
 
 from biomezoo.inference.run.process_settings import process_defaults, take_over_process
 from biomezoo.inference.run.resources import SHARING_PROCESSES, usable_cores
+from biomezoo.sim.cell_store import Outcome
 from biomezoo.sim.cell_worker import Task
 
-type Finished = Iterator[tuple[Task, Any]]
+
+class Done(Protocol):
+    """A future, or a SLURM job."""
+
+    def result(self) -> dict[str, Outcome]: ...
+
+
+type Finished = Iterator[tuple[Task, Done]]
 type Runner = Callable[[list[Task]], Finished]
 
 
@@ -37,15 +46,11 @@ def on_processes(workers: int, tasks: list[Task]) -> Finished:
     import loky
 
     workers = min(workers, len(tasks))
+    # loky would take a few compiled kernels for a leak, and restart the worker.
+    env = process_defaults() | {"LOKY_MAX_MEMORY_LEAK_SIZE": "4e9", SHARING_PROCESSES: str(workers)}
+    start = partial(_start_worker, os.getpid())
     # Unlike the standard pool, it does not run the user's script again in each worker.
-    pool = loky.ProcessPoolExecutor(
-        workers,
-        initializer=_start_worker,
-        initargs=(os.getpid(),),
-        # It would take a few compiled kernels for a leak, and restart the worker.
-        env=process_defaults()
-        | {"LOKY_MAX_MEMORY_LEAK_SIZE": "4e9", SHARING_PROCESSES: str(workers)},
-    )
+    pool = loky.ProcessPoolExecutor(workers, initializer=start, env=env)
     finished = False
     try:
         yield from on_executor(pool, tasks)

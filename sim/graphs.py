@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
+from jaxtyping import Array, Float, Int
 from scipy.optimize import brentq
 
 from biomezoo.data.errors import InputError
@@ -30,15 +31,32 @@ def rgm(
     effect: float = 2.5,
     seed: int = 0,
 ) -> Simulation:
-    """Draw from the probit model. The paper has 13 environments, 346 samples and 87 taxa.
+    """Simulate related graphs in several environments, and data from each graph.
+
+    The graphs come from the probit model of the RGM paper, which has 13 environments, 346 samples
+    and 87 taxa.
 
     Args:
-        samples: In each environment.
-        zeros: Draw counts with about this share of zeros. By default the data are Gaussian.
-        sparsity: The mean of α, whose sd between environments is `sparsity_sd`.
-        location_sd: The larger it is, the more environments share or avoid each other's edges.
-        relatedness: The locations' distance from the origin. At 0.8 graphs share most edges.
-        effect: That of the edge covariate `w`, which is uniform between -½ and ½.
+        environments: Number of environments.
+        samples: Number of samples in each.
+        taxa: Number of taxa.
+        zeros: Draw counts with this share of zeros, not Gaussian data.
+        sparsity: The mean probit of an edge. This is the mean of the paper's α.
+        sparsity_sd: Its sd between environments.
+        location_sd: The sd of the environments' latent locations. The larger it is, the more they
+            share or avoid each other's edges.
+        relatedness: Their distance from the origin: how much graphs share. At 0.8 they share most
+            edges.
+        effect: The effect of the edge covariate. That covariate, `w`, is uniform between -½ and ½.
+        seed: The same seed gives the same data.
+
+    Returns:
+        The tables `gaussian` or `counts`, `metadata` and `edge_covariates`, with each pair's true
+        partial correlation in each environment.
+
+    Example:
+        >>> bz.sim.rgm(environments=2, samples=20, taxa=4).inputs["gaussian"].shape
+        (40, 4)
     """
     if min(environments, samples, taxa - 1) < 1 or min(sparsity_sd, location_sd) < 0:
         raise InputError(
@@ -55,10 +73,8 @@ def rgm(
         generator.normal([relatedness, 0], location_sd, (environments, 2)),  # type: ignore[arg-type]
     )
     with full_precision():
-        key_seed = generator.integers(2**62)
-        precisions = np.asarray(
-            _precisions(key_seed, network, EdgeCovariates.of(covariate[None]), np.ones(taxa))
-        )
+        key_seed, covariates = generator.integers(2**62), EdgeCovariates.of(covariate[None])
+        precisions = np.asarray(_precisions(key_seed, network, covariates, np.ones(taxa)))
     covariances = np.linalg.inv(precisions)
     roots = np.linalg.cholesky(covariances) / np.sqrt(np.einsum("kjj->kj", covariances))[..., None]
     scores = generator.normal(size=(environments, samples, taxa)) @ roots.mT
@@ -68,44 +84,36 @@ def rgm(
     ids = numbered("sample", environments * samples, "sample_id")
     pairs = pd.DataFrame({"node_a": nodes[first], "node_b": nodes[second]})
     edges = pd.DataFrame({"environment": names}).merge(pairs, how="cross")
-    return Simulation(
-        {
-            "gaussian" if zeros is None else "counts": pd.DataFrame(
-                values.reshape(-1, taxa), ids, nodes
-            ),
-            "metadata": pd.DataFrame({"environment": names.repeat(samples)}, ids),
-            "edge_covariates": pairs.assign(w=covariate),
-        },
-        {"environment": "environment"},
-        {
-            "edges": edges.assign(
-                truth=partial_correlations(precisions)[:, first, second].ravel() + 0.0
-            )
-        },
-    )
+    table = pd.DataFrame(values.reshape(-1, taxa), ids, nodes)
+    inputs = {
+        "gaussian" if zeros is None else "counts": table,
+        "metadata": pd.DataFrame({"environment": names.repeat(samples)}, ids),
+        "edge_covariates": pairs.assign(w=covariate),
+    }
+    truth = partial_correlations(precisions)[:, first, second].ravel() + 0.0
+    return Simulation(inputs, {"environment": "environment"}, {"edges": edges.assign(truth=truth)})
 
 
 @compiled
 def _precisions(
-    seed: jax.Array, network: Network, covariates: EdgeCovariates, rates: jax.Array
-) -> jax.Array:
+    seed: Array, network: Network, covariates: EdgeCovariates, rates: Float[Array, " taxon"]
+) -> Float[Array, "environment taxon taxon"]:
     graph_key, precision_key = jax.random.split(jax.random.key(seed))
     graphs = RelatedGraphs("probit", network, covariates).sample(graph_key)
     return GWishart(adjacency(graphs, len(rates)), rates).sample(precision_key)
 
 
 def weibull_counts(
-    generator: np.random.Generator, scores: np.ndarray, zeros: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """Counts for environments × samples × taxa, and the library sizes that scale them."""
+    generator: np.random.Generator,
+    scores: Float[np.ndarray, "environment sample taxon"],
+    zeros: float,
+) -> tuple[Int[np.ndarray, "environment sample taxon"], Float[np.ndarray, "environment sample 1"]]:
+    """Counts, and the library sizes that scale them."""
     environments, samples, taxa = scores.shape
     shapes = generator.uniform(0.35, 0.7, taxa)
     log_sizes = generator.normal(0, 0.5, (environments, samples, 1))
-    log_scales = (
-        generator.normal(0, 1.5, taxa)
-        + generator.normal(0, 0.7, (environments, 1, taxa))
-        + log_sizes
-    )
+    typical = generator.normal(0, 1.5, taxa) + generator.normal(0, 0.7, (environments, 1, taxa))
+    log_scales = typical + log_sizes
 
     def hazards(level: float) -> np.ndarray:
         return np.exp(-shapes * (log_scales + level))

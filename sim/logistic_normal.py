@@ -1,7 +1,8 @@
-"""Studies with known truth for pibble and orthus."""
+"""Data sets with known truth for pibble and orthus."""
 
 import numpy as np
 import pandas as pd
+from jaxtyping import Float, Int
 from scipy.optimize import brentq
 
 from biomezoo.data.errors import InputError
@@ -26,23 +27,32 @@ def orthus(
     visits: int = 1,
     seed: int = 0,
 ) -> Simulation:
-    """A two-arm study of counts and Gaussian features that share three latent factors.
+    """Simulate a two-arm trial of counts and Gaussian features that share three latent factors.
 
     Args:
-        zeros: The expected share of zero counts; sequencing depth is set to give it.
-        effect: The size of a treatment effect in log abundance, and of an age effect over two
-            sds of age. Effects come in opposite pairs, so that they are sparse in CLR too.
-        affected: The share of taxa and of features that each covariate affects.
+        samples: Number of samples.
+        taxa: Number of taxa.
+        zeros: Expected share of zero counts. The sequencing depth is set to give it.
+        effect: Size of the effects, in log abundance. It is the treatment's effect, and that of two
+            sds of age. Effects come in opposite pairs, so that they are sparse in centred
+            log-ratios too.
+        affected: Share of taxa that each covariate affects. The same share of the features is
+            affected.
         visits: Samples per subject. Subjects keep their arm and age, and differ as much as one
             subject's samples do.
+        features: Number of Gaussian features.
+        seed: The same seed gives the same data.
+
+    Returns:
+        The tables `counts`, `gaussian` and `metadata`, with the true coefficients, variances,
+        covariances and correlations.
+
+    Example:
+        >>> bz.sim.orthus(samples=20, taxa=8, features=3).inputs["gaussian"].shape
+        (20, 3)
     """
-    if (
-        samples < 4
-        or taxa < 2
-        or features < 0
-        or not 1 <= visits <= samples / 4
-        or not (0 < zeros < 1 and 0 <= affected <= 1)
-    ):
+    are_shares = 0 < zeros < 1 and 0 <= affected <= 1
+    if not (are_shares and taxa >= 2 and features >= 0 and 1 <= visits <= samples / 4):
         raise InputError(
             "A simulation needs at least 4 subjects and 2 taxa, and shares between 0 and 1."
         )
@@ -105,14 +115,37 @@ def pibble(
     visits: int = 1,
     seed: int = 0,
 ) -> Simulation:
-    """The study of `orthus` without its Gaussian features."""
+    """Simulate a two-arm trial of counts: that of `orthus`, without its Gaussian features.
+
+    Args:
+        samples: Number of samples.
+        taxa: Number of taxa.
+        zeros: Expected share of zero counts. The sequencing depth is set to give it.
+        effect: Size of the effects, in log abundance. It is the treatment's effect, and that of two
+            sds of age. Effects come in opposite pairs, so that they are sparse in centred
+            log-ratios too.
+        affected: Share of taxa that each covariate affects.
+        visits: Samples per subject. Subjects keep their arm and age, and differ as much as one
+            subject's samples do.
+        seed: The same seed gives the same data.
+
+    Returns:
+        The tables `counts` and `metadata`, with the true coefficients, variances, covariances and
+        correlations.
+
+    Example:
+        >>> bz.sim.pibble(samples=20, taxa=8).inputs["counts"].shape
+        (20, 8)
+    """
     return orthus(
         samples, taxa, 0, zeros=zeros, effect=effect, affected=affected, visits=visits, seed=seed
     )
 
 
-def sequence(generator: np.random.Generator, log_abundance: np.ndarray, zeros: float) -> np.ndarray:
-    """Multinomial counts, at uneven depths that leave about a share `zeros` of the cells empty."""
+def sequence(
+    generator: np.random.Generator, log_abundance: Float[np.ndarray, "sample taxon"], zeros: float
+) -> Int[np.ndarray, "sample taxon"]:
+    """Multinomial counts, at uneven depths that leave about a share `zeros` of them at zero."""
     composition = proportions(log_abundance)
     relative_depth = generator.lognormal(0, _LOG_DEPTH_SD, len(composition))
 
@@ -125,6 +158,4 @@ def sequence(generator: np.random.Generator, log_abundance: np.ndarray, zeros: f
 
 def _paired_effects(generator: np.random.Generator, count: int, affected: float) -> np.ndarray:
     pairs = min(int(np.ceil(affected * count / 2)), count // 2)
-    return generator.permutation(
-        np.r_[np.ones(pairs), -np.ones(pairs), np.zeros(count - 2 * pairs)]
-    )
+    return generator.permutation(np.repeat([1.0, -1.0, 0.0], [pairs, pairs, count - 2 * pairs]))

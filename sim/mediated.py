@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from jaxtyping import Float, Int
 
 from biomezoo.data.errors import InputError
 from biomezoo.data.options import TableLike
@@ -20,11 +21,10 @@ _LOG_DEPTH_SD = 0.4
 
 
 class _Paths(NamedTuple):
-    direct: np.ndarray
-    shifts: np.ndarray
+    direct: Float[np.ndarray, " taxon"]
+    shifts: Float[np.ndarray, " mediator"]
     """The treatment's effect on each mediator."""
-    slopes: np.ndarray
-    """Mediators × taxa."""
+    slopes: Float[np.ndarray, "mediator taxon"]
 
 
 def mediation(
@@ -44,24 +44,35 @@ def mediation(
     replicates: int = 1,
     seed: int = 0,
 ) -> Simulation:
-    """The slides' synthetic trial, drawn from the model itself.
+    """Simulate a trial with mediators, drawn from the mediation model itself.
 
     Args:
-        samples: Biological samples, in two equal arms.
-        effect: The sd of the direct effects, of which the largest share `affected` are kept.
-        slope: Likewise for each mediator's effects, per sd of it.
-        shift: The treatment's effect, in sds, on the first half of the mediators.
-        noise: The sd of log abundance between samples, and between subjects. The slides have 0.
-        absence: The chance that a taxon is truly absent from a sample.
-        factors: Latent factors, with loadings of sd `noise`.
-        visits: Samples per subject. With more than one, the first is a baseline.
-        replicates: Rows per sample, with technical errors of half `noise`.
+        samples: Number of samples. These are biological samples, in two equal arms.
+        effect: A factor on the direct effects. They are drawn from a standard normal.
+        slope: A factor on the mediators' effects. They are drawn likewise, per sd of a mediator.
+        shift: A factor on the treatment's effect on the mediators. That effect is one sd, on the
+            first half of them.
+        affected: Share of taxa that respond. Only that share of each cause's effects, the largest,
+            is kept.
+        taxa: Number of taxa.
+        mediators: Number of mediators.
+        depth: Median reads per row.
+        noise: The sd of log abundance between samples. Subjects differ by as much again.
+        absence: The chance that a taxon is truly absent.
+        factors: Number of latent factors. Their loadings have the sd `noise`.
+        visits: Samples per subject; the first is then a baseline.
+        replicates: Rows per sample. They differ by technical errors with half the sd `noise`.
+        seed: The same seed gives the same data.
+
+    Returns:
+        The tables `counts` and `metadata`, with the true direct, indirect and total effects.
+
+    Example:
+        >>> bz.sim.mediation(samples=20, taxa=8).inputs["counts"].shape
+        (20, 8)
     """
-    if (
-        min(taxa - 1, visits, replicates, depth) < 1
-        or min(noise, factors) < 0
-        or not 0 <= absence < 1
-    ):
+    is_too_small = min(taxa - 1, visits, replicates, depth) < 1 or min(noise, factors) < 0
+    if is_too_small or not 0 <= absence < 1:
         raise InputError("Simulate at least two taxa, with sizes above 0 and absence below 1.")
     generator = np.random.default_rng(seed)
     paths = _draw_paths(generator, taxa, mediators, effect, slope, shift, affected)
@@ -96,9 +107,32 @@ def tilting(
     min_prevalence: float = 0.0,
     seed: int = 0,
 ) -> Simulation:
-    """The trial of `mediation`, with the same effects for a seed, on a pilot's own compositions.
+    """Simulate the trial of `mediation` on a pilot's own compositions.
 
-    Compositions and depths are resampled from `counts`, and the former multiplied by exp(effects).
+    Compositions and depths are resampled from the pilot, and the compositions are multiplied by
+    exp(effects). For a given seed and number of taxa, the effects are those of `mediation`.
+
+    Args:
+        counts: The pilot's counts, as a file or a table.
+        samples: Number of samples. These are biological samples, in two equal arms.
+        effect: A factor on the direct effects. They are drawn from a standard normal.
+        slope: A factor on the mediators' effects. They are drawn likewise, per sd of a mediator.
+        shift: A factor on the treatment's effect on the mediators. That effect is one sd, on the
+            first half of them.
+        affected: Share of taxa that respond. Only that share of each cause's effects, the largest,
+            is kept.
+        mediators: Number of mediators.
+        taxa_are_rows: Whether `counts` has a row per taxon, if its format does not say.
+        min_prevalence: Merge the taxa seen in less than this share of the pilot's samples.
+        seed: The same seed gives the same data.
+
+    Returns:
+        The tables `counts` and `metadata`, with the true direct, indirect and total effects.
+
+    Example:
+        >>> counts = bz.sim.example("pibble").inputs["counts"]
+        >>> bz.sim.tilting(counts, samples=20).inputs["counts"].shape
+        (20, 6)
     """
     pilot = merge_rare_taxa(as_counts(counts, taxa_are_rows), min_prevalence)
     pilot = pilot[pilot.any(axis=1)]
@@ -108,16 +142,14 @@ def tilting(
     paths = _draw_paths(generator, pilot.shape[1], mediators, effect, slope, shift, affected)
     with np.errstate(divide="ignore"):
         logs, depths = np.log(pilot.to_numpy()), pilot.sum(axis=1).to_numpy()
-    return _trial(
-        generator,
-        paths,
-        lambda subject: generator.choice(logs, len(subject)),
-        lambda tilted: generator.multinomial(
-            generator.choice(depths, samples), proportions(tilted)
-        ),
-        pilot.columns,
-        samples,
-    )
+
+    def untreated(subject: np.ndarray) -> np.ndarray:
+        return generator.choice(logs, len(subject))
+
+    def sequenced(tilted: np.ndarray) -> np.ndarray:
+        return generator.multinomial(generator.choice(depths, samples), proportions(tilted))
+
+    return _trial(generator, paths, untreated, sequenced, pilot.columns, samples)
 
 
 def _draw_paths(
@@ -140,8 +172,8 @@ def _draw_paths(
 def _trial(
     generator: np.random.Generator,
     paths: _Paths,
-    untreated: Callable[[np.ndarray], np.ndarray],
-    sequenced: Callable[[np.ndarray], np.ndarray],
+    untreated: Callable[[Int[np.ndarray, " sample"]], Float[np.ndarray, "sample taxon"]],
+    sequenced: Callable[[Float[np.ndarray, "row taxon"]], Int[np.ndarray, "row taxon"]],
     taxa: pd.Index,
     samples: int,
     visits: int = 1,
@@ -155,9 +187,8 @@ def _trial(
     treated = subject % 2 * ((visit > 0) | (visits == 1))
     mediators = np.outer(treated, paths.shifts) + generator.normal(size=(samples, len(names)))
     logs = untreated(subject) + np.outer(treated, paths.direct) + mediators @ paths.slopes
-    metadata = pd.DataFrame(mediators, columns=names).assign(
-        treatment=np.take(_LEVELS, subject % 2)
-    )
+    metadata = pd.DataFrame(mediators, columns=names)
+    metadata["treatment"] = np.take(_LEVELS, subject % 2)
     options = {"treatment": "treatment", "mediators": ",".join(names)}
     if visits > 1:
         metadata = metadata.assign(subject=numbered("subject_", samples)[subject], visit=visit + 1)

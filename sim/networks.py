@@ -28,18 +28,35 @@ def bnr(
     augmented: int = 0,
     seed: int = 0,
 ) -> Simulation:
-    """Networks of inverse distances on a random tree, and a response with noise of sd 1.
+    """Simulate a network for each sample, and a response with noise of sd 1.
+
+    Edges are weighted by inverse distance on a random tree, as in Ozminkowski and Solís-Lemus
+    (2024).
 
     Args:
-        scenario: "theoretical" has edge effects only, "additive" main effects only, "interaction"
-            both, and "redundancy" both with the response capped at `limit`.
-        present: The number of nodes in each sample (the paper's k).
-        influential: Each node's chance of being influential (π).
-        effect: The mean main effect, or in "theoretical" the mean entry of B (μ).
-        brownian: Main effects evolve along the tree, so that relatives are alike.
-        limit: By default the paper's, which exists for its four pairs of μ and π.
-        augmented: Add this many noisy copies of samples, as the paper does. They are not new
-            evidence, so a fit to them is overconfident: use this only to reproduce the paper.
+        scenario: theoretical, additive, interaction or redundancy. The first has edge effects only,
+            the second main effects only, the third both, and the last both with the response capped
+            at `limit`.
+        samples: Number of samples.
+        nodes: Number of nodes.
+        present: Number of nodes in each sample. This is the paper's k.
+        influential: Each node's chance of being influential. This is the paper's π.
+        effect: Mean size of the effects. This is the paper's μ: the mean main effect, or in the
+            theoretical scenario the mean entry of B.
+        brownian: Give related nodes similar main effects. They then evolve along the tree by
+            Brownian motion.
+        limit: The cap on the response under redundancy. By default it is the paper's, which exists
+            for its four pairs of μ and π.
+        augmented: Noisy copies to add; only to reproduce the paper. Copies of samples are not new
+            evidence, so a fit to them is overconfident.
+        seed: The same seed gives the same data.
+
+    Returns:
+        The tables `networks` and `response`, with the true effects of the nodes and edges.
+
+    Example:
+        >>> bz.sim.bnr(samples=20, nodes=6, present=3).inputs["response"].shape
+        (20, 1)
     """
     require_known(scenario, SCENARIOS, "a scenario")
     if not (2 <= present < nodes and samples >= 2 and 0 <= influential <= 1 and augmented >= 0):
@@ -78,20 +95,26 @@ def bnr(
     if scenario == "theoretical":
         edges = edges[edges["node_a"] != edges["node_b"]].reset_index(drop=True)
     first, second = np.triu_indices(nodes, 1)
-    truth = {
-        "nodes": pd.DataFrame(
-            {"node": names, "influential": is_influential, "truth": np.diag(effects)}
-        ),
-        "edges": pd.DataFrame(
-            {"node_a": names[first], "node_b": names[second], "truth": effects[first, second]}
-        ),
-    }
+    true_nodes = {"node": names, "influential": is_influential, "truth": np.diag(effects)}
+    true_edges = {"node_a": names[first], "node_b": names[second], "truth": effects[first, second]}
+    truth = {"nodes": pd.DataFrame(true_nodes), "edges": pd.DataFrame(true_edges)}
     inputs = {"networks": edges, "response": pd.DataFrame({"y": np.r_[response, copies]}, ids)}
     return Simulation(inputs, {}, truth)
 
 
 def random_tree(tips: list[str], generator: np.random.Generator) -> str:
-    """Newick text for a tree that splits its tips at random, with uniform branch lengths."""
+    """Draw a tree that splits its tips at random, with branch lengths uniform from 0 to 1.
+
+    Args:
+        tips: The tips' names.
+        generator: The source of random numbers.
+
+    Returns:
+        The tree as Newick text.
+
+    Example:
+        >>> tree = bz.sim.random_tree(["a", "b", "c"], np.random.default_rng(0))
+    """
 
     def subtree(tips: list[str]) -> str:
         if len(tips) == 1:

@@ -1,8 +1,8 @@
 """A study's plan: checked, and spread into cells."""
 
 import tomllib
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
 from itertools import product
 from numbers import Integral
 from pathlib import Path
@@ -17,11 +17,11 @@ from biomezoo.inference.run.settings import Settings
 from biomezoo.inference.summary.selection import DEFAULT_FDR, check_fdr
 from biomezoo.models.entry import Entry
 from biomezoo.models.registry import MODELS
-from biomezoo.sim import slurm_settings
-from biomezoo.sim.catalogue import SIMULATORS
+from biomezoo.sim import catalogue
 from biomezoo.sim.cells import Cell, Step, keywords_for
+from biomezoo.sim.slurm_settings import SLURM_KEYS, checked_slurm
 
-type PlanLike = Mapping[str, Any] | PathLike
+type PlanLike = Mapping[str, object] | PathLike
 
 _KEYS = "seed", "replicates", "fdr", "batch", "simulators", "models", "fit", "slurm", "small"
 _FIT_KEYS = "chains", "warmup", "draws", "max_draws", "sampler", "method"
@@ -31,7 +31,7 @@ _FIT_KEYS = "chains", "warmup", "draws", "max_draws", "sampler", "method"
 class Plan:
     cells: list[Cell]
     batch: int | None
-    slurm: dict[str, Any]
+    slurm: dict[str, int | str]
 
 
 def read_plan(plan: PlanLike, *, small: bool = False) -> Plan:
@@ -45,8 +45,8 @@ def read_plan(plan: PlanLike, *, small: bool = False) -> Plan:
     return _checked_plan(settings, small, str(plan), Path(plan).parent)
 
 
-def _checked_plan(given: Mapping[str, Any], small: bool, source: str, folder: Path) -> Plan:
-    given = _table(given, _KEYS, source)
+def _checked_plan(plan: object, small: bool, source: str, folder: Path) -> Plan:
+    given = _table(plan, _KEYS, source)
     smaller = _table(given.get("small", {}), _KEYS[:-1], f"[small] in {source}")
     if small and not smaller:
         raise InputError(f"{source}: has no [small] table.")
@@ -61,11 +61,8 @@ def _checked_plan(given: Mapping[str, Any], small: bool, source: str, folder: Pa
         check_fdr(fdr)
         sampling = _table(settings.get("fit", {}), _FIT_KEYS, f"[fit] in {source}")
         where = f"[slurm] in {source}"
-        slurm = _table(settings.get("slurm", {}), slurm_settings.KEYS, where)
-        slurm = slurm_settings.checked_slurm(slurm, where)
-        simulators = _steps(
-            settings, "simulators", {x.name: x for x in SIMULATORS}, None, source, folder
-        )
+        slurm = checked_slurm(_table(settings.get("slurm", {}), SLURM_KEYS, where), where)
+        simulators = _steps(settings, "simulators", catalogue.simulators(), None, source, folder)
         models = _steps(settings, "models", MODELS, sampling, source, folder)
     cells = [
         Cell(simulator, model, replicate, int(settings.get("seed", 0)), fdr)
@@ -83,14 +80,14 @@ def _checked_plan(given: Mapping[str, Any], small: bool, source: str, folder: Pa
     return Plan(cells, settings.get("batch"), slurm)
 
 
-def _steps(
-    settings: Mapping[str, Any],
+def _steps[T: Callable[..., object]](
+    settings: Mapping[str, object],
     kind: str,
-    entries: Mapping[str, Entry],
-    sampling: dict[str, Any] | None,
+    entries: Mapping[str, Entry[T]],
+    sampling: dict[str, object] | None,
     source: str,
     folder: Path,
-) -> list[Step]:
+) -> list[Step[T]]:
     tables, steps = settings.get(kind), []
     if not (isinstance(tables, list) and tables and all(isinstance(x, Mapping) for x in tables)):
         raise InputError(f"{source}: needs at least one [[{kind}]] table.")
@@ -103,29 +100,20 @@ def _steps(
         if not all(isinstance(values, list | tuple) and values for values in grid.values()):
             raise InputError(f"Each key in the grid of {where} needs a list of values.")
         fit = (sampling or {}) | _table(table.get("fit", {}), _FIT_KEYS, f"the fit of {where}")
-        defaults: dict[str, Any] = {
-            "chains": 1,
-            "warmup": 0,
-            "draws": None,
-            "max_draws": 100,
-            "sampler": "gibbs",
-        }
-        Settings(0, **defaults | fit)  # Refuses bad values.
+        replace(Settings(0, 1, 0, None, 100, "gibbs"), **fit)  # Refuses bad values.
         files = {option.name for option in entry.options if option.kind is Path}
+        fixed = {k: x for k, x in table.items() if k not in own}
+        label = str(table.get("label", entry.name))
         for point in product(*grid.values()):
-            options = {k: x for k, x in table.items() if k not in own} | dict(
-                zip(grid, point, strict=True)
-            )
+            options = fixed | dict(zip(grid, point, strict=True))
             for name in files & options.keys():
                 if isinstance(options[name], str | Path):
                     options[name] = (folder / options[name]).absolute()
-            steps.append(
-                Step(entry, str(table.get("label", entry.name)), options, tuple(grid), fit)
-            )
+            steps.append(Step(entry, label, options, tuple(grid), fit))
     return steps
 
 
-def _entry(table: Mapping[str, Any], entries: Mapping[str, Entry], where: str) -> Entry:
+def _entry[T](table: Mapping[str, Any], entries: Mapping[str, Entry[T]], where: str) -> Entry[T]:
     """From Python, a name may be the function or class itself."""
     name = table.get("name")
     if callable(name):
@@ -136,7 +124,7 @@ def _entry(table: Mapping[str, Any], entries: Mapping[str, Entry], where: str) -
     return entries[name]
 
 
-def _table(table: Any, known: Iterable[str], where: str) -> dict[str, Any]:
+def _table(table: object, known: Iterable[str], where: str) -> dict[str, Any]:
     if not isinstance(table, Mapping):
         raise InputError(f"{where} should be a table of keys and values.")
     for key in table:

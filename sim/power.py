@@ -2,23 +2,21 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from biomezoo.data.errors import InputError, require_known
+from biomezoo.data.errors import InputError, choices
 from biomezoo.data.options import TableLike
 from biomezoo.inference.summary.results import Figure
 from biomezoo.inference.summary.selection import DEFAULT_FDR, check_fdr
+from biomezoo.models.mediation.figures import MediationFit
 from biomezoo.plots.scores import score_plot
 from biomezoo.sim.cell_store import FAILED
 from biomezoo.sim.scores import clearance
 from biomezoo.sim.studies import study
 from biomezoo.sim.study_results import Study
-
-if TYPE_CHECKING:
-    from biomezoo.models.mediation.tables import MediationFit
 
 _EFFECTS = ["direct", "indirect", "total"]
 _RUNNING = "out", "executor", "workers", "progress"
@@ -26,27 +24,45 @@ _RUNNING = "out", "executor", "workers", "progress"
 
 @dataclass(frozen=True, repr=False)
 class SampleSize:
+    """The result of `sample_size`. Print it for the number of subjects that each effect needs.
+
+    Attributes:
+        study: The simulated trials' scores.
+        target: The power that was asked for.
+
+    Example:
+        >>> counts = bz.sim.example("pibble").inputs["counts"]
+        >>> answer = bz.sim.sample_size(counts, sizes=[25, 100])  # doctest: +SKIP
+        >>> subjects = answer.needed["direct"]  # doctest: +SKIP
+    """
+
     study: Study
     target: float
 
     @property
     def table(self) -> pd.DataFrame:
         """Power and the false sign rate of each effect, at each number of subjects."""
-        summary = self.study.summary().query(
-            "quantity in @_EFFECTS and metric in ['power', 'false_sign_rate']"
-        )
+        wanted = "quantity in @_EFFECTS and metric in ['power', 'false_sign_rate']"
+        summary = self.study.summary().query(wanted)
         return summary.drop(columns=["simulator", "model"]).reset_index(drop=True)
 
     @property
     def needed(self) -> dict[str, int | None]:
         """The subjects, in all arms together, that give the target power. None if no size did."""
         powers = self.table.query("metric == 'power'").sort_values("samples")
-        return {
-            str(effect): _first_reaching(part, self.target)
-            for effect, part in powers.groupby("quantity")
-        }
+        return {str(k): _first_reaching(x, self.target) for k, x in powers.groupby("quantity")}
 
     def plot(self) -> Figure:
+        """Plot power and the false sign rate against the number of subjects.
+
+        Returns:
+            A figure with a panel per effect, and the target power as a dotted line.
+
+        Example:
+            >>> counts = bz.sim.example("pibble").inputs["counts"]
+            >>> answer = bz.sim.sample_size(counts, sizes=[25, 100])  # doctest: +SKIP
+            >>> figure = answer.plot()  # doctest: +SKIP
+        """
         table = self.table.rename(columns={"samples": "subjects"})
         lines = table.assign(line=table["metric"].str.replace("_", " "))
         figure = score_plot(lines, "subjects", "rate", "Dotted: the power wanted.")
@@ -57,11 +73,9 @@ class SampleSize:
 
     def __repr__(self) -> str:
         lines = [f"Subjects needed to find {self.target:.0%} of the taxa that respond:"]
-        sizes = self.table["samples"]
+        sizes, by_size = self.table["samples"], self.table.set_index("samples")
         for effect, size in self.needed.items():
-            power = self.table.query("metric == 'power' and quantity == @effect").set_index(
-                "samples"
-            )
+            power = by_size.query("metric == 'power' and quantity == @effect")
             last = f"more than {sizes.max()}, which find {power.at[sizes.max(), 'mean']:.0%}"
             answer = f"{size} or fewer" if size == sizes.min() else f"about {size}"
             lines.append(f"  {effect}: {answer if size else last}")
@@ -75,59 +89,77 @@ def sample_size(
     sizes: Sequence[int] = (25, 50, 100, 200, 400),
     simulations: int = 10,
     fdr: float = DEFAULT_FDR,
-    model: Mapping[str, Any] | None = None,
+    model: Mapping[str, object] | None = None,
     seed: int = 0,
-    **options: Any,
+    **options: object,
 ) -> SampleSize:
-    """How many subjects does a trial need? From a pilot table.
+    """Estimate from a pilot how many subjects a trial of mediation needs.
 
-    With `metadata`, `treatment` and `mediators`, trials come from graphical ZINQ and have the
+    With `metadata`, `treatment` and `mediators`, trials come from `graphical_zinq` and have the
     pilot's own largest effects. With counts alone they come from `tilting`.
 
     Args:
-        simulations: Trials for each of `sizes`.
+        counts: The pilot's counts, as a file or a table.
+        power: The share of the responding taxa that the trial should find.
+        sizes: The numbers of subjects to try, in all arms together.
+        simulations: The number of trials of each size.
+        fdr: The false discovery rate at which taxa are selected.
         model: Keywords of `LNMMediation`, such as {"factors": 2}.
-        options: The simulator's, such as `effect`; and `study`'s `out`, `executor` and `workers`.
+        seed: The same seed gives the same result.
+        options: The simulator's keywords, such as `effect`; and `study`'s `out`, `executor`,
+            `workers` and `progress`.
+
+    Returns:
+        The power at each size, and the size that reaches `power`.
+
+    Example:
+        >>> counts = bz.sim.example("pibble").inputs["counts"]
+        >>> answer = bz.sim.sample_size(counts, sizes=[25, 100])  # doctest: +SKIP
     """
     if not 0 < power < 1:
         raise InputError(f"power is a share between 0 and 1, not {power}.")
-    running = {name: options.pop(name) for name in _RUNNING if name in options}
-    simulator: dict[str, Any] = {"name": "graphical_zinq" if "treatment" in options else "tilting"}
-    simulator |= {"counts": counts, "grid": {"samples": sorted(set(sizes))}, **options}
-    plan = {"seed": seed, "replicates": simulations, "fdr": fdr, "simulators": [simulator]}
-    return SampleSize(
-        _run(plan | {"models": [{"name": "mediation", **(model or {})}]}, running), power
-    )
+    name = "graphical_zinq" if "treatment" in options else "tilting"
+    simulator = {"name": name, "counts": counts, "grid": {"samples": sorted(set(sizes))}}
+    trials = _run(simulator | options, model or {}, seed=seed, replicates=simulations, fdr=fdr)
+    return SampleSize(trials, power)
 
 
 def calibrated_effects(
-    fit: "MediationFit", false_sign_rate: float = 0.1, *, simulations: int = 20, **options: Any
+    fit: MediationFit, false_sign_rate: float = 0.1, *, simulations: int = 20, **options: object
 ) -> pd.DataFrame:
-    """A fit's effects in log abundance, selected by a threshold learned from simulations.
+    """Select a fit's effects in log abundance by a threshold that is learned from simulations.
 
-    The same model is fitted to graphical ZINQ trials of this size, built from the fit's data. An
-    effect's `threshold` is the least by which intervals had to clear zero there, to keep the mean
-    false sign rate within `false_sign_rate`. `options` are as for `sample_size`.
+    The same model is fitted to `graphical_zinq` trials of the same size, built from the fit's data.
+    An effect's threshold is the least by which intervals had to clear zero there, to keep the mean
+    false sign rate within the limit.
+
+    Args:
+        fit: A fit of `LNMMediation`.
+        false_sign_rate: The limit on the share of selected effects that have the wrong sign or are
+            truly zero.
+        simulations: The number of trials.
+        options: As for `sample_size`.
+
+    Returns:
+        The rows of `fit.effects` through all mediators, with `threshold`, `selected`,
+        `simulated_false_sign_rate` and `simulated_power`.
+
+    Example:
+        >>> fit = bz.sim.example_fit("mediation")
+        >>> effects = bz.sim.calibrated_effects(fit)  # doctest: +SKIP
     """
     check_fdr(false_sign_rate)
-    require_known(fit.model.name, ["mediation"], "a model that has such effects")
-    model, running = fit.model, {name: options.pop(name) for name in _RUNNING if name in options}
-    simulator = {
-        "name": "graphical_zinq",
-        "samples": len(model.dataset.first_rows),
-        **model.dataset.as_keywords(),
-    }
+    model = fit.model
+    if not isinstance(fit, MediationFit):
+        advice = choices(model.name, ["mediation"])
+        raise InputError(f"{model.name!r} is not a model that has such effects. {advice}")
+    pilot = {"samples": len(model.dataset.first_rows), **model.dataset.as_keywords()}
     variant = {name: model.components[name] for name in ("factors", "zero_inflation")}
     if (place := model.components["reference"]) is not None:
         variant["reference"] = model.coords["taxon"][place]
     prior = model.prior._asdict() | (model.absences._asdict() if model.absences else {})
-    plan = {
-        "seed": fit.settings.seed,
-        "replicates": simulations,
-        "simulators": [simulator | options],
-        "models": [{"name": "mediation", "prior": prior, **variant}],
-    }
-    trials = _run(plan, running)
+    simulator, fitted = {"name": "graphical_zinq", **pilot, **options}, {"prior": prior, **variant}
+    trials = _run(simulator, fitted, seed=fit.settings.seed, replicates=simulations)
     curves = trials.summary(curves=True).dropna(subset="threshold")
     curves = curves.pivot_table("mean", ["quantity", "threshold"], "metric")
     chosen = []
@@ -141,8 +173,11 @@ def calibrated_effects(
     return table.assign(selected=clearance(table) > table["threshold"], simulations=repr(trials))
 
 
-def _run(plan: dict[str, Any], running: dict[str, Any]) -> Study:
-    result = study(plan, **running)
+def _run(simulator: dict[str, Any], model: Mapping[str, object], **plan: object) -> Study:
+    """A study of mediation. Those of the simulator's keywords that say how to run go to `study`."""
+    running = {name: simulator.pop(name) for name in _RUNNING if name in simulator}
+    steps = {"simulators": [simulator], "models": [{"name": "mediation", **model}]}
+    result = study(plan | steps, **running)
     if (result.cells["status"] == FAILED).all():
         raise InputError(result.cells["reason"].iloc[0])
     return result
@@ -154,6 +189,5 @@ def _first_reaching(powers: pd.DataFrame, target: float) -> int | None:
     if rising[-1] < target:
         return None
     near = slice(max((first := int(np.argmax(rising >= target))) - 1, 0), first + 1)
-    return round(
-        np.exp(np.interp(target, rising[near], np.log(powers["samples"].to_numpy()[near])))
-    )
+    log_sizes = np.log(powers["samples"].to_numpy()[near])
+    return round(np.exp(np.interp(target, rising[near], log_sizes)))

@@ -13,7 +13,22 @@ _QUARTILES = {"first quartile": 0.25, "median": 0.5, "third quartile": 0.75}
 
 
 def realism_table(real: TableLike, simulated: TableLike) -> pd.DataFrame:
-    """Each taxon's share of zeros and the quartiles of its non-zero counts, in both tables."""
+    """Compare simulated counts with real ones, taxon by taxon.
+
+    Args:
+        real: The real counts, as a file or a table with a row per sample.
+        simulated: The simulated counts. Only the taxa in both tables are compared.
+
+    Returns:
+        A row per `statistic` and `taxon`, with its value in the columns `real` and `simulated`. The
+        statistics are the share of zeros and the quartiles of the other counts.
+
+    Example:
+        >>> counts = bz.sim.example("pibble").inputs["counts"]
+        >>> simulated = bz.sim.tilting(counts).inputs["counts"]
+        >>> list(bz.sim.realism_table(counts, simulated))
+        ['statistic', 'taxon', 'real', 'simulated']
+    """
     columns = {}
     for name, counts in _both(real, simulated).items():
         present = counts.where(counts > 0)
@@ -24,7 +39,22 @@ def realism_table(real: TableLike, simulated: TableLike) -> pd.DataFrame:
 
 
 def plot_realism(real: TableLike, simulated: TableLike, *, taxa: int = 6) -> Figure:
-    """Every taxon's zeros and quartiles, the correlations, and the counts of a spread of `taxa`."""
+    """Plot simulated counts against real ones.
+
+    Args:
+        real: The real counts, as a file or a table with a row per sample.
+        simulated: The simulated counts. Only the taxa in both tables are compared.
+        taxa: How many taxa, from the rarest to the most abundant, get a panel of their own.
+
+    Returns:
+        A figure of every taxon's zeros and quartiles, the correlations of log counts, and the
+        chosen taxa's distributions.
+
+    Example:
+        >>> counts = bz.sim.example("pibble").inputs["counts"]
+        >>> simulated = bz.sim.tilting(counts).inputs["counts"]
+        >>> figure = bz.sim.plot_realism(counts, simulated, taxa=3)
+    """
     tables, statistics = _both(real, simulated), realism_table(real, simulated)
     ranked = tables["real"].mean().sort_values().index
     shown = ranked[np.unique(np.linspace(0, len(ranked) - 1, taxa).astype(int))]
@@ -44,10 +74,8 @@ def plot_realism(real: TableLike, simulated: TableLike, *, taxa: int = 6) -> Fig
         axes.set_title(title, fontsize=9)
     quartiles.set(xscale="log", yscale="log")
     for axes, taxon in zip(grid, shown, strict=True):
-        for (name, table), colour, line in zip(
-            tables.items(), (BLUE, ORANGE), ("-", "--"), strict=True
-        ):
-            axes.ecdf(table[taxon], color=colour, linestyle=line, label=name)
+        for name, colour, line in (("real", BLUE, "-"), ("simulated", ORANGE, "--")):
+            axes.ecdf(tables[name][taxon], color=colour, linestyle=line, label=name)
         axes.set(xscale="symlog", xlabel="Count", ylabel="Share at or below")
         axes.set_title(plain(taxon), fontsize=9)
     for axes in grid[:1]:

@@ -13,7 +13,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 from itertools import batched
 from pathlib import Path
-from typing import Any
+from types import FrameType
 
 import submitit
 from submitit.core.utils import FailedJobError, FailedSubmissionError
@@ -22,7 +22,7 @@ from biomezoo.data.errors import InputError
 from biomezoo.inference.run.process_settings import process_defaults, take_over_process
 from biomezoo.sim.cell_store import Outcome
 from biomezoo.sim.cell_worker import Task
-from biomezoo.sim.executors import Finished
+from biomezoo.sim.executors import Done, Finished
 
 _USUAL_ARRAY_SIZE = 1001
 _MOST_TIMEOUTS = 20
@@ -43,11 +43,12 @@ class Job:
     def __call__(self) -> dict[str, Outcome]:
         take_over_process()
         warning = signal.Signals[f"SIG{submitit.JobEnvironment.USR_SIG}"]
-        requeue: Any = signal.getsignal(warning)
+        requeue = signal.getsignal(warning)
+        assert callable(requeue)  # submitit's.
 
-        def leave(*caught: Any) -> None:
+        def leave(number: int, frame: FrameType | None) -> None:
             try:
-                requeue(*caught)
+                requeue(number, frame)
             except Exception as error:
                 raise _NotRequeued from error
 
@@ -57,7 +58,7 @@ class Job:
         except _NotRequeued:
             return {}  # The study submits what is missing again.
 
-    def checkpoint(self) -> Any:
+    def checkpoint(self) -> submitit.helpers.DelayedSubmission:
         """What submitit requeues. Finished cells and the fits' checkpoints are already on disk."""
         return submitit.helpers.DelayedSubmission(self)
 
@@ -71,7 +72,7 @@ def require_cluster(folder: Path) -> None:
         )
 
 
-def on_slurm(folder: Path, settings: dict[str, Any], tasks: list[Task]) -> Finished:
+def on_slurm(folder: Path, settings: dict[str, int | str], tasks: list[Task]) -> Finished:
     executor = submitit.SlurmExecutor(folder, max_num_timeout=_MOST_TIMEOUTS)
     executor.update_parameters(
         **settings,
@@ -81,10 +82,11 @@ def on_slurm(folder: Path, settings: dict[str, Any], tasks: list[Task]) -> Finis
         srun_args=[f"--cpus-per-task={settings['cpus_per_task']}"],
     )
     arrays, queues = deque(batched(tasks, _largest_array())), _queues()
-    running: dict[Any, Task] = {}
+    running: dict[submitit.Job[dict[str, Outcome]], Task] = {}
+    most = int(settings["array_parallelism"])
     while arrays or running:
         # SLURM caps the running jobs of each array only, so further arrays wait their turn.
-        while arrays and len(running) <= max(settings["array_parallelism"] - len(arrays[0]), 0):
+        while arrays and len(running) <= max(most - len(arrays[0]), 0):
             array = arrays.popleft()
             try:
                 running |= zip(executor.submit_array(list(map(Job, array))), array, strict=True)
@@ -134,10 +136,9 @@ def _output(*command: str) -> str:
     )
 
 
-def _killed(job: Any) -> Future:
+def _killed(job: submitit.Job[dict[str, Outcome]]) -> Done:
     last_words = " ".join((job.stderr() or "").splitlines()[-_LOG_LINES:])
-    ended: Future = Future()
-    ended.set_exception(
-        ChildProcessError(f"SLURM job {job.job_id} ended with no result. {last_words}".strip())
-    )
+    reason = f"SLURM job {job.job_id} ended with no result. {last_words}".strip()
+    ended = Future[dict[str, Outcome]]()
+    ended.set_exception(ChildProcessError(reason))
     return ended

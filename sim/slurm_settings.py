@@ -4,20 +4,19 @@ import math
 import re
 from collections.abc import Mapping
 from numbers import Integral, Real
-from typing import Any
 
 from biomezoo.data.errors import InputError
 
 _NAMES = "partition", "account", "qos", "constraint", "gres", "mem", "gpus_per_node"
 _LEAST = {"cpus_per_task": 1, "array_parallelism": 1, "signal_delay_s": 0, "cells_per_job": 1}
-KEYS = (*_NAMES, "time", *_LEAST)
+SLURM_KEYS = (*_NAMES, "time", *_LEAST)
 _DEFAULTS = {"time": 60, "cpus_per_task": 4, "array_parallelism": 256}
 _SIGNAL_DELAY_SECONDS = 90
 _NAME = re.compile(r"[\w.,:=+*&|()\[\]/@!-]+")
 _CLOCK = re.compile(r"(?:(\d+)-)?(\d+(?::\d+){0,2})", re.ASCII)
 
 
-def checked_slurm(given: Mapping[str, Any], where: str) -> dict[str, Any]:
+def checked_slurm(given: Mapping[str, int | str], where: str) -> dict[str, int | str]:
     """With the defaults, and `time` in minutes, which is all that submitit can reckon with."""
     for key, value in given.items():
         if key in _LEAST and not (str(value).isdecimal() and int(value) >= _LEAST[key]):
@@ -29,15 +28,15 @@ def checked_slurm(given: Mapping[str, Any], where: str) -> dict[str, Any]:
                 f"{value!r}."
             )
     settings = _DEFAULTS | {key: int(x) if key in _LEAST else x for key, x in given.items()}
-    settings["time"] = _minutes(settings["time"], where)
-    seconds = 60 * settings["time"] or math.inf
+    settings["time"] = minutes = _minutes(settings["time"], where)
+    seconds = 60 * minutes or math.inf
     delay = int(min(_SIGNAL_DELAY_SECONDS, seconds / 4))
-    if settings.setdefault("signal_delay_s", delay) >= seconds:
+    if int(settings.setdefault("signal_delay_s", delay)) >= seconds:
         raise InputError(f"{where}: signal_delay_s leaves the job no time. Raise time.")
     return settings
 
 
-def _minutes(time: Any, where: str) -> int:
+def _minutes(time: object, where: str) -> int:
     """Zero means no limit."""
     if isinstance(time, Real) and not isinstance(time, bool) and 0 <= float(time) < math.inf:
         return math.ceil(float(time))

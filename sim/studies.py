@@ -21,7 +21,7 @@ from biomezoo.sim.cell_store import FAILED, CellStore, failure, is_outdated
 from biomezoo.sim.cell_worker import Task
 from biomezoo.sim.cells import Cell
 from biomezoo.sim.plan import Plan, PlanLike, read_plan
-from biomezoo.sim.study_results import FILES, Study
+from biomezoo.sim.study_results import FILES, Study, gathered
 
 _CELLS_PER_TASK = 16
 _MOST_IDLE_ROUNDS = 3
@@ -51,7 +51,18 @@ def study(
         retry_failed: Run again the cells that failed earlier.
         rerun_outdated: Run again the cells of another release or sampler, and keep the old ones
             in `outdated/`. By default they are marked, and summarised apart.
-        plots: Also write them to `out`.
+        plots: Also write plots of the scores to `out`.
+        progress: Show a progress bar in terminals and notebooks.
+
+    Returns:
+        The scores of every cell. A cell is one simulated data set and one fit of it.
+
+    Example:
+        >>> from concurrent.futures import ThreadPoolExecutor
+        >>> simulator = {"name": "bnr", "samples": 30, "nodes": 5, "present": 4}
+        >>> model = {"name": "bnr", "fit": {"draws": 20}}
+        >>> plan = {"replicates": 1, "simulators": [simulator], "models": [model]}
+        >>> result = bz.study(plan, executor=ThreadPoolExecutor(1), progress=False)
     """
     checked = read_plan(plan, small=small)
     with ExitStack() as stack:
@@ -69,7 +80,7 @@ def study(
                 store.forget(cell.name)
         with progress_bar(progress) as show_progress:
             _run_missing(checked, store, run, size, show_progress)
-        result = Study.of(checked.cells, store)
+        result = gathered(checked.cells, store)
         if out is not None:
             result.save(out, plots=plots)
     if outdated := result.cells["outdated"].sum():
@@ -106,7 +117,7 @@ def _runner(
 
         slurm.require_cluster(folder)
         settings = dict(plan.slurm)
-        size = settings.pop("cells_per_job", usual)
+        size = int(settings.pop("cells_per_job", usual))
         return partial(slurm.on_slurm, folder / "slurm", settings), lambda cells: size
     workers = workers or executors.default_workers()
 
@@ -140,6 +151,10 @@ def _run_missing(
     cells = {cell.name: cell for cell in plan.cells}
     missing = {name: cell for name, cell in cells.items() if store.read(name) is None}
 
+    def show_done() -> None:
+        done = len(cells) - len(missing)
+        show_progress(f"{done} of {len(cells)} cells", done / len(cells))
+
     def attempt(chosen: list[Cell]) -> dict[str, Exception]:
         """Returns the cells that may have killed their workers."""
         for cell in chosen:
@@ -162,8 +177,7 @@ def _run_missing(
                     del missing[name]
                 elif error is not None:
                     lost[name] = error
-            done = len(cells) - len(missing)
-            show_progress(f"{done} of {len(cells)} cells", done / len(cells))
+            show_done()
         return {name: x for name, x in lost.items() if store.mark(name).exists()} or lost
 
     def advance() -> dict[str, int]:
@@ -171,9 +185,7 @@ def _run_missing(
 
     idle_rounds = 0
     while missing:
-        show_progress(
-            f"{len(cells) - len(missing)} of {len(cells)} cells", 1 - len(missing) / len(cells)
-        )
+        show_done()
         before = advance()
         # A dead worker can take innocent cells with it, so each suspect gets a run of its own.
         for name in attempt(list(missing.values())):

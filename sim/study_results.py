@@ -21,28 +21,26 @@ _CREATOR = "biomezoo"
 
 @dataclass(frozen=True, repr=False)
 class Study:
-    cells: pd.DataFrame
-    """A row per cell: its settings, `replicate`, `status`, `reason`, origin, seeds and time."""
-    table: pd.DataFrame
-    """A row per score of a cell. A failed cell has one row, with no score."""
+    """The result of `study`. A cell is one simulated data set and one fit of it.
 
-    @classmethod
-    def of(cls, cells: list[Cell], store: CellStore) -> "Study":
-        places = pd.DataFrame([cell.keys for cell in cells])
-        places = places[[*places.columns.drop("replicate"), "replicate"]]
-        stored = [store.read(cell.name) or {} for cell in cells]
-        outcomes = pd.DataFrame(stored).assign(outdated=list(map(is_outdated, cells, stored)))
-        places = places.join(outcomes[["status", "reason", *_ORIGIN]])
-        rows = [row for scores in outcomes["scores"] for row in scores]
-        owners = outcomes.index.repeat(outcomes["scores"].map(len))
-        scores = pd.DataFrame(rows, owners, [*_SCORE, "value"]).astype(
-            {"threshold": float, "value": float}
-        )
-        seeds = {
-            name: [getattr(cell, name) for cell in cells] for name in ("data_seed", "fit_seed")
-        }
-        details = places.assign(**seeds, draws=outcomes["draws"], seconds=outcomes["seconds"])
-        return cls(details, places.join(scores).reset_index(drop=True))
+    Attributes:
+        cells: A row per cell, with its settings, `replicate`, `status`, `reason`, the release and
+            sampler that made it, its seeds and its time.
+        table: A row per score of a cell, with `quantity`, `metric`, `threshold` and `value`. A
+            failed cell has one row, with no score.
+
+    Example:
+        >>> from concurrent.futures import ThreadPoolExecutor
+        >>> simulator = {"name": "bnr", "samples": 30, "nodes": 5, "present": 4}
+        >>> model = {"name": "bnr", "fit": {"draws": 20}}
+        >>> plan = {"replicates": 1, "simulators": [simulator], "models": [model]}
+        >>> result = bz.study(plan, executor=ThreadPoolExecutor(1), progress=False)
+        >>> len(result.cells)
+        1
+    """
+
+    cells: pd.DataFrame
+    table: pd.DataFrame
 
     @property
     def settings(self) -> list[str]:
@@ -50,10 +48,25 @@ class Study:
         return list(self.table.columns[: self.table.columns.get_loc("replicate")])
 
     def summary(self, *, curves: bool = False) -> pd.DataFrame:
-        """Each score's mean and standard error, beside how many of its cells converged or failed.
+        """Average each score over the replicates.
 
-        Unconverged cells count in the means. `curves` adds the scores at each threshold.
-        Cells of different releases or samplers never share a row.
+        Unconverged cells count in the means. Cells of different releases or samplers never share a
+        row.
+
+        Args:
+            curves: Add the scores at each threshold, which mediation has.
+
+        Returns:
+            A row per setting, `quantity` and `metric`, with its `mean` and standard error `se`, and
+            how many of its cells converged, did not converge or failed.
+
+        Example:
+            >>> from concurrent.futures import ThreadPoolExecutor
+            >>> simulator = {"name": "bnr", "samples": 30, "nodes": 5, "present": 4}
+            >>> model = {"name": "bnr", "fit": {"draws": 20}}
+            >>> plan = {"replicates": 1, "simulators": [simulator], "models": [model]}
+            >>> result = bz.study(plan, executor=ThreadPoolExecutor(1), progress=False)
+            >>> summary = result.summary()
         """
         keys = [*self.settings, *_ORIGIN]
         states = {
@@ -68,9 +81,22 @@ class Study:
         return summary if curves else summary.drop(columns="threshold")
 
     def plot(self, metric: str | None = None, *, along: str | None = None) -> Figure:
-        """A score against a setting: a panel per quantity, and a line per choice of the rest.
+        """Plot a score against a setting.
 
-        By default it is the first metric along the first setting of a grid.
+        Args:
+            metric: The score, such as "coverage". By default, the first.
+            along: One of `settings`. By default the first that a grid varies, or else the model.
+
+        Returns:
+            A figure with a panel per quantity, and a line per choice of the other settings.
+
+        Example:
+            >>> from concurrent.futures import ThreadPoolExecutor
+            >>> simulator = {"name": "bnr", "samples": 30, "nodes": 5, "present": 4}
+            >>> model = {"name": "bnr", "fit": {"draws": 20}}
+            >>> plan = {"replicates": 1, "simulators": [simulator], "models": [model]}
+            >>> result = bz.study(plan, executor=ThreadPoolExecutor(1), progress=False)
+            >>> figure = result.plot("coverage")
         """
         summary = self.summary().dropna(subset="metric")
         if summary.empty:
@@ -83,20 +109,41 @@ class Study:
         return score_plot(shown, along, metric, self._caveat())
 
     def plot_curves(self, quantities: tuple[str, ...] = ("direct", "indirect")) -> Figure:
-        """Power against the false sign rate as the threshold falls, for mediation."""
+        """Plot power against the false sign rate as the threshold falls, for a study of mediation.
+
+        Args:
+            quantities: The effects to show, from "direct", "indirect" and "total".
+
+        Returns:
+            A figure with a panel per effect and simulator.
+
+        Example:
+            >>> plan = {"simulators": [{"name": "mediation"}], "models": [{"name": "mediation"}]}
+            >>> figure = bz.study(plan).plot_curves()  # doctest: +SKIP
+        """
         summary = self.summary(curves=True).dropna(subset="threshold")
         shown = self._with_lines(summary[summary["quantity"].isin(quantities)], "simulator")
         if shown.empty:
             raise InputError("This study has no curves of those quantities.")
-        wide = shown.pivot_table(
-            "mean", ["quantity", "simulator", "line", "threshold"], "metric", sort=False
-        )
-        return trade_off_plot(
-            wide.reindex(columns=["false_sign_rate", "power"]).reset_index(), self._caveat()
-        )
+        keys, rates = ["quantity", "simulator", "line", "threshold"], ["false_sign_rate", "power"]
+        wide = shown.pivot_table("mean", keys, "metric", sort=False).reindex(columns=rates)
+        return trade_off_plot(wide.reset_index(), self._caveat())
 
     def save(self, folder: PathLike, *, plots: bool = True) -> None:
-        """Write the tables as CSV, and a page of plots per metric."""
+        """Write the tables as scores.csv, summary.csv and cells.csv.
+
+        Args:
+            folder: Where to write them.
+            plots: Also write summary.pdf, with a page per metric.
+
+        Example:
+            >>> from concurrent.futures import ThreadPoolExecutor
+            >>> simulator = {"name": "bnr", "samples": 30, "nodes": 5, "present": 4}
+            >>> model = {"name": "bnr", "fit": {"draws": 20}}
+            >>> plan = {"replicates": 1, "simulators": [simulator], "models": [model]}
+            >>> result = bz.study(plan, executor=ThreadPoolExecutor(1), progress=False)
+            >>> result.save("scores", plots=False)
+        """
         scores, means, cells, figures = (Path(folder) / name for name in FILES)
         write_table(self.table, scores)
         write_table(summary := self.summary(), means)
@@ -108,10 +155,7 @@ class Study:
             return
         from matplotlib.backends.backend_pdf import PdfPages
 
-        with (
-            replacing(figures) as scratch,
-            PdfPages(scratch, metadata={"Creator": _CREATOR}) as pages,
-        ):
+        with replacing(figures) as path, PdfPages(path, metadata={"Creator": _CREATOR}) as pages:
             for metric in metrics:
                 pages.savefig(self.plot(metric))
             if self.table["threshold"].notna().any():
@@ -131,13 +175,27 @@ class Study:
         """Adds `line`, which names the other settings that vary."""
         varied = [x for x in self.settings if x != along and summary[x].nunique(dropna=False) > 1]
 
-        def name(row: dict) -> str:
+        def name(row: dict[str, str]) -> str:
             given = {x: row[x] for x in varied if pd.notna(row[x])}
             parts = [x if k in ("simulator", "model") else f"{k} {x}" for k, x in given.items()]
             if row["outdated"]:
                 parts.append(f"outdated ({row['release']}, sampler {row['sampler_version']})")
             return ", ".join(parts)
 
-        return summary.assign(
-            line=np.array([name(row) for row in summary.to_dict("records")], object)
-        )
+        return summary.assign(line=np.array(list(map(name, summary.to_dict("records"))), object))
+
+
+def gathered(cells: list[Cell], store: CellStore) -> Study:
+    """The results of cells that have all ended."""
+    places = pd.DataFrame([cell.keys for cell in cells])
+    places = places[[*places.columns.drop("replicate"), "replicate"]]
+    stored = [store.read(cell.name) or {} for cell in cells]
+    outcomes = pd.DataFrame(stored).assign(outdated=list(map(is_outdated, cells, stored)))
+    places = places.join(outcomes[["status", "reason", *_ORIGIN]])
+    rows = [row for scores in outcomes["scores"] for row in scores]
+    owners = outcomes.index.repeat(outcomes["scores"].map(len))
+    scores = pd.DataFrame(rows, owners, [*_SCORE, "value"])
+    scores = scores.astype({"threshold": float, "value": float})
+    seeds = {name: [getattr(x, name) for x in cells] for name in ("data_seed", "fit_seed")}
+    details = places.assign(**seeds, draws=outcomes["draws"], seconds=outcomes["seconds"])
+    return Study(details, places.join(scores).reset_index(drop=True))

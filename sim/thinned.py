@@ -28,26 +28,38 @@ def thinning(
 ) -> Simulation:
     """Split real samples at random into two arms, and thin chosen taxa binomially in one of them.
 
-    The truth of `coefficients` is the log fold change in abundance, absences included. That of
-    `prevalence_effects` takes a taxon to be present wherever the table has a read of it.
-
     Args:
-        samples: How many to draw, without replacement. By default all that have reads.
-        taxa: Keep this many of the most prevalent, and drop the rest. By default all.
-        affected: The share of the taxa whose abundance changes where they are present.
-        rising: The share of the changes, of either kind, that are rises in the treated arm.
-        smallest_fold: Fold changes are uniform in their logs, from this to `largest_fold`.
-        lost: The share of the taxa, apart from those, whose presence changes.
-        loss: The share of one arm's samples from which each of them is removed.
-        depth: The share of its reads that the treated arm keeps, which changes no abundance.
+        counts: The real counts, as a file or a table.
+        samples: Number of samples. They are drawn without replacement; by default, all that have
+            reads.
+        taxa: Keep this many of the most prevalent taxa. By default, all.
+        affected: Share of taxa whose abundance changes. It changes where they are present.
+        rising: Share of the changes that are rises. A rise, of abundance or of presence, is towards
+            the treated arm.
+        smallest_fold: The smallest fold change.
+        largest_fold: The largest. Between the two, fold changes are uniform in their logs.
+        lost: Share of taxa whose presence changes. These are other taxa than those affected.
+        loss: Share of one arm's samples that each of those leaves.
+        depth: Share of its reads that the treated arm keeps. This changes no abundance.
+        taxa_are_rows: Whether `counts` has a row per taxon, if its format does not say.
+        seed: The same seed gives the same data.
+
+    Returns:
+        The tables `counts` and `metadata`. The truth of `coefficients` is the log fold change in
+        abundance, absences included. That of `prevalence_effects` takes a taxon to be present
+        wherever the real table has a read of it.
+
+    Example:
+        >>> counts = bz.sim.example("pibble").inputs["counts"]
+        >>> bz.sim.thinning(counts, samples=20, taxa=4).inputs["counts"].shape
+        (20, 4)
     """
     shares = affected, rising, lost, loss, depth, affected + lost
     if not (0 <= min(shares) <= max(shares) <= 1 and 1 <= smallest_fold <= largest_fold):
         raise InputError("Shares must lie from 0 to 1, and folds rise from 1 or more.")
     generator, table = np.random.default_rng(seed), as_counts(counts, taxa_are_rows)
-    table = table.iloc[
-        :, np.sort(np.argsort(-np.count_nonzero(table, axis=0), kind="stable")[:taxa])
-    ]
+    by_prevalence = np.argsort(-np.count_nonzero(table, axis=0), kind="stable")
+    table = table.iloc[:, np.sort(by_prevalence[:taxa])]
     table = table[table.any(axis=1)]
     samples = len(table) if samples is None else samples
     if not 4 <= samples <= len(table) or table.shape[1] < 2:
@@ -65,20 +77,14 @@ def thinning(
 
     with np.errstate(divide="ignore"):
         of_abundance = np.where(is_lost, -np.log1p(-loss), sizes)
-    truths = {
-        "coefficients": of_abundance,
-        "prevalence_effects": is_lost * loss * (table > 0).mean().to_numpy(),
+    of_presence = is_lost * loss * (table > 0).mean().to_numpy()
+    truth = {
+        name: pd.DataFrame({"term": _TERM, "feature": table.columns, "truth": signs * x + 0.0})
+        for name, x in (("coefficients", of_abundance), ("prevalence_effects", of_presence))
     }
     ids = table.index.rename("sample_id")
-    return Simulation(
-        {
-            "counts": pd.DataFrame(generator.binomial(table, kept), ids, table.columns),
-            "metadata": pd.DataFrame({"group": np.where(is_treated, "treated", "control")}, ids),
-        },
-        {"formula": "~ group"},
-        {
-            name: pd.DataFrame({"term": _TERM, "feature": table.columns, "truth": signs * x + 0.0})
-            for name, x in truths.items()
-        },
-        "pibble",
-    )
+    inputs = {
+        "counts": pd.DataFrame(generator.binomial(table, kept), ids, table.columns),
+        "metadata": pd.DataFrame({"group": np.where(is_treated, "treated", "control")}, ids),
+    }
+    return Simulation(inputs, {"formula": "~ group"}, truth, "pibble")

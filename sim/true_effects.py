@@ -4,10 +4,11 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 import pandas as pd
+from jaxtyping import Float, Int
 
 from biomezoo.models.mediation.effects import effect_keys, effects_between
 
-type Outcome = Callable[[int, np.ndarray], tuple[np.ndarray, np.ndarray, np.ndarray]]
+type Outcome = Callable[[int, Int[np.ndarray, " mediator"]], Sequence[Float[np.ndarray, " taxon"]]]
 """(the arm, the arm that each mediator follows) -> three values for each taxon.
 
 They are its mean log abundance; its mean proportion; and its mean log abundance where it is
@@ -29,14 +30,8 @@ def true_effects(
     logs, shares, abundances = (
         effects_between(outcomes[None, None, :, :, i], 0.5)[0, 0] for i in range(3)
     )
-    scales = {
-        "abundance": abundances,
-        "clr": logs - logs.mean(axis=1, keepdims=True),
-        "proportion": shares,
-        "log_abundance": logs,
-    }
+    clr = logs - logs.mean(axis=1, keepdims=True)
+    scales = {"abundance": abundances, "clr": clr, "proportion": shares, "log_abundance": logs}
     keys = effect_keys(levels, mediators).merge(pd.DataFrame({"taxon": taxa}), how="cross")
-    tables = [
-        keys.assign(scale=name, truth=x.ravel().round(12) + 0.0) for name, x in scales.items()
-    ]
+    tables = [keys.assign(scale=k, truth=x.ravel().round(12) + 0.0) for k, x in scales.items()]
     return pd.concat(tables, ignore_index=True)

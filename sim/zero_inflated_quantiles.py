@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from jaxtyping import Float, Int
 from scipy.special import expit
 
 from biomezoo.data.errors import InputError
@@ -24,7 +25,7 @@ _LARGEST_LOG_COUNT = 30
 class _Taxa(NamedTuple):
     """A logistic regression for presence, and quantile regressions of the log counts present."""
 
-    presence: np.ndarray
+    presence: Float[np.ndarray, "taxon term"]
     quantiles: Quantiles
 
     def counts(self, design: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
@@ -38,30 +39,66 @@ class _Taxa(NamedTuple):
 class _People(NamedTuple):
     """Everything about simulated subjects that the treatment does not change."""
 
-    rows: np.ndarray
+    rows: Int[np.ndarray, " subject"]
     """The pilot's rows that lend their covariates and depth."""
-    mediator_levels: np.ndarray
-    uniforms: np.ndarray
+    mediator_levels: Float[np.ndarray, "subject mediator"]
+    uniforms: Float[np.ndarray, "2 subject taxon"]
 
 
 @dataclass(frozen=True)
 class ZINQ:
-    """Zero-inflated quantile regressions of a pilot's taxa, and quantile ones of its mediators."""
+    """A model of a pilot, from which to simulate trials that resemble it (Ling et al. 2021).
+
+    Each taxon has a logistic regression for its presence, and quantile regressions for its log
+    counts where present. Each mediator has quantile regressions. Build one with `ZINQ.of`.
+
+    Attributes:
+        pilot: The pilot's checked tables.
+
+    Example:
+        >>> pilot = bz.sim.example("mediation")
+        >>> zinq = bz.sim.ZINQ.of(**pilot.inputs, **pilot.options)
+    """
 
     pilot: MediationDataset
 
     @classmethod
     def of(cls, counts: TableLike, **options: Any) -> "ZINQ":
-        """From a pilot, given as to `LNMMediation`. Each of its rows counts as a sample."""
+        """Read a pilot. Each of its rows counts as a sample.
+
+        Args:
+            counts: The pilot's counts, as a file or a table.
+            options: The keywords of `LNMMediation` that describe the data: `metadata`, `treatment`,
+                `mediators`, and any others such as `formula`.
+
+        Returns:
+            The model of the pilot. Its regressions are fitted when they are first needed.
+
+        Example:
+            >>> pilot = bz.sim.example("mediation")
+            >>> zinq = bz.sim.ZINQ.of(**pilot.inputs, **pilot.options)
+        """
         return cls(assemble_mediation(TrialOptions(counts, **{"replicates": "none"} | options)))
 
     def replica(self, seed: int = 0) -> pd.DataFrame:
-        """Counts for the pilot's own rows with every fitted effect, to set beside the real."""
+        """Simulate the pilot's own rows with every fitted effect, to set beside the real counts.
+
+        Args:
+            seed: The same seed gives the same data.
+
+        Returns:
+            A row for each of the pilot's rows that has reads, and a column per taxon.
+
+        Example:
+            >>> pilot = bz.sim.example("mediation")
+            >>> zinq = bz.sim.ZINQ.of(**pilot.inputs, **pilot.options)
+            >>> zinq.replica().shape
+            (24, 5)
+        """
         real, design = self._counts, np.hstack([self._background, self._causes])
         uniforms = np.random.default_rng(seed).random((2, *real.shape))
-        return pd.DataFrame(
-            self._full.counts(design, uniforms).astype(int), real.index, real.columns
-        )
+        counts = self._full.counts(design, uniforms).astype(int)
+        return pd.DataFrame(counts, real.index, real.columns)
 
     def simulate(
         self,
@@ -74,14 +111,25 @@ class ZINQ:
         graphical: bool = True,
         seed: int = 0,
     ) -> Simulation:
-        """A randomised trial with one sample per subject.
+        """Simulate a randomised trial with one sample per subject.
 
         Args:
-            effect: A factor on the fitted direct effects.
+            samples: Number of samples.
+            effect: A factor on the direct effects. At 1, they are as fitted to the pilot.
             slope: A factor on the mediators' effects.
-            shift: A factor on the treatment's effects on the mediators.
-            affected: The share of taxa, those with the largest fitted effects, that keep them.
+            shift: A factor on the treatment's effect on the mediators.
+            affected: Share of taxa that respond. They are those with the largest fitted effects.
             graphical: If false, mediators are copied from the pilot and no effect is indirect.
+            seed: The same seed gives the same data.
+
+        Returns:
+            The tables `counts` and `metadata`, with the true direct, indirect and total effects.
+
+        Example:
+            >>> pilot = bz.sim.example("mediation")
+            >>> zinq = bz.sim.ZINQ.of(**pilot.inputs, **pilot.options)
+            >>> zinq.simulate(samples=30).inputs["counts"].shape
+            (30, 5)
         """
         pilot, levels = self.pilot, self.pilot.treatment.cat.categories
         if samples < 2 * len(levels) or not 0 <= affected <= 1:
@@ -101,7 +149,8 @@ class ZINQ:
         def mediators(who: _People, arm: np.ndarray) -> np.ndarray:
             if not graphical:
                 return self._causes[who.rows, arms:]
-            return self._mediators_at(who.rows, arm, who.mediator_levels, shift)
+            design = np.hstack([self._background[who.rows, :-1], shift * self._arm_terms(arm)])
+            return self._mediators.at(design, who.mediator_levels)
 
         def counts(
             who: _People, idle: np.ndarray, arm: np.ndarray, values: np.ndarray
@@ -110,14 +159,9 @@ class ZINQ:
             design = np.hstack([self._background[who.rows], causes])
             moved = responding.counts(design, who.uniforms[..., responders])
             # Responders keep their joint share, and so every other taxon keeps its own.
-            totals = (
-                idle[:, responders].sum(axis=1, keepdims=True),
-                moved.sum(axis=1, keepdims=True),
-            )
-            table = idle.copy()
-            table[:, responders] = np.where(
-                totals[1], moved * totals[0] / np.maximum(totals[1], 1), idle[:, responders]
-            )
+            table, unmoved = idle.copy(), idle[:, responders]
+            before, after = unmoved.sum(axis=1, keepdims=True), moved.sum(axis=1, keepdims=True)
+            table[:, responders] = np.where(after, moved * before / np.maximum(after, 1), unmoved)
             return table
 
         subjects, arm = people(samples), np.arange(samples) % len(levels)
@@ -134,30 +178,21 @@ class ZINQ:
             abundance = np.log(np.where(made > 0, made, 1)).sum(axis=0) / present + np.log(present)
             return np.log(made + 0.5).mean(axis=0), shares.mean(axis=0), abundance
 
-        ids, real = (
-            numbered("sample_", samples, "sample_id"),
-            pilot.mediators[self._has_reads],
-        )
-        metadata = (
-            pilot.community.design.covariates[self._has_reads].iloc[subjects.rows].set_axis(ids)
-        )
+        ids, real = numbered("sample_", samples, "sample_id"), pilot.mediators[self._has_reads]
+        covariates = pilot.community.design.covariates[self._has_reads]
+        metadata = covariates.iloc[subjects.rows].set_axis(ids)
         metadata[names] = real.mean().to_numpy() + real.std(ddof=0).to_numpy() * values
         metadata[pilot.treatment.name] = pd.Categorical(levels[arm], levels)
-        return Simulation(
-            {
-                "counts": pd.DataFrame(np.rint(table).astype(int), ids, self._counts.columns),
-                "metadata": metadata,
-            },
-            {
-                "treatment": str(pilot.treatment.name),
-                "mediators": names if any("," in name for name in names) else ",".join(names),
-                "formula": pilot.community.design.formula,
-                "replicates": "none",
-                "reference_level": {pilot.treatment.name: levels[0]},
-            },
-            {"effects": true_effects(outcome, levels, names, self._counts.columns)},
-            "mediation",
-        )
+        reads = pd.DataFrame(np.rint(table).astype(int), ids, self._counts.columns)
+        options = {
+            "treatment": str(pilot.treatment.name),
+            "mediators": names if any("," in name for name in names) else ",".join(names),
+            "formula": pilot.community.design.formula,
+            "replicates": "none",
+            "reference_level": {pilot.treatment.name: levels[0]},
+        }
+        truth = {"effects": true_effects(outcome, levels, names, self._counts.columns)}
+        return Simulation({"counts": reads, "metadata": metadata}, options, truth, "mediation")
 
     @cached_property
     def _has_reads(self) -> pd.Series:
@@ -168,19 +203,16 @@ class ZINQ:
         return self.pilot.community.counts[self._has_reads]
 
     @cached_property
-    def _background(self) -> np.ndarray:
+    def _background(self) -> Float[np.ndarray, "row term"]:
         """An intercept, the covariates, and last the log depth."""
         terms = np.c_[self.pilot.covariates[self._has_reads], np.log(self._counts.sum(axis=1))]
         return np.c_[np.ones(len(terms)), _standardised(terms)]
 
     @cached_property
-    def _causes(self) -> np.ndarray:
+    def _causes(self) -> Float[np.ndarray, "row cause"]:
         """The arms, then the mediators."""
-        arms = self.pilot.arms[self._has_reads]
-        return np.c_[
-            arms - arms.mean(),
-            _standardised(self.pilot.mediators[self._has_reads].to_numpy()),
-        ]
+        arms, mediators = self.pilot.arms[self._has_reads], self.pilot.mediators[self._has_reads]
+        return np.c_[arms - arms.mean(), _standardised(mediators.to_numpy())]
 
     def _arm_terms(self, arm: np.ndarray) -> np.ndarray:
         means = self.pilot.arms[self._has_reads].mean().to_numpy()
@@ -202,22 +234,14 @@ class ZINQ:
         counts = self._counts.to_numpy()
         jittered = counts + np.random.default_rng(0).uniform(1e-9, 1, counts.shape)
         with one_blas_thread():
-            return _Taxa(
-                fit_logistic(design, counts > 0),
-                Quantiles.fit(design, np.log(jittered), counts > 0),
-            )
+            presence = fit_logistic(design, counts > 0)
+            return _Taxa(presence, Quantiles.fit(design, np.log(jittered), counts > 0))
 
     @cached_property
     def _mediators(self) -> Quantiles:
         arms, values = np.split(self._causes, [self.pilot.arms.shape[1]], axis=1)
         design = np.hstack([self._background[:, :-1], arms])
         return Quantiles.fit(design, values, np.ones(values.shape, bool))
-
-    def _mediators_at(
-        self, rows: np.ndarray, arm: np.ndarray, levels: np.ndarray, shift: float
-    ) -> np.ndarray:
-        design = np.hstack([self._background[rows, :-1], shift * self._arm_terms(arm)])
-        return self._mediators.at(design, levels)
 
     @cached_property
     def _ranking(self) -> np.ndarray:
@@ -231,13 +255,41 @@ class ZINQ:
 
 
 def graphical_zinq(counts: TableLike, samples: int = 100, **options: Any) -> Simulation:
-    """`ZINQ.of(counts, ...).simulate(samples, ...)` in one call, with the keywords of both."""
+    """Simulate a trial like a pilot, with direct effects and effects through the mediators.
+
+    This is `ZINQ.of(...).simulate(...)` in one call.
+
+    Args:
+        counts: The pilot's counts, as a file or a table.
+        samples: Number of samples.
+        options: The keywords of `ZINQ.of` and of `ZINQ.simulate`.
+
+    Returns:
+        The tables `counts` and `metadata`, with the true direct, indirect and total effects.
+
+    Example:
+        >>> pilot = bz.sim.example("mediation")
+        >>> trial = bz.sim.graphical_zinq(**pilot.inputs, **pilot.options, samples=30)
+    """
     own = {x: options.pop(x) for x in list(options) if x in ZINQ.simulate.__annotations__}
     return ZINQ.of(counts, **options).simulate(samples, **own)
 
 
-def zinq(counts: TableLike, samples: int = 100, **options: Any) -> Simulation:
-    """As `graphical_zinq`, but the treatment does not move the mediators."""
+def zinq(counts: TableLike, samples: int = 100, **options: object) -> Simulation:
+    """Simulate a trial as `graphical_zinq` does, but with no effect on the mediators.
+
+    Args:
+        counts: The pilot's counts, as a file or a table.
+        samples: Number of samples.
+        options: The keywords of `ZINQ.of` and of `ZINQ.simulate`.
+
+    Returns:
+        The tables `counts` and `metadata`, with the true direct, indirect and total effects.
+
+    Example:
+        >>> pilot = bz.sim.example("mediation")
+        >>> trial = bz.sim.zinq(**pilot.inputs, **pilot.options, samples=30)
+    """
     return graphical_zinq(counts, samples, graphical=False, **options)
 
 

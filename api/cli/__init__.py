@@ -7,10 +7,9 @@ import os
 import sys
 import time
 import warnings
-from typing import Any
 
-from biomezoo.cli.terminal import BAD_INPUT, printable
-from biomezoo.data.errors import InputError
+from biomezoo.cli.terminal import BAD_INPUT
+from biomezoo.data.errors import InputError, printable
 from biomezoo.inference.run.cache import trim
 from biomezoo.inference.run.process_settings import process_defaults, take_over_process
 
@@ -40,5 +39,5 @@ def _tune_process() -> None:
     take_over_process()
 
 
-def _plain_warning(message: Warning | str, *origin: Any, **more: Any) -> str:
+def _plain_warning(message: Warning | str, *origin: object, **more: object) -> str:
     return f"Warning: {message}\n"

@@ -4,23 +4,40 @@ import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+from typer import Argument, Option
+from typer.core import TyperGroup
 
 import biomezoo
 from biomezoo.cli.flags import add_entry_command, words_of
 from biomezoo.cli.outputs import input_files, is_report, refuse_to_replace_inputs
-from biomezoo.cli.terminal import BAD_INPUT, NOT_CONVERGED, printable
-from biomezoo.data.errors import InputError
+from biomezoo.cli.terminal import BAD_INPUT, NOT_CONVERGED
+from biomezoo.data.errors import InputError, printable
 from biomezoo.models.entry import Entry
 from biomezoo.models.registry import MODELS
-from biomezoo.sim.catalogue import SIMULATORS
+from biomezoo.sim.catalogue import Simulator, simulators
 
-Out = Annotated[Path, typer.Option(help="The folder for the results.", metavar="DIR")]
-Seed = Annotated[int, typer.Option(help="The same seed gives the same result.", min=0)]
-Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace earlier results.")]
-Fdr = Annotated[float, typer.Option(help="The false discovery rate of the selected rows.")]
+if TYPE_CHECKING:
+    from biomezoo.inference.fit import Fit
+    from biomezoo.inference.model import Model
+
+Out = Annotated[Path, Option(help="The folder for the results.", metavar="DIR")]
+Seed = Annotated[int, Option(help="The same seed gives the same result.", min=0)]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace earlier results.")]
+Fdr = Annotated[float, Option(help="The false discovery rate of the selected rows.")]
+
+
+class _SimulatorGroup(TyperGroup):
+    """Its commands are made when it is called, so that no other waits for their flags."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        group = _group("")
+        for entry in simulators().values():
+            add_entry_command(group, entry, _simulate)
+        self.commands = typer.main.get_group(group).commands
+        return super().parse_args(ctx, args)
 
 
 def _group(summary: str) -> typer.Typer:
@@ -37,7 +54,7 @@ app = _group("Bayesian models for microbiome data.")
 fit_app = _group("Fit a model, and write its tables and report.")
 simulate_app = _group("Write a simulated study with its truth.")
 app.add_typer(fit_app, name="fit")
-app.add_typer(simulate_app, name="simulate")
+app.add_typer(simulate_app, name="simulate", cls=_SimulatorGroup)
 
 
 def _show_version(wanted: bool) -> None:
@@ -49,53 +66,44 @@ def _show_version(wanted: bool) -> None:
 @app.callback()
 def _root(
     version: Annotated[
-        bool, typer.Option("--version", help="Show the version.", callback=_show_version)
+        bool, Option("--version", help="Show the version.", callback=_show_version)
     ] = False,
 ) -> None:
     pass
 
 
 def _fit(
-    entry: Entry,
-    keywords: dict[str, Any],
+    entry: "Entry[type[Model]]",
+    keywords: dict[str, object],
     *,
     out: Out,
     seed: Seed = 0,
-    chains: Annotated[int | None, typer.Option(help="By default 4, or 64 on each GPU.")] = None,
-    warmup: Annotated[int | None, typer.Option(help="Tuning iterations per chain.")] = None,
+    chains: Annotated[int | None, Option(help="By default 4, or 64 on each GPU.")] = None,
+    warmup: Annotated[int | None, Option(help="Tuning iterations per chain.")] = None,
     draws: Annotated[
-        int | None, typer.Option(help="Fixed draws per chain. By default, until converged.")
+        int | None, Option(help="Fixed draws per chain. By default, until converged.")
     ] = None,
     max_draws: Annotated[
-        int | None, typer.Option(help="Draws per chain at which to give up converging.")
+        int | None, Option(help="Draws per chain at which to give up converging.")
     ] = None,
-    sampler: Annotated[str, typer.Option(help="'nuts' is a slow cross-check.")] = "gibbs",
-    method: Annotated[
-        str, typer.Option(help="'laplace' approximates pibble and orthus.")
-    ] = "exact",
+    sampler: Annotated[str, Option(help="'nuts' is a slow cross-check.")] = "gibbs",
+    method: Annotated[str, Option(help="'laplace' approximates pibble and orthus.")] = "exact",
     fdr: Fdr = 0.1,
-    resume: Annotated[bool, typer.Option("--resume", help="Go on from a checkpoint.")] = False,
+    resume: Annotated[bool, Option("--resume", help="Go on from a checkpoint.")] = False,
     overwrite: Overwrite = False,
-    no_report: Annotated[bool, typer.Option("--no-report", help="Skip the report.")] = False,
+    no_report: Annotated[bool, Option("--no-report", help="Skip the report.")] = False,
 ) -> None:
     from biomezoo.cli.fitting import run_fit
 
-    sampling = {"chains": chains, "warmup": warmup, "draws": draws, "max_draws": max_draws}
-    run_fit(
-        entry.load(),
-        keywords,
-        {"seed": seed, "sampler": sampler, "method": method, **sampling},
-        out,
-        fdr=fdr,
-        resume=resume,
-        overwrite=overwrite,
-        report=not no_report,
-    )
+    lengths = {"chains": chains, "warmup": warmup, "draws": draws, "max_draws": max_draws}
+    sampling = {"seed": seed, "sampler": sampler, "method": method, **lengths}
+    switches = {"resume": resume, "overwrite": overwrite, "report": not no_report}
+    run_fit(entry.load(), keywords, sampling, out, fdr=fdr, **switches)
 
 
 def _simulate(
-    entry: Entry,
-    keywords: dict[str, Any],
+    entry: Entry[Simulator],
+    keywords: dict[str, object],
     *,
     out: Out,
     seed: Seed = 0,
@@ -115,8 +123,6 @@ def _simulate(
 
 for _entry in MODELS.values():
     add_entry_command(fit_app, _entry, _fit)
-for _entry in SIMULATORS:
-    add_entry_command(simulate_app, _entry, _simulate)
 
 
 @app.command()
@@ -134,9 +140,9 @@ def demo(out: Out = Path("demo"), seed: Seed = 0, overwrite: Overwrite = False) 
 
 @app.command()
 def report(
-    fit: Annotated[Path, typer.Argument(help="A saved fit or checkpoint, or fit.nc's folder.")],
+    fit: Annotated[Path, Argument(help="A saved fit or checkpoint, or fit.nc's folder.")],
     out: Annotated[
-        Path | None, typer.Option(help="By default, report.html beside the fit.", metavar="FILE")
+        Path | None, Option(help="By default, report.html beside the fit.", metavar="FILE")
     ] = None,
     fdr: Fdr = 0.1,
     overwrite: Overwrite = False,
@@ -159,20 +165,18 @@ def report(
 
 @app.command()
 def study(
-    plan: Annotated[Path, typer.Argument(help="The plan, in TOML.")],
+    plan: Annotated[Path, Argument(help="The plan, in TOML.")],
     out: Annotated[
-        Path | None, typer.Option(help="By default, a folder named after the plan.", metavar="DIR")
+        Path | None, Option(help="By default, a folder named after the plan.", metavar="DIR")
     ] = None,
-    executor: Annotated[str, typer.Option(help="'local' or 'slurm'.")] = "local",
-    workers: Annotated[int | None, typer.Option(help="By default, one per core.")] = None,
-    small: Annotated[bool, typer.Option("--small", help="Use the plan's small setting.")] = False,
-    retry_failed: Annotated[
-        bool, typer.Option("--retry-failed", help="Run failed cells again.")
-    ] = False,
+    executor: Annotated[str, Option(help="'local' or 'slurm'.")] = "local",
+    workers: Annotated[int | None, Option(help="By default, one per core.")] = None,
+    small: Annotated[bool, Option("--small", help="Use the plan's small setting.")] = False,
+    retry_failed: Annotated[bool, Option("--retry-failed", help="Run failed cells again.")] = False,
     rerun_outdated: Annotated[
-        bool, typer.Option("--rerun-outdated", help="Run again the cells of older versions.")
+        bool, Option("--rerun-outdated", help="Run again the cells of older versions.")
     ] = False,
-    no_report: Annotated[bool, typer.Option("--no-report", help="Skip the plots.")] = False,
+    no_report: Annotated[bool, Option("--no-report", help="Skip the plots.")] = False,
 ) -> None:
     """Score models on simulated data. Repeat the command to run only what is missing."""
     folder = out or Path(plan.stem + ("-small" if small else "-study"))
@@ -198,17 +202,15 @@ def study(
 def compare(
     fits: Annotated[
         list[str],
-        typer.Argument(
+        Argument(
             help="Saved fits or their folders. NAME=A,B makes one model of separate fits.",
             metavar="[NAME=]FIT...",
         ),
     ],
-    out: Annotated[
-        Path | None, typer.Option(help="A folder for the tables.", metavar="DIR")
-    ] = None,
-    method: Annotated[str, typer.Option(help="'auto', 'psis' or 'kfold'.")] = "auto",
-    folds: Annotated[int, typer.Option(help="The number of refits of each model.")] = 10,
-    draws: Annotated[int, typer.Option(help="Posterior draws to average over.")] = 400,
+    out: Annotated[Path | None, Option(help="A folder for the tables.", metavar="DIR")] = None,
+    method: Annotated[str, Option(help="'auto', 'psis' or 'kfold'.")] = "auto",
+    folds: Annotated[int, Option(help="The number of refits of each model.")] = 10,
+    draws: Annotated[int, Option(help="Posterior draws to average over.")] = 400,
     seed: Seed = 0,
     overwrite: Overwrite = False,
 ) -> None:
@@ -236,9 +238,7 @@ def compare(
 
 @app.command()
 def inspect(
-    files: Annotated[
-        list[Path], typer.Argument(help="Counts, metadata, taxonomies, trees, edges.")
-    ],
+    files: Annotated[list[Path], Argument(help="Counts, metadata, taxonomies, trees, edges.")],
 ) -> None:
     """Say what each file is read as, and how their ids match."""
     inspection = biomezoo.inspect(*files)
@@ -247,7 +247,7 @@ def inspect(
         raise typer.Exit(BAD_INPUT)
 
 
-def _candidate(word: str) -> tuple[str, list[Any]]:
+def _candidate(word: str) -> "tuple[str, list[Fit]]":
     name, _, paths = (word, "", "") if Path(word).exists() else word.partition("=")
     parts = [name] if not paths else [paths] if Path(paths).exists() else paths.split(",")
     return name, [biomezoo.load(_fit_file(Path(part))) for part in parts]

@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,8 @@ import typer
 
 from biomezoo.cli.outputs import input_files
 from biomezoo.cli.results_folder import ResultsFolder
-from biomezoo.cli.terminal import INTERRUPTED, NOT_CONVERGED, printable
+from biomezoo.cli.terminal import INTERRUPTED, NOT_CONVERGED
+from biomezoo.data.errors import printable
 from biomezoo.inference.diagnostics.convergence import ConvergenceWarning
 from biomezoo.inference.model import Model
 from biomezoo.inference.summary.results import Result
@@ -22,7 +24,7 @@ _FOLD_CHANGE = "fold change {fold_change:.3g} ({fold_lower:.3g} to {fold_upper:.
 
 def run_fit(
     model_class: type[Model],
-    keywords: dict[str, Any],
+    keywords: Mapping[str, object],
     sampling: dict[str, Any],
     out: Path,
     *,
@@ -34,14 +36,9 @@ def run_fit(
     check_fdr(fdr)
     folder = ResultsFolder(out)
     model = model_class(**keywords)
+    kind, inputs = model.fit_class, input_files(keywords)
     with folder.claimed():
-        folder.check_free(
-            model.fit_class,
-            input_files(keywords),
-            resume=resume,
-            overwrite=overwrite,
-            report=report,
-        )
+        folder.check_free(kind, inputs, resume=resume, overwrite=overwrite, report=report)
         typer.echo(printable("\n".join([repr(model), *model.notes])))
         if resume and not folder.checkpoint.exists():
             typer.echo(f"There is no checkpoint in {out}, so this run starts from the beginning.")

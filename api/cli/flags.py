@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -11,13 +11,13 @@ from biomezoo.data.errors import InputError
 from biomezoo.models.entry import Entry
 
 
-def add_entry_command(app: typer.Typer, entry: Entry, run: Callable[..., None]) -> None:
+def add_entry_command[T](app: typer.Typer, entry: Entry[T], run: Callable[..., None]) -> None:
     """Add a command with the entry's flags and those of `run`.
 
     `run` is called with the entry, the keywords that were given for it, and its own flags.
     """
 
-    def command(**flags: Any) -> None:
+    def command(**flags: object) -> None:
         given = {option: flags.pop(option.name) for option in entry.options}
         keywords = {o.name: _parsed(o, value) for o, value in given.items() if value is not None}
         run(entry, keywords, **flags)
@@ -33,7 +33,7 @@ def flag_of(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
-def words_of(name: str, value: Any) -> list[str]:
+def words_of(name: str, value: object) -> list[str]:
     """A keyword as it is typed on the command line."""
     values = [f"{k}={x}" for k, x in value.items()] if isinstance(value, dict) else [str(value)]
     return [word for x in values for word in (flag_of(name), x)]
@@ -51,8 +51,8 @@ def _parameter(option: Option) -> inspect.Parameter:
     )
 
 
-def _parsed(option: Option, value: Any) -> Any:
-    if option.kind is not dict:
+def _parsed(option: Option, value: object) -> object:
+    if not (option.kind is dict and isinstance(value, list)):
         return value
     for pair in value:
         if "=" not in pair:

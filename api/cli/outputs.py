@@ -2,14 +2,13 @@
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
 
 from biomezoo.data.errors import InputError
 
 _HEAD_BYTES = 512
 
 
-def input_files(keywords: Mapping[str, Any]) -> list[Path]:
+def input_files(keywords: Mapping[str, object]) -> list[Path]:
     from biomezoo.data.formats import file_of
 
     return [file_of(value) for value in keywords.values() if isinstance(value, Path)]

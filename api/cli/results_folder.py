@@ -3,13 +3,13 @@
 import json
 import os
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from biomezoo.cli.outputs import is_report, refuse_to_replace_inputs
+from biomezoo.data.declaration import Json
 from biomezoo.data.errors import InputError, listing
 from biomezoo.data.files import write_table, write_text
 from biomezoo.inference.fit import Fit
@@ -40,13 +40,7 @@ class ResultsFolder:
             yield
 
     def check_free(
-        self,
-        kind: type[Fit],
-        inputs: Sequence[Path],
-        *,
-        resume: bool,
-        overwrite: bool,
-        report: bool,
+        self, kind: type[Fit], inputs: list[Path], *, resume: bool, overwrite: bool, report: bool
     ) -> None:
         """Refuse, before any work, a folder that holds something to lose."""
         tables = (f"{table}.csv" for table in kind.table_names)
@@ -101,14 +95,12 @@ class ResultsFolder:
     def _earlier(self) -> list[Path]:
         """The files of an earlier result, and none of the user's own."""
         manifest = self._manifest()
-        listed = manifest.get("files", []) if manifest.keys() >= {"model", "fdr"} else []
-        return [
-            path
-            for path in self.path.iterdir()
-            if (is_report(path) if path == self.report else path.name in listed)
-        ]
+        listed = manifest.get("files") if manifest.keys() >= {"model", "fdr"} else None
+        names = listed if isinstance(listed, list) else []
+        tables = [x for x in self.path.iterdir() if x.name in names and x != self.report]
+        return [*tables, self.report] if is_report(self.report) else tables
 
-    def _manifest(self) -> dict[str, Any]:
+    def _manifest(self) -> dict[str, Json]:
         try:
             return dict(json.loads((self.path / _MANIFEST).read_bytes()))
         except (OSError, ValueError, TypeError):

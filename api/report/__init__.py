@@ -3,7 +3,6 @@
 import base64
 import io
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -22,40 +21,37 @@ from biomezoo.plots.predictions import check_plot
 _ROWS_SHOWN = 200
 _NONE = pd.Series([], dtype=float)
 _DOTS_PER_INCH = 150
-_NUMBER_FORMATS = {
-    "probability": ".3f",
-    "zeros": ".3f",
-    "expected_zeros": ".3f",
-    "distance": ".3f",
+_FORMATS = {
+    **dict.fromkeys(("probability", "zeros", "expected_zeros", "distance"), ".3f"),
     "p_value": ".2g",
     "edges": ".0f",
-    "observed": ".3g",
-    "mean": ".3g",
-    "sd": ".3g",
-    "lower": ".3g",
-    "upper": ".3g",
-    "held_out": ".2f",
-    "held_out_lower": ".2f",
-    "held_out_upper": ".2f",
-    "fold_change": ".3g",
-    "odds_ratio": ".3g",
-    "p_positive": ".3f",
-    "r_hat": ".3f",
+    **dict.fromkeys(("observed", "mean", "sd", "lower", "upper"), ".3g"),
+    **dict.fromkeys(("held_out", "held_out_lower", "held_out_upper"), ".2f"),
+    **dict.fromkeys(("fold_change", "odds_ratio"), ".3g"),
+    **dict.fromkeys(("p_positive", "r_hat"), ".3f"),
     "ess": ".0f",
 }
 
 
 def write_report(fit: Fit, path: PathLike, *, fdr: float = DEFAULT_FDR) -> None:
-    """Write a page with the fit's verdict, figures and main tables. It needs no network."""
+    """Write a page with the fit's verdict, figures and main tables. It needs no network.
+
+    Args:
+        fit: A fit of any model.
+        path: The HTML file to write.
+        fdr: The false discovery rate at which rows are selected.
+
+    Example:
+        >>> bz.write_report(bz.sim.example_fit("bnr"), "report.html")
+    """
     if Path(path).is_file() and Path(path).suffix.lower() in (".nc", ".npz"):
         raise InputError(f"{path}: is a fit or a checkpoint. Give the report a name of its own.")
     write_text(render_report(fit, fit.results(fdr), fdr), path)
 
 
 def render_report(fit: Fit, results: list[Result], fdr: float) -> str:
-    templates = Environment(
-        loader=PackageLoader(__name__, "."), autoescape=True, undefined=StrictUndefined
-    )
+    loader = PackageLoader(__name__, ".")
+    templates = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
     explorer = fit.explorer(results)
     return templates.get_template("report.html").render(
         fit=fit,
@@ -80,7 +76,7 @@ def _predictive(fit: Fit) -> list[Result]:
     return [Result("predictive_check", title, caption, checks, keys, (check_plot,))]
 
 
-def _explorer_data(explorer: Explorer) -> dict[str, Any]:
+def _explorer_data(explorer: Explorer) -> dict[str, object]:
     effects = explorer.effects
     by_taxon = effects.groupby("taxon")
     names = by_taxon[readable(effects, "taxon")].first()
@@ -103,29 +99,22 @@ def _explorer_data(explorer: Explorer) -> dict[str, Any]:
     }
 
 
-def _section(result: Result) -> dict[str, Any]:
+def _section(result: Result) -> dict[str, object]:
     shown = result.strongest(_ROWS_SHOWN)
-    numbers = [column for column in _NUMBER_FORMATS if shown.get(column, _NONE).notna().any()]
-    return {
-        "result": result,
-        "images": [_image(plot(result.table)) for plot in result.plots],
-        "numbers": numbers,
-        "rows": [
-            {
-                "keys": [row[key] for key in result.keys],
-                "numbers": [_number(row[column], _NUMBER_FORMATS[column]) for column in numbers],
-                "selected": bool(row.get("selected", False)),
-            }
-            for row in shown.to_dict("records")
-        ],
-    }
+    numbers = [column for column in _FORMATS if shown.get(column, _NONE).notna().any()]
+    rows = [
+        {
+            "keys": [row[key] for key in result.keys],
+            "numbers": ["" if pd.isna(row[x]) else f"{row[x]:{_FORMATS[x]}}" for x in numbers],
+            "selected": bool(row.get("selected", False)),
+        }
+        for row in shown.to_dict("records")
+    ]
+    images = [_image(plot(result.table)) for plot in result.plots]
+    return {"result": result, "images": images, "numbers": numbers, "rows": rows}
 
 
-def _number(value: float, form: str) -> str:
-    return "" if pd.isna(value) else format(value, form)
-
-
-def _image(figure: Figure) -> dict[str, Any]:
+def _image(figure: Figure) -> dict[str, object]:
     png = io.BytesIO()
     figure.savefig(png, format="png", dpi=_DOTS_PER_INCH)
     return {"png": base64.b64encode(png.getvalue()).decode(), "inches": figure.get_figwidth()}

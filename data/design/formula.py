@@ -4,23 +4,18 @@ import re
 import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from formulaic import FactorValues, ModelSpec, SimpleFormula
 from formulaic.errors import FormulaicError
 from formulaic.transforms import TRANSFORMS, stateful_transform
+from jaxtyping import Float
 
 from biomezoo.data.design.formula_syntax import ParsedFormula, parse_formula, with_names_quoted
 from biomezoo.data.errors import InputError, listing, lookalikes, require_known
-from biomezoo.data.tables.checked import refuse_values, source_of
-from biomezoo.data.tables.columns import (
-    as_factor,
-    complete_column,
-    level_name,
-    numeric_column,
-)
+from biomezoo.data.tables.checked import refuse_values, source_of, with_source
+from biomezoo.data.tables.columns import as_factor, complete_column, level_name, numeric_column
 from biomezoo.data.tables.dates import days_of
 
 INTERCEPT = "Intercept"
@@ -35,13 +30,15 @@ _ID_COLUMN = re.compile(
 
 
 @stateful_transform
-def _natural_spline(values: Any, *sizes: Any, _state: Any = None, **options: Any) -> FactorValues:
+def _natural_spline(
+    values: pd.Series, *sizes: int, _state: object = None, **options: object
+) -> FactorValues:
     """Its columns add up to one, so beside an intercept the first is left out, as a factor's is."""
     basis = TRANSFORMS["cr"](values, *sizes, _state=_state, **options)
     return FactorValues(basis, spans_intercept=True, drop_field=1)
 
 
-_EXTRA_TRANSFORMS = {"log1p": np.log1p, "sqrt": np.sqrt, "cr": _natural_spline}
+_CONTEXT = {"log1p": np.log1p, "sqrt": np.sqrt, "cr": _natural_spline}
 
 
 @dataclass(frozen=True)
@@ -75,10 +72,8 @@ def build_design(
     reference_level: Mapping[str, object] | None = None,
 ) -> Design:
     """Build a full-rank design for `samples`, to which `metadata` is already aligned."""
-    formula = "~ 1" if formula is None else formula
-    formula = with_names_quoted(
-        unicodedata.normalize("NFC", formula), [] if metadata is None else metadata.columns
-    )
+    formula = "~ 1" if formula is None else unicodedata.normalize("NFC", formula)
+    formula = with_names_quoted(formula, [] if metadata is None else metadata.columns)
     parsed = parse_formula(formula)
     references = dict(reference_level or {})
     for column in references:
@@ -87,13 +82,10 @@ def build_design(
     if metadata is None:
         if parsed.columns:
             raise InputError(f"The formula uses {listing(parsed.columns)}, so it needs metadata.")
-        metadata = pd.DataFrame(index=samples)
-        metadata.attrs = {"source": "metadata"}
+        metadata = with_source(pd.DataFrame(index=samples), "metadata")
 
-    covariates = pd.DataFrame(
-        {name: _covariate(metadata, name, parsed, references.get(name)) for name in parsed.columns},
-        index=samples,
-    )
+    columns = {x: _covariate(metadata, x, parsed, references.get(x)) for x in parsed.columns}
+    covariates = pd.DataFrame(columns, index=samples)
     matrix, _ = _materialise(parsed.formula, covariates, source_of(metadata))
     check_full_rank(matrix)
     return Design(formula, matrix, covariates)
@@ -104,9 +96,7 @@ def _materialise(
 ) -> tuple[pd.DataFrame, ModelSpec]:
     try:
         with np.errstate(all="ignore"):
-            built = formula.get_model_matrix(
-                covariates, context=_EXTRA_TRANSFORMS, na_action="ignore"
-            )
+            built = formula.get_model_matrix(covariates, context=_CONTEXT, na_action="ignore")
         matrix = pd.DataFrame(np.asarray(built, float), covariates.index, list(built.columns))
     except (FormulaicError, TypeError, ValueError) as error:
         reason = str(error)
@@ -116,13 +106,8 @@ def _materialise(
                 "defined. Stay within it, or fit with cr(), which goes on in a straight line."
             )
         raise InputError(f"Cannot apply the formula to {source}: {reason}") from error
-    matrix.attrs = {"source": source}
-    refuse_values(
-        matrix,
-        ~np.isfinite(matrix.to_numpy()),
-        "is not a finite number",
-        "Change the transform or the value.",
-    )
+    bad, remedy = ~np.isfinite(matrix.to_numpy()), "Change the transform or the value."
+    refuse_values(with_source(matrix, source), bad, "is not a finite number", remedy)
     return matrix, built.model_spec
 
 
@@ -194,8 +179,8 @@ def _check_spelling(values: pd.Series, where: str) -> None:
         )
 
 
-def least_squares(design: np.ndarray) -> np.ndarray:
-    """Terms × samples: the map from a response to its coefficients, accurate in any units."""
+def least_squares(design: Float[np.ndarray, "sample term"]) -> Float[np.ndarray, "term sample"]:
+    """The map from a response to its coefficients, accurate in any units."""
     basis, triangle = np.linalg.qr(design)
     return np.linalg.solve(triangle, basis.T)
 

@@ -80,20 +80,13 @@ def with_names_quoted(formula: str, columns: Iterable[str]) -> str:
     A name that also reads as a formula in other columns, such as a-b beside a and b, is left.
     """
     columns = set(columns)
-    awkward = [
-        name
-        for name in sorted(columns, key=len, reverse=True)
-        if not (
-            name.isidentifier()
-            or "`" in name
-            or set(re.findall(r"[^\W\d][\w.]*", name)) - set(TRANSFORMS) <= columns - {name}
-        )
-    ]
+    quotable = [x for x in columns if not (x.isidentifier() or "`" in x)]
+    parts = {x: set(re.findall(r"[^\W\d][\w.]*", x)) - set(TRANSFORMS) for x in quotable}
+    awkward = sorted((x for x in quotable if not parts[x] <= columns - {x}), key=len, reverse=True)
     if not awkward:
         return formula
-    pattern = (
-        rf"""(`[^`]*`|'[^']*'|"[^"]*")|(?<![\w.])(?:{"|".join(map(re.escape, awkward))})(?![\w.])"""
-    )
+    names = "|".join(map(re.escape, awkward))
+    pattern = rf"""(`[^`]*`|'[^']*'|"[^"]*")|(?<![\w.])(?:{names})(?![\w.])"""
     return re.sub(pattern, lambda match: match[1] or f"`{match[0]}`", formula)
 
 
@@ -142,15 +135,10 @@ def _rewording(tree: ast.Expression) -> str | None:
             case ast.Call(func=ast.Name("ns"), args=[first, *_]):
                 return f"cr({ast.unparse(first)}, df=4)"
             case ast.Call(func=ast.Name("log"), args=[first, *more]) if more or node.keywords:
-                base, inner = (
-                    ast.unparse([*more, *(x.value for x in node.keywords)][0]),
-                    ast.unparse(first),
-                )
-                return (
-                    f"log{base}({inner})"
-                    if base in ("2", "10")
-                    else f"I(log({inner}) / log({base}))"
-                )
+                base = ast.unparse(more[0] if more else node.keywords[0].value)
+                if base in ("2", "10"):
+                    return f"log{base}({ast.unparse(first)})"
+                return f"I(log({ast.unparse(first)}) / log({base}))"
     return None
 
 
@@ -194,8 +182,5 @@ def _is_call_to(node: ast.AST, *names: str) -> bool:
 
 
 def _is_small_number(node: ast.AST) -> bool:
-    return (
-        isinstance(node, ast.Constant)
-        and isinstance(node.value, int | float)
-        and node.value <= _LARGEST_SIZE_ARGUMENT
-    )
+    value = node.value if isinstance(node, ast.Constant) else None
+    return isinstance(value, int | float) and value <= _LARGEST_SIZE_ARGUMENT

@@ -10,15 +10,13 @@ from typing import IO, NamedTuple
 from biomezoo.data.errors import InputError, listing
 from biomezoo.data.files import PathLike, read_text, reading
 from biomezoo.data.formats import containers, spreadsheets
-from biomezoo.data.formats.contents import Contents
+from biomezoo.data.formats.contents import PART_MARK, Contents
 from biomezoo.data.formats.delimited import read_delimited
 from biomezoo.data.formats.packing import BY_ENDING
 from biomezoo.data.formats.phylogenies import read_newick
 from biomezoo.data.formats.sheets import Sheet
 from biomezoo.data.limits import MOST_BINARY_BYTES, MOST_TEXT_BYTES, check_bytes
 
-SHEET_MARK = "::"
-"""As in book.xlsx::Counts, or study.RData::ps."""
 _PIECE = 2**24
 _IN_ARTIFACTS = "feature-table.biom", "taxonomy.tsv", "tree.nwk", "metadata.tsv"
 
@@ -44,7 +42,7 @@ def read_sheet(path: PathLike) -> Sheet:
 
 def file_of(path: PathLike) -> Path:
     """The path without the name of a sheet or an R object."""
-    return Path(path) if Path(path).exists() else Path(str(path).partition(SHEET_MARK)[0])
+    return Path(path) if Path(path).exists() else Path(str(path).partition(PART_MARK)[0])
 
 
 def _read(path: Path, source: str) -> Contents:
@@ -104,15 +102,10 @@ def _read_newick(path: Path, source: str) -> Contents:
     return Contents(source, tree=read_newick(read_text(path, source), source))
 
 
-def _read_workbook(path: Path, source: str) -> Contents:
-    wanted = source.partition(SHEET_MARK)[2]
-    return Contents(source, sheet=spreadsheets.read_excel(path, source, wanted))
-
-
 def _read_r(path: Path, source: str) -> Contents:
     from biomezoo.data.formats.r_objects import read_r
 
-    return read_r(path, source, source.partition(SHEET_MARK)[2])
+    return read_r(path, source)
 
 
 def _unread(advice: str) -> Callable[[Path, str], Contents]:
@@ -128,7 +121,7 @@ FORMATS = {
     ".h5ad": Format("AnnData", containers.read_anndata, MOST_BINARY_BYTES),
     ".qza": Format("a QIIME 2 artifact", _read_artifact, MOST_BINARY_BYTES),
     **dict.fromkeys((".rds", ".rda", ".rdata"), Format("an R object", _read_r)),
-    **dict.fromkeys((".xlsx", ".xlsm"), Format("an Excel workbook", _read_workbook)),
+    **dict.fromkeys((".xlsx", ".xlsm"), Format("an Excel workbook", spreadsheets.read_excel)),
     **dict.fromkeys((".parquet", ".pq"), Format("Parquet", spreadsheets.read_parquet)),
     **dict.fromkeys((".nwk", ".newick", ".tre", ".tree"), Format("a Newick tree", _read_newick)),
     **dict.fromkeys(BY_ENDING, Format("a compressed file", _read_packed, MOST_BINARY_BYTES)),

@@ -3,7 +3,7 @@
 import json
 import warnings
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,10 @@ from biomezoo.data.formats.contents import Contents
 from biomezoo.data.formats.names import is_taxonomic
 from biomezoo.data.limits import MOST_BINARY_BYTES, MOST_TEXT_BYTES, check_bytes, hdf5_bytes
 from biomezoo.data.taxa.sparse_counts import SparseCounts
+
+if TYPE_CHECKING:
+    import anndata
+    import biom
 
 
 def read_biom(path: Path, source: str) -> Contents:
@@ -27,15 +31,15 @@ def read_biom(path: Path, source: str) -> Contents:
     return of_biom(biom.Table.from_json(json.loads(path.read_bytes())), source)
 
 
-def of_biom(table: Any, source: str) -> Contents:
+def of_biom(table: "biom.Table", source: str) -> Contents:
     taxa, samples = (pd.Index(table.ids(axis), dtype=str) for axis in ("observation", "sample"))
-    details = [
+    of_taxa, of_samples = (
         None if (rows := table.metadata(axis=axis)) is None else pd.DataFrame(map(dict, rows), ids)
         for axis, ids in (("observation", taxa), ("sample", samples))
-    ]
+    )
     counts = SparseCounts(sparse.csr_array(table.matrix_data), taxa, samples, {"source": source})
     return Contents(
-        source, table=counts, taxa_are_rows=True, taxonomy=_ranks(details[0]), metadata=details[1]
+        source, table=counts, taxa_are_rows=True, taxonomy=_ranks(of_taxa), metadata=of_samples
     )
 
 
@@ -47,10 +51,10 @@ def read_anndata(path: Path, source: str) -> Contents:
         return of_anndata(anndata.read_h5ad(path), source)
 
 
-def of_anndata(data: Any, source: str) -> Contents:
+def of_anndata(data: "anndata.AnnData", source: str) -> Contents:
     """Analyses normalise X in place, and by convention keep the reads in a layer."""
 
-    def table(values: Any) -> SparseCounts | None:
+    def table(values: object) -> SparseCounts | None:
         if values is None:
             return None
         values = values.to_memory() if hasattr(values, "to_memory") else values
@@ -70,8 +74,5 @@ def of_anndata(data: Any, source: str) -> Contents:
 def _ranks(details: pd.DataFrame | None) -> pd.DataFrame | None:
     if details is None or not (names := list(filter(is_taxonomic, details.columns))):
         return None
-    return (
-        details[names]
-        .astype(object)
-        .map(lambda x: "; ".join(name or "" for name in x) if isinstance(x, list | tuple) else x)
-    )
+    ranks = details[names].astype(object)
+    return ranks.map(lambda x: "; ".join(y or "" for y in x) if isinstance(x, list | tuple) else x)

@@ -8,6 +8,9 @@ from biomezoo.data.formats.phylogenies import Tree
 from biomezoo.data.formats.sheets import Sheet
 from biomezoo.data.taxa.sparse_counts import SparseCounts
 
+PART_MARK = "::"
+"""As in book.xlsx::Counts, or study.RData::ps."""
+
 
 @dataclass(frozen=True)
 class Contents:

@@ -19,7 +19,7 @@ def read_delimited(text: str, source: str) -> Sheet:
     separators, line_ends = (max(map(text.count, marks)) for marks in (_DELIMITERS + " ", "\r\n"))
     check_size(separators + _VALUES_PER_LINE * line_ends, source)
     head = "\n".join(line[0] for line in islice(re.finditer(r"[^\r\n]+", text), _LINES_SNIFFED))
-    # Of equals the first wins, and a lineage after a comma is no row of cells.
+    # Of equals the first wins, and a lineage after a comma is no row of fields.
     candidates = "\t,;" if re.search(r",[a-z]+__\w*; ?[a-z]+__", head) else _DELIMITERS
     delimiter = max(candidates, key=lambda candidate: _evenness(head, candidate))
     # R's write.table puts spaces between the columns, and quotation marks around all names.
@@ -47,7 +47,7 @@ def _evenness(head: str, delimiter: str) -> tuple[int, bool]:
     """
     try:
         widths = Counter(len(fields) for _, fields in _split(head, delimiter) if len(fields) > 1)
-    except csv.Error:  # With the wrong delimiter, a wide table's line is one over-long cell.
+    except csv.Error:  # With the wrong delimiter, a wide table's line is one over-long field.
         return -1, False
     if not widths:
         return 0, False

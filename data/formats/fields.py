@@ -1,4 +1,4 @@
-"""Numbers and missing values, as people write them in a table's cells."""
+"""Numbers and missing values, as people write them in a table's fields."""
 
 import re
 
@@ -23,9 +23,8 @@ _MISSING = re.compile(MISSING, re.IGNORECASE)
 def is_missing(fields: np.ndarray, words: str = MISSING) -> np.ndarray:
     codes, distinct = pd.factorize(fields.ravel())
     pattern = re.compile(words, re.IGNORECASE)
-    return np.array([bool(pattern.fullmatch(x)) for x in distinct], bool)[codes].reshape(
-        fields.shape
-    )
+    matches = np.array([bool(pattern.fullmatch(x)) for x in distinct], bool)
+    return matches[codes].reshape(fields.shape)
 
 
 def is_number(field: str) -> bool:

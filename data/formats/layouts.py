@@ -1,7 +1,6 @@
 """Tables as QIIME 2, mothur, DADA2, the shotgun profilers and Metabolon lay them out."""
 
 import re
-from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -47,7 +46,11 @@ class Layout(NamedTuple):
 
 
 def layout_of(sheet: Sheet) -> Layout:
-    found = (recognise(sheet) for recognise in _LAYOUTS)
+    for name in sheet.header[1:]:
+        if name.lower() in _NOT_JOINED:
+            raise InputError(f"{sheet.source}: is {_NOT_JOINED[name.lower()]}.")
+    layouts = _mothur, _bracken, _humann, _lineage_columns, _feature_table, _sequence_columns
+    found = (recognise(sheet) for recognise in layouts)
     return next(filter(None, found), Layout("", sheet, None))
 
 
@@ -66,7 +69,7 @@ def samples_in_rows(sheet: Sheet) -> Sheet:
     """Turn Metabolon's sheet, with its details of the samples above and the compounds beside."""
     if any(sheet.header[:2]):
         return sheet
-    grid = np.vstack([np.array(sheet.header, object), sheet.fields])
+    grid = sheet.grid
     top, left = (grid[:, 0] != "").argmax(), (grid[0] != "").argmax()
     compounds = _place_of(r"biochemical([ _]name)?|chemical[ _]name", grid[top, : left + 1])
     if not top or compounds is None:
@@ -80,12 +83,6 @@ def _place_of(pattern: str, fields: np.ndarray) -> int | None:
     return next((i for i, x in enumerate(fields) if re.fullmatch(pattern, x, re.IGNORECASE)), None)
 
 
-def _not_joined(sheet: Sheet) -> None:
-    for name in sheet.header[1:]:
-        if name.lower() in _NOT_JOINED:
-            raise InputError(f"{sheet.source}: is {_NOT_JOINED[name.lower()]}.")
-
-
 def _mothur(sheet: Sheet) -> Layout | None:
     if [name.lower() for name in sheet.header[:2]] != ["label", "group"]:
         return None
@@ -94,12 +91,8 @@ def _mothur(sheet: Sheet) -> Layout | None:
             f"{sheet.source}: holds OTUs at several distances ({listing(labels)}). Keep one, with "
             "make.shared(label=...)."
         )
-    sizes = [
-        i for i, name in enumerate(sheet.header[:3]) if re.fullmatch("num[a-z]+", name.lower())
-    ]
-    return Layout(
-        "mothur", sheet.columns([i for i in range(1, len(sheet.header)) if i not in sizes]), False
-    )
+    sizes = [i for i, x in enumerate(sheet.header[:3]) if re.fullmatch("num[a-z]+", x.lower())]
+    return Layout("mothur", sheet.without([0, *sizes]), False)
 
 
 def _bracken(sheet: Sheet) -> Layout | None:
@@ -124,19 +117,13 @@ def _humann(sheet: Sheet) -> Layout | None:
 def _lineage_columns(sheet: Sheet) -> Layout | None:
     """QIIME 2's bar plots export a column for each lineage, and then the metadata."""
     is_export = sheet.header[0] == "index"
-    taxa = [
-        i
-        for i, x in enumerate(sheet.header)
-        if i and (is_lineage(x) or (is_export and rank_of_prefix(x)))
-    ]
+    columns = list(enumerate(sheet.header))[1:]
+    taxa = [i for i, x in columns if is_lineage(x) or (is_export and rank_of_prefix(x))]
     if len(taxa) < 2 or not (is_export or are_lineages(sheet.header[taxa[0] : taxa[-1] + 1])):
         return None
     broadest = {levels_of(sheet.header[i])[0] for i in taxa}
-    details = [
-        i
-        for i, name in enumerate(sheet.header)
-        if i and not taxa[0] <= i <= taxa[-1] and not (name in broadest or _could_be_taxon(name))
-    ]
+    outside = [(i, name) for i, name in columns if not taxa[0] <= i <= taxa[-1]]
+    details = [i for i, name in outside if not (name in broadest or _could_be_taxon(name))]
     counts, metadata, notes = _split(sheet, details, "the samples")
     return Layout("a table of lineages", counts, False, metadata=metadata, notes=notes)
 
@@ -162,9 +149,8 @@ def _feature_table(sheet: Sheet) -> Layout | None:
     described = sorted({*ranks, *numbers, *scores, *(i for i in text if any(columns[i]))})
     filled: tuple[str, ...] = ()
     if rank_named(sheet.header[0]):
-        sheet, filled = _with_blanks_as_zeros(
-            sheet, [i for i in columns if i and i not in described]
-        )
+        samples = [i for i in columns if i and i not in described]
+        sheet, filled = _with_blanks_as_zeros(sheet, samples)
     if is_taxonomic(sheet.header[0]) and (ranks or not all(columns[0])):
         sheet, described = _named_by_ranks(sheet, [0, *ranks]), [1, *(i + 1 for i in described)]
     counts, details, notes = _split(sheet, described, "the taxa")
@@ -173,9 +159,8 @@ def _feature_table(sheet: Sheet) -> Layout | None:
     _refuse_stacked_ranks(counts, details)
     is_named = [is_taxonomic(name) or are_lineages(fields) for name, fields in details.items()]
     taxonomy = details.loc[:, is_named] if any(is_named) else None
-    return Layout(
-        "a feature table", counts, True, taxonomy, notes=filled + notes * (not all(is_named))
-    )
+    notes = filled if all(is_named) else filled + notes
+    return Layout("a feature table", counts, True, taxonomy, notes=notes)
 
 
 def _sequence_columns(sheet: Sheet) -> Layout | None:
@@ -197,11 +182,9 @@ def _split(
     if not details:
         return sheet, None, ()
     names = [sheet.header[i] for i in details]
-    return (
-        sheet.columns(sorted(set(range(len(sheet.header))) - set(details))),
-        pd.DataFrame(sheet.fields[:, details], sheet.fields[:, 0], names),
-        (f"Columns of {sheet.source} that describe {subject}: {listing(names)}.",),
-    )
+    table = pd.DataFrame(sheet.fields[:, details], sheet.fields[:, 0], names)
+    note = f"Columns of {sheet.source} that describe {subject}: {listing(names)}."
+    return sheet.without(details), table, (note,)
 
 
 def _named_by_ranks(sheet: Sheet, ranks: list[int]) -> Sheet:
@@ -215,7 +198,7 @@ def _named_by_ranks(sheet: Sheet, ranks: list[int]) -> Sheet:
 
 
 def _with_blanks_as_zeros(sheet: Sheet, samples: list[int]) -> tuple[Sheet, tuple[str, ...]]:
-    """Emu heads its ids with a rank, and leaves an unseen taxon's cell empty."""
+    """Emu heads its ids with a rank, and leaves an unseen taxon's field empty."""
     is_blank = (sheet.fields == "") & np.isin(range(len(sheet.header)), samples)
     if not is_blank.any():
         return sheet, ()
@@ -235,14 +218,3 @@ def _refuse_stacked_ranks(counts: Sheet, details: pd.DataFrame) -> None:
                     f"{counts.source}: has rows at several ranks ({listing(totals.index)}), and "
                     f"seems to count each read at all of them. Keep the rows of one {name!r}."
                 )
-
-
-_LAYOUTS: tuple[Callable[[Sheet], Layout | None], ...] = (
-    _not_joined,
-    _mothur,
-    _bracken,
-    _humann,
-    _lineage_columns,
-    _feature_table,
-    _sequence_columns,
-)

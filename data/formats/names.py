@@ -11,11 +11,8 @@ RANKS = (
 )
 MAIN_RANKS = ("kingdom", "phylum", "class", "order", "family", "genus", "species")
 _SPELLINGS = {rank: rank for rank in RANKS} | {"superkingdom": "domain"}
-_BY_PREFIX = (
-    _SPELLINGS
-    | {rank[0]: rank for rank in ("domain", *MAIN_RANKS)}
-    | {"sk": "domain", "t": "strain"}
-)
+_BY_INITIAL = {rank[0]: rank for rank in ("domain", *MAIN_RANKS)}
+_BY_PREFIX = _SPELLINGS | _BY_INITIAL | {"sk": "domain", "t": "strain"}
 _PREFIX = r"(?:[a-z]+\d?__|[A-Z]__|D_\d+__|(?:[dkpcofgst]|{}):)".format("|".join(_SPELLINGS))
 PREFIX = re.compile(_PREFIX)
 """As in g__Bacteroides, SILVA's D_5__Bacteroides and SINTAX's g:Bacteroides."""
@@ -58,7 +55,7 @@ def is_taxonomic(column: object) -> bool:
 
 
 def heads_features(field: str) -> bool:
-    """Does this cell, above the ids, say that they are taxa, genes or pathways?"""
+    """Does this field, above the ids, say that they are taxa, genes or pathways?"""
     return is_taxonomic(field) or bool(FEATURE_ID.fullmatch(field) or _OF_FEATURES.fullmatch(field))
 
 

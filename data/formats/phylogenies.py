@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from jaxtyping import Float, Int
 
 from biomezoo.data.errors import InputError, listing
 
@@ -18,9 +19,9 @@ class Tree:
     """The tips are in an order that puts those below any branch side by side."""
 
     tips: pd.Index
-    spans: np.ndarray
-    """Branches × 2: the places of the first tip below each, and of the one after the last."""
-    lengths: np.ndarray
+    spans: Int[np.ndarray, "branch 2"]
+    """The places of the first tip below each branch, and of the one after the last."""
+    lengths: Float[np.ndarray, " branch"]
 
 
 def tree_of(

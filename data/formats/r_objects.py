@@ -1,14 +1,13 @@
 """R's matrices, data frames and trees, phyloseq objects and SummarizedExperiments."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from biomezoo.data.errors import InputError, listing, require_known
-from biomezoo.data.formats.contents import Contents
+from biomezoo.data.formats.contents import PART_MARK, Contents
 from biomezoo.data.formats.names import is_taxonomic
 from biomezoo.data.formats.phylogenies import Tree, tree_of
 from biomezoo.data.formats.r_values import Value, read_values
@@ -20,8 +19,8 @@ _EXPORT = 'In R, save the table alone: saveRDS(as.matrix(x), "counts.rds")'
 _TIME_UNITS = {"Date": "D", "POSIXct": "s"}
 
 
-def read_r(path: Path, source: str, wanted: str) -> Contents:
-    """`wanted` picks an object of a workspace or list, or an assay; "a::b" goes two deep."""
+def read_r(path: Path, source: str) -> Contents:
+    """In file::a, `a` is an object of a workspace or list, or an assay. a::b goes two deep."""
     try:
         objects = read_values(path, source)
     except InputError:
@@ -31,10 +30,11 @@ def read_r(path: Path, source: str, wanted: str) -> Contents:
             f"{source}: is damaged, cut short, or holds something that only R can read "
             f"({type(error).__name__}: {str(error)[:100]}). {_EXPORT}."
         ) from error
-    names = wanted.split("::") if wanted else []
-    return (
-        _contents(objects[""], names, source) if "" in objects else _one_of(objects, names, source)
-    )
+    wanted = source.partition(PART_MARK)[2]
+    names = wanted.split(PART_MARK) if wanted else []
+    if "" in objects:
+        return _contents(objects[""], names, source)
+    return _one_of(objects, names, source)
 
 
 def _one_of(objects: dict[str, Value], names: list[str], source: str) -> Contents:
@@ -223,7 +223,7 @@ def _frame(value: Value) -> pd.DataFrame:
     return pd.DataFrame(columns, index=pd.RangeIndex(len(ids))).set_axis(ids)
 
 
-def _column(value: Value) -> Any:
+def _column(value: Value) -> np.ndarray | pd.Categorical | pd.DatetimeIndex:
     values = value.array()
     if "factor" in value.classes:
         levels = pd.Series(value.attribute("levels"), dtype=object)

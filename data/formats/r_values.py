@@ -8,12 +8,11 @@ import warnings
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from rdata.conversion import convert_char
 from rdata.parser import DEFAULT_ALTREP_MAP, RObject, RObjectInfo, RObjectType, parse_data
-from rdata.parser._parser import BYTECODE_SPECIAL_SET, parse_r_object_info
+from rdata.parser._parser import BYTECODE_SPECIAL_SET, AltRepConstructorMap, parse_r_object_info
 from rdata.parser._xdr import ParserXDR
 
 from biomezoo.data.errors import InputError
@@ -41,14 +40,14 @@ class Value:
 
     @property
     def classes(self) -> list[str]:
-        return self.attribute("class")
+        return list(map(str, self.attribute("class")))
 
     @property
     def is_atomic(self) -> bool:
         kinds = RObjectType.LGL, RObjectType.INT, RObjectType.REAL, RObjectType.STR
         return self.node.info.type in kinds
 
-    def attribute(self, name: str) -> list[Any]:
+    def attribute(self, name: str) -> list[str | float]:
         """The values of an atomic one, or none."""
         found = self.attributes.get(name)
         return list(found.array()) if found and found.is_atomic else []
@@ -74,7 +73,7 @@ class Value:
             return {name: x for chain in chains for name, x in _pairs(chain).items()}
         elements = self.elements()
         names = self.attribute("names") or [""] * len(elements)
-        return {name or str(i + 1): elements[i] for i, name in enumerate(names[: len(elements)])}
+        return {str(name or i + 1): elements[i] for i, name in enumerate(names[: len(elements)])}
 
 
 def read_values(path: Path, source: str) -> dict[str, Value]:
@@ -105,7 +104,10 @@ class _Parser(ParserXDR):
     """
 
     def parse_R_object(
-        self, reference_list: Any = None, bytecode_rep_list: Any = None, info_int: int | None = None
+        self,
+        reference_list: list[RObject] | None = None,
+        bytecode_rep_list: list[RObject | None] | None = None,
+        info_int: int | None = None,
     ) -> RObject:
         references = [] if reference_list is None else reference_list
         if info_int is not None and RObjectType(info_int) in BYTECODE_SPECIAL_SET:
@@ -137,7 +139,7 @@ def _sequence(kind: RObjectType, state: RObject) -> tuple[RObjectInfo, np.ndarra
     return parse_r_object_info(kind.value), start + step * np.arange(length)
 
 
-_COMPACT_FORMS: dict[bytes, Any] = {
+_COMPACT_FORMS: AltRepConstructorMap = {
     **DEFAULT_ALTREP_MAP,
     b"compact_intseq": partial(_sequence, RObjectType.INT),
     b"compact_realseq": partial(_sequence, RObjectType.REAL),

@@ -1,13 +1,13 @@
-"""A table as cells of text under a header, whichever file it came from."""
+"""A table as fields of text under a header, whichever file it came from."""
 
 import re
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from jaxtyping import Shaped
 
 from biomezoo.data.errors import InputError
 from biomezoo.data.formats.fields import (
@@ -34,20 +34,26 @@ class Sheet:
     delimiter: str
     """Empty if the file stores numbers as numbers, so that a point is always a decimal one."""
     header: list[str]
-    fields: np.ndarray
+    fields: Shaped[np.ndarray, "row column"]
     levels: dict[str, list[str]] = field(default_factory=dict)
     """For columns that the file stores as factors."""
     directives: dict[str, dict[str, str]] = field(default_factory=dict)
     """QIIME 2's "types" and "missing", by column."""
     holds_counts: bool = False
 
-    def columns(self, places: Sequence[int]) -> "Sheet":
-        return replace(
-            self, header=[self.header[i] for i in places], fields=self.fields[:, list(places)]
-        )
+    @property
+    def grid(self) -> Shaped[np.ndarray, "row+1 column"]:
+        """The header as a row above the rest."""
+        return np.vstack([np.array(self.header, object), self.fields])
+
+    def columns(self, places: list[int]) -> "Sheet":
+        return replace(self, header=[self.header[i] for i in places], fields=self.fields[:, places])
+
+    def without(self, places: list[int]) -> "Sheet":
+        return self.columns(sorted(set(range(len(self.header))) - set(places)))
 
     def numbers(self, fields: np.ndarray) -> np.ndarray:
-        """Some of the cells as numbers, with the file's decimal mark. Words become NaN."""
+        """Some of the fields as numbers, with the file's decimal mark. Words become NaN."""
         if not _DOUBTFUL.search("\n".join([*fields.flat, ""])):
             with suppress(ValueError):
                 return fields.astype(float)
@@ -85,7 +91,7 @@ class Sheet:
 
 
 def sheet_of_lines(lines: list[Line], source: str, delimiter: str) -> Sheet:
-    """Split numbered lines into header and cells, leaving out titles and comments."""
+    """Split numbered lines into header and fields, leaving out titles and comments."""
     declared = {x[0].removeprefix("#q2:"): x for _, x in lines if x[0].startswith("#q2:")}
     lines = _without_notes([line for line in lines if not line[1][0].startswith("#q2:")])
     if len(lines) < 2:
@@ -94,8 +100,8 @@ def sheet_of_lines(lines: list[Line], source: str, delimiter: str) -> Sheet:
             "commas, semicolons or tabs between the columns."
         )
     (_, header), *rows = lines
-    if all(len(fields) == len(header) + 1 for _, fields in rows) and any(c[-1] for _, c in rows):
-        header = ["", *header]  # R's write.table leaves out the cell above the row names.
+    if all(len(fields) == len(header) + 1 for _, fields in rows) and any(x[-1] for _, x in rows):
+        header = ["", *header]  # R's write.table leaves out the field above the row names.
     check_size(len(rows) * len(header), source)
     grid = np.array([header, *(_fitted(source, line, len(header)) for line in rows)], dtype=object)
     grid = grid[:, (grid != "").any(axis=0)]
@@ -164,9 +170,8 @@ def _is_comment(fields: list[str], numeric: list[int], header: list[str]) -> boo
     if not held and (SAMPLE_ID.fullmatch(header[0]) or LIKE_AN_ID.fullmatch(header[0])):
         return True  # As QIIME 2 has it.
     has_no_numbers = any(map(is_word, held)) and not any(map(is_number, held))
-    return (
-        has_no_numbers or fields[0].startswith("# ") or _filled(fields) < len(header) - len(numeric)
-    )
+    is_short = _filled(fields) < len(header) - len(numeric)
+    return has_no_numbers or is_short or fields[0].startswith("# ")
 
 
 def _data_below(rows: list[list[str]], place: int) -> list[list[str]]:
@@ -184,7 +189,7 @@ def _numeric_columns(rows: list[list[str]]) -> list[int]:
 
 
 def _filled(fields: list[str]) -> int:
-    """The width without the empty cells that a spreadsheet adds on the right."""
+    """The width without the empty fields that a spreadsheet adds on the right."""
     return next((len(fields) - i for i, field in enumerate(reversed(fields)) if field), 0)
 
 

@@ -4,17 +4,18 @@ Each result has a row per pair, in the order of `numpy.triu_indices`.
 """
 
 from collections.abc import Collection, Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
+from jaxtyping import Float
 
 from biomezoo.data.errors import InputError, choices, listing, require_known
-from biomezoo.data.graphs.edge_lists import edge_table, fields_of, one_network, recognised
+from biomezoo.data.graphs.edge_lists import ENDS, edge_table, fields_of, one_network, recognised
+from biomezoo.data.options import TableLike
 from biomezoo.data.tables.checked import is_path
 
 
-def table_covariates(table: Any, nodes: pd.Index, known: Collection[str]) -> pd.DataFrame:
+def table_covariates(table: TableLike, nodes: pd.Index, known: Collection[str]) -> pd.DataFrame:
     """From a table of pairs, or a square matrix. `known` adds nodes that were filtered out.
 
     A table with no values, or only ones, marks its pairs against all the others.
@@ -23,7 +24,7 @@ def table_covariates(table: Any, nodes: pd.Index, known: Collection[str]) -> pd.
     lists, is_complete = _edge_lists(table, source)
     columns = {}
     for name, edges in lists.items():
-        for node in pd.unique(edges[["node_a", "node_b"]].to_numpy().ravel()):
+        for node in pd.unique(edges[ENDS].to_numpy().ravel()):
             if node not in known:
                 raise InputError(
                     f"{source}: names {node!r}, which is not a taxon or variable of the data. "
@@ -33,11 +34,10 @@ def table_covariates(table: Any, nodes: pd.Index, known: Collection[str]) -> pd.
         is_mark = (edges["weight"] == 1).all()
         filled = is_mark | (is_complete & named & named[:, None])
         matrix = np.where(filled, 0, np.full((len(nodes),) * 2, np.nan))
-        first, second = (nodes.get_indexer(edges[end]) for end in ("node_a", "node_b"))
+        first, second = (nodes.get_indexer(edges[end]) for end in ENDS)
         kept = (first >= 0) & (second >= 0)
-        matrix[first[kept], second[kept]] = matrix[second[kept], first[kept]] = edges["weight"][
-            kept
-        ]
+        first, second = first[kept], second[kept]
+        matrix[first, second] = matrix[second, first] = edges["weight"][kept]
         columns[name] = _pair_values(matrix, nodes, known, f"{source}: {name!r}")
     return pd.DataFrame(columns)
 
@@ -79,21 +79,20 @@ def without_redundant(covariates: pd.DataFrame) -> tuple[pd.DataFrame, list[str]
     return covariates.loc[:, ~(constant | repeats)], notes
 
 
-def _edge_lists(table: Any, source: str) -> tuple[dict[str, pd.DataFrame], bool]:
+def _edge_lists(table: TableLike, source: str) -> tuple[dict[str, pd.DataFrame], bool]:
     """Each covariate's list of edges, and whether a pair left out of a list is zero."""
     given, sheet = fields_of(table)
     columns = recognised(getattr(given, "columns", []))
-    if not {"node_a", "node_b"} <= set(columns):
+    if not columns.keys() >= set(ENDS):
         if np.ndim(given) != 2 or not 0 <= given.shape[1] - given.shape[0] <= 1:
             raise InputError(
                 f"{source}: needs the columns 'node_a' and 'node_b' and one per covariate, or to "
                 "be a square matrix. Give a taxonomy as --taxonomy."
             )
         return {"edge_covariate": one_network(table, source)}, True
-    ends = given.iloc[:, [columns["node_a"], columns["node_b"]]].set_axis(
-        ["node_a", "node_b"], axis=1
-    )
-    values = given.drop(columns=given.columns[[columns["node_a"], columns["node_b"]]])
+    places = [columns[end] for end in ENDS]
+    ends = given.iloc[:, places].set_axis(ENDS, axis=1)
+    values = given.drop(columns=given.columns[places])
     values = values.drop(columns="", errors="ignore")  # R's row numbers.
     if values.columns.has_duplicates:
         raise InputError(f"{source}: two columns have the same name. Rename one.")
@@ -102,14 +101,14 @@ def _edge_lists(table: Any, source: str) -> tuple[dict[str, pd.DataFrame], bool]
         for name, fields in values.items()
     }
     return {
-        name: edge_table(ends.assign(weight=x), ["node_a", "node_b"], f"{source}, column {name!r}")
+        name: edge_table(ends.assign(weight=x), ENDS, f"{source}, column {name!r}")
         for name, x in (weights or {"listed": 1.0}).items()
     }, False
 
 
 def _pair_values(
-    matrix: np.ndarray, nodes: pd.Index, known: Collection[str], what: str
-) -> np.ndarray:
+    matrix: Float[np.ndarray, "node node"], nodes: pd.Index, known: Collection[str], what: str
+) -> Float[np.ndarray, " pair"]:
     first, second = np.triu_indices(len(nodes), 1)
     values, is_given = matrix[first, second], nodes.isin(list(known))
     missing = np.isnan(values)

@@ -4,7 +4,8 @@ A list has the columns `node_a`, `node_b` and `weight`. Equal nodes give that no
 """
 
 import re
-from typing import Any
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -13,8 +14,13 @@ from biomezoo.data.errors import InputError, listing
 from biomezoo.data.formats import read_sheet
 from biomezoo.data.formats.fields import is_missing
 from biomezoo.data.formats.sheets import Sheet
-from biomezoo.data.tables.checked import is_path
+from biomezoo.data.options import TableLike
+from biomezoo.data.tables.checked import is_path, with_source
 
+if TYPE_CHECKING:
+    import networkx as nx
+
+ENDS = ["node_a", "node_b"]
 _COLUMN_SPELLINGS = {
     "sample_id": r"#?sample(_?id)?",
     "node_a": r"node_?[a1]|taxon_?[a1]|source|from",
@@ -24,7 +30,7 @@ _COLUMN_SPELLINGS = {
 _ROUNDING = 1e-6
 
 
-def fields_of(table: Any) -> tuple[Any, Sheet | None]:
+def fields_of(table: TableLike | Sheet) -> tuple[pd.DataFrame, Sheet | None]:
     """A file or `Sheet` as a table of text, with the sheet that can read its numbers."""
     sheet = read_sheet(table) if is_path(table) else table
     if not isinstance(sheet, Sheet):
@@ -32,7 +38,7 @@ def fields_of(table: Any) -> tuple[Any, Sheet | None]:
     return pd.DataFrame(sheet.fields, columns=sheet.header, dtype=object), sheet
 
 
-def edge_table(table: Any, keys: list[str], role: str) -> pd.DataFrame:
+def edge_table(table: TableLike | Sheet, keys: list[str], role: str) -> pd.DataFrame:
     """A long table, from a `Sheet` or DataFrame, with the columns `keys` and `weight`."""
     given, sheet = fields_of(table)
     source = sheet.source if sheet else role
@@ -55,15 +61,15 @@ def edge_table(table: Any, keys: list[str], role: str) -> pd.DataFrame:
     return checked(edges.astype(str).assign(weight=np.asarray(weights, float)), source)
 
 
-def one_network(network: Any, source: str) -> pd.DataFrame:
+def one_network(network: "TableLike | nx.Graph", source: str) -> pd.DataFrame:
     """From an adjacency matrix, a networkx graph, or a table of edges."""
     if hasattr(network, "edges"):
         return _from_graph(network, source)
     sheet = read_sheet(network) if is_path(network) else None
     header = sheet.header if sheet else getattr(network, "columns", [])
     has_third_node = any(re.fullmatch(r"(node|taxon)_?[c3]", str(x).lower()) for x in header)
-    if {"node_a", "node_b"} <= set(recognised(header)) and not has_third_node:
-        return edge_table(sheet or network, ["node_a", "node_b"], source)
+    if set(ENDS) <= set(recognised(header)) and not has_third_node:
+        return edge_table(sheet or network, ENDS, source)
     if sheet:
         return _from_matrix(_matrix_in(sheet), sheet.source)
     if np.ndim(network) != 2 and not hasattr(network, "toarray"):
@@ -100,12 +106,10 @@ def checked(edges: pd.DataFrame, source: str) -> pd.DataFrame:
             f"{place(row)} is listed twice, with weights {earlier[differs].iloc[0]:g} and "
             f"{row['weight']:g}. Edges have no direction: keep one of them."
         )
-    edges = edges[groups.cumcount() == 0]
-    edges.attrs = {"source": source}
-    return edges
+    return with_source(edges[groups.cumcount() == 0], source)
 
 
-def recognised(header: Any) -> dict[str, int]:
+def recognised(header: Iterable[object]) -> dict[str, int]:
     folded = [re.sub(r"[\s.-]", "_", str(name).lower()) for name in header]
     found = {
         name: [i for i, column in enumerate(folded) if re.fullmatch(spellings, column)]
@@ -115,7 +119,7 @@ def recognised(header: Any) -> dict[str, int]:
     return {name: places[0] for name, places in found.items() if len(places) == 1} | exact
 
 
-def _from_graph(graph: Any, source: str) -> pd.DataFrame:
+def _from_graph(graph: "nx.Graph", source: str) -> pd.DataFrame:
     if graph.is_directed():
         raise InputError(f"{source}: is directed, and the model is not. Use to_undirected().")
     rows = list(graph.edges(data="weight", default=1))
@@ -125,12 +129,9 @@ def _from_graph(graph: Any, source: str) -> pd.DataFrame:
         for node, value in graph.nodes(data="value")
         if value is not None or not graph.has_edge(node, node)
     ]
-    edges = pd.DataFrame(
-        [(str(a), str(b), w) for a, b, w in rows], columns=[*_COLUMN_SPELLINGS][1:]
-    )
-    return checked(
-        edges.assign(weight=pd.to_numeric(edges["weight"], errors="coerce").astype(float)), source
-    )
+    edges = pd.DataFrame([(str(a), str(b), w) for a, b, w in rows], columns=[*ENDS, "weight"])
+    weights = pd.to_numeric(edges["weight"], errors="coerce").astype(float)
+    return checked(edges.assign(weight=weights), source)
 
 
 def _matrix_in(sheet: Sheet) -> pd.DataFrame:
@@ -144,8 +145,7 @@ def _matrix_in(sheet: Sheet) -> pd.DataFrame:
     header, fields = sheet.header, sheet.fields
     if header[0] and len(header) == len(fields):
         return pd.DataFrame(numbers(fields), header, header)
-    everything = np.vstack([np.array(header, object), fields])
-    if header[0] and not np.isinf(values := numbers(everything)).any():
+    if header[0] and not np.isinf(values := numbers(sheet.grid)).any():
         return _numbered(values)
     return pd.DataFrame(numbers(fields[:, 1:]), list(fields[:, 0]), header[1:])
 

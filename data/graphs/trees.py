@@ -1,10 +1,10 @@
 """Distances along a tree, between its tips or between groups of them."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from jaxtyping import Float, Int
 
 from biomezoo.data.errors import InputError, listing
 from biomezoo.data.files import PathLike, read_text
@@ -41,7 +41,9 @@ def tip_distances(
     return pd.DataFrame(_mean_distances(parsed, [np.sort(x) for _, x in members]), wanted, wanted)
 
 
-def _mean_distances(tree: Tree, members: list[np.ndarray]) -> np.ndarray:
+def _mean_distances(
+    tree: Tree, members: list[Int[np.ndarray, " _tip"]]
+) -> Float[np.ndarray, "taxon taxon"]:
     """A branch lies between two tips if exactly one of them is below it."""
     below = np.searchsorted(np.sort(np.concatenate(members)), tree.spans)
     useful = np.flatnonzero(below[:, 0] < below[:, 1])
@@ -62,7 +64,7 @@ def _places(names: pd.Index, tree: Tree) -> np.ndarray:
 
 
 def _tree_in(path: PathLike) -> Tree:
-    if Path(file_of(path)).suffix.lower() not in FORMATS:
+    if file_of(path).suffix.lower() not in FORMATS:
         return read_newick(read_text(path), str(path))
     if (tree := read_contents(path).tree) is None:
         raise InputError(f"{path}: holds no tree.")

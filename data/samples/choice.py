@@ -3,15 +3,15 @@
 import operator
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
+from jaxtyping import Bool
 
 from biomezoo.data.errors import InputError, listing, require_known
 from biomezoo.data.options import SampleOptions
-from biomezoo.data.tables.checked import refuse_values, source_of
-from biomezoo.data.tables.columns import level_name
+from biomezoo.data.tables.checked import source_of
+from biomezoo.data.tables.columns import level_name, refuse_in_column
 
 _ORDERS = {"<=": operator.le, ">=": operator.ge, "<": operator.lt, ">": operator.gt}
 _OPERATOR = re.compile(r"\s*(!=|<=|>=|==|=|<|>)\s*")
@@ -19,7 +19,7 @@ _OPERATOR = re.compile(r"\s*(!=|<=|>=|==|=|<|>)\s*")
 
 def chosen_rows(
     metadata: pd.DataFrame, used: Sequence[str | None], options: SampleOptions
-) -> tuple[np.ndarray, list[str]]:
+) -> tuple[Bool[np.ndarray, " sample"], list[str]]:
     """Which rows stay, and what happened to the rest. `used` are the columns that a model needs."""
     is_kept, notes = np.ones(len(metadata), bool), []
     for test in _tests(options.subset or [], metadata.columns):
@@ -40,22 +40,17 @@ def chosen_rows(
             )
         is_kept &= ~metadata.index.isin(dropped)
         said = f"{len(dropped):,} of {len(gaps):,} samples are left out for missing values"
-        notes.append(
-            f"{said} ({where}): {listing(dropped)}."
-            if where
-            else "No value that is used is missing."
-        )
+        said += f" ({where}): {listing(dropped)}."
+        notes.append(said if where else "No value that is used is missing.")
     return is_kept, notes
 
 
 def _tests(
-    subset: str | Sequence[str] | Mapping[str, Any], columns: pd.Index
+    subset: str | Sequence[str] | Mapping[str, object], columns: pd.Index
 ) -> list[tuple[str, str, list[str]]]:
     if isinstance(subset, Mapping):
-        return [
-            (name, "=", list(map(level_name, np.atleast_1d(x).tolist())))
-            for name, x in subset.items()
-        ]
+        levels = {name: np.atleast_1d(np.asarray(x)).tolist() for name, x in subset.items()}
+        return [(name, "=", list(map(level_name, x))) for name, x in levels.items()]
     tests = []
     for text in [subset] if isinstance(subset, str) else subset:
         cuts = [
@@ -75,12 +70,10 @@ def _passes(metadata: pd.DataFrame, column: str, relation: str, values: list[str
     require_known(column, metadata.columns, f"a column of {source_of(metadata)}")
     fields = metadata[column].astype(object)
     if relation in _ORDERS:
-        numbers, bound = (
-            pd.to_numeric(fields, errors="coerce"),
-            pd.to_numeric(values[0], errors="coerce"),
-        )
-        bad = (numbers.isna() & fields.notna()).to_numpy()[:, None]
-        refuse_values(metadata[[column]], bad, "is not a number", f"Correct it, to use {relation}.")
+        numbers = pd.to_numeric(fields, errors="coerce")
+        bound = pd.to_numeric(values[0], errors="coerce")
+        bad, remedy = numbers.isna() & fields.notna(), f"Correct it, to use {relation}."
+        refuse_in_column(metadata, column, bad, "is not a number", remedy)
         if np.isnan(bound):
             raise InputError(f"In subset, {relation} needs a number, not {values[0]!r}.")
         return _ORDERS[relation](numbers, bound).to_numpy()

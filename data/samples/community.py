@@ -48,9 +48,7 @@ def assemble(
 ) -> Community:
     """Check, orient, filter and join the tables."""
     measured = None if gaussian is None else as_measurements(gaussian, "gaussian", gaps=True)
-    samples = load_samples(
-        counts, options, lambda metadata: columns_used(metadata, options), measured
-    )
+    samples = load_samples(counts, options, lambda x: columns_used(x, options), measured)
     return community_of(samples, options, measured, preparation)
 
 
@@ -77,34 +75,27 @@ def community_of(
         if not (has_ids(measured) and has_ids(samples.given)):
             measured = rows_for(samples.given, measured)
         unused = measured.index.difference(samples.given.index)
-        joined = (
-            measured.loc[table.index]
-            if measured.index.equals(samples.given.index)
-            else rows_for(table, measured)
-        )
+        is_joined = measured.index.equals(samples.given.index)
+        joined = measured.loc[table.index] if is_joined else rows_for(table, measured)
         measured, prepared = prepare_measurements(joined, preparation)
         notes, unused_features = notes + prepared, joined.columns.difference(measured.columns)
         if len(unused):
             notes.append(f"Rows of {source_of(measured)} with no counts: {listing(unused)}.")
 
-    if gaps := measured.isna().to_numpy().sum():
-        notes.append(
-            f"{gaps:,} missing values of {source_of(measured)} are sampled as missing at random."
-        )
-    if zeros := np.isneginf(measured.to_numpy(float)).sum():
-        notes.append(
-            f"{zeros:,} zeros of {source_of(measured)} are sampled as below the detection limit."
-        )
+    for count, kind, meaning in (
+        (measured.isna().to_numpy().sum(), "missing values", "missing at random"),
+        (np.isneginf(measured.to_numpy(float)).sum(), "zeros", "below the detection limit"),
+    ):
+        if count:
+            notes.append(f"{count:,} {kind} of {source_of(measured)} are sampled as {meaning}.")
 
     notes += _check_composition(table)
     _check_names_differ(table, measured)
     design = build_design(options.formula, covariates, table.index, options.reference_level)
     subjects = None if (group := options.group) is None else _subjects(covariates, group, design)
     load = measured_load(table, covariates, options.load, options.spike_in)
-    return Community(
-        table, measured, design, samples.labels, tuple(notes), subjects, *load,
-        preparation.transform, tuple(unused_features),
-    )  # fmt: skip
+    community = Community(table, measured, design, samples.labels, tuple(notes), subjects, *load)
+    return replace(community, transform=preparation.transform, unused_features=(*unused_features,))
 
 
 def _subjects(covariates: pd.DataFrame | None, group: str, design: Design) -> pd.Series:

@@ -3,8 +3,8 @@
 import pandas as pd
 
 from biomezoo.data.errors import InputError, listing, require_known
-from biomezoo.data.tables.checked import refuse_values, source_of
-from biomezoo.data.tables.columns import numeric_column
+from biomezoo.data.tables.checked import source_of
+from biomezoo.data.tables.columns import numeric_column, refuse_in_column
 from biomezoo.data.taxa.filtering import is_other
 
 
@@ -14,22 +14,17 @@ def measured_load(
     """The checked column of loads and the checked spike-in, of which at most one is given."""
     if load is not None and spike_in is not None:
         raise InputError("load and spike_in both measure the total load. Give one of them.")
-    return (
-        None if load is None else _loads(metadata, load),
-        None if spike_in is None else _spike_in(counts, str(spike_in)),
-    )
+    loads = None if load is None else _loads(metadata, load)
+    return loads, None if spike_in is None else _spike_in(counts, str(spike_in))
 
 
 def _loads(metadata: pd.DataFrame | None, name: str) -> pd.Series:
     if metadata is None:
         raise InputError(f"load names the column {name!r}, so the fit needs metadata.")
     loads = numeric_column(metadata, name, "load")
-    refuse_values(
-        metadata[[name]],
-        ~loads.between(0, float("inf"), inclusive="neither").to_numpy()[:, None],
-        "is not a positive amount",
-        "Give loads as measured, such as cells per gram, and not their logs.",
-    )
+    is_positive = loads.between(0, float("inf"), inclusive="neither")
+    remedy = "Give loads as measured, such as cells per gram, and not their logs."
+    refuse_in_column(metadata, name, ~is_positive, "is not a positive amount", remedy)
     return loads
 
 

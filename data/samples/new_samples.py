@@ -9,18 +9,16 @@ from biomezoo.data.tables.align import orient
 from biomezoo.data.tables.checked import as_measurements, has_ids, source_of
 from biomezoo.data.tables.measurements import transformed, with_undetected_filled
 from biomezoo.data.taxa.counts import as_counts
-from biomezoo.data.taxa.filtering import OTHER
+from biomezoo.data.taxa.filtering import is_other
 
 
 def new_counts(community: Community, counts: TableLike) -> pd.DataFrame:
-    """Counts of new samples, for the fitted taxa. Any others join the fit's merged taxon."""
+    """Counts of new samples, for the fitted taxa. All others join the fit's merged taxon."""
     taxa = community.counts.columns
     table = _with_columns(as_counts(counts), taxa)
-    other = next((name for name in taxa if name.lower() == OTHER), None)
-    if other is not None:
-        table = table.assign(
-            **{other: table.drop(columns=taxa.drop(other), errors="ignore").sum(axis=1)}
-        )
+    if (other := next(filter(is_other, taxa), None)) is not None:
+        rest = table.drop(columns=taxa.drop(other), errors="ignore")
+        table = table.assign(**{other: rest.sum(axis=1)})
     if len(unknown := table.columns.difference(taxa)) and other is None:
         raise InputError(f"{source_of(table)}: the fit has no taxon {listing(unknown)}. Remove it.")
     if len(absent := taxa.difference(table.columns)):

@@ -5,7 +5,7 @@ import re
 import pandas as pd
 
 from biomezoo.data.errors import InputError, listing
-from biomezoo.data.tables.checked import has_ids, source_of
+from biomezoo.data.tables.checked import has_ids, source_of, with_source
 from biomezoo.data.tables.id_columns import are_positions
 
 _MOST_COLUMNS_SEARCHED = 200
@@ -26,9 +26,8 @@ def seems_turned(table: pd.DataFrame, other: pd.DataFrame) -> bool:
 
     The join fails either way, but its message should name samples and not taxa.
     """
-    if not (has_ids(table) and has_ids(other)) or any(
-        x.isin(other.index).any() for x in table.axes
-    ):
+    is_matched = any(ids.isin(other.index).any() for ids in table.axes)
+    if is_matched or not (has_ids(table) and has_ids(other)):
         return False
     theirs = {*other.index.map(_skeleton), *other.columns.map(_skeleton)} - {""}
     rows, columns = (ids.map(_skeleton).isin(theirs).mean() for ids in table.axes)
@@ -45,9 +44,7 @@ def with_ids_of(table: pd.DataFrame, *others: pd.DataFrame | None) -> pd.DataFra
     donor = next((other for other in others if other is not None and has_ids(other)), None)
     if has_ids(table) or donor is None or len(donor) != len(table):
         return table
-    named = table.set_axis(donor.index)
-    named.attrs = {"source": source_of(table)}
-    return named
+    return with_source(table.set_axis(donor.index), source_of(table))
 
 
 def rows_for(samples: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:

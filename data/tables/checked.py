@@ -7,10 +7,11 @@ import os
 import unicodedata
 from collections.abc import Iterable
 from functools import partial
-from typing import Any
+from typing import TypeGuard
 
 import numpy as np
 import pandas as pd
+from jaxtyping import Bool
 
 from biomezoo.data.errors import InputError, listing
 from biomezoo.data.files import PathLike
@@ -36,14 +37,39 @@ _MISSING_BY_SCHEME: dict[str | None, str] = {
 
 
 def read_measurements(path: PathLike, *, id_column: str | None = None) -> pd.DataFrame:
-    """Read a table of continuous measurements, such as log metabolite intensities."""
+    """Read a table of continuous measurements, such as log metabolite intensities.
+
+    Args:
+        path: A file with a row per sample, or a sheet as Metabolon lays it out.
+        id_column: The column of sample ids. By default, one named like `sample_id`, or else the
+            first.
+
+    Returns:
+        A row per sample and a column per feature, with NaN for a missing value.
+
+    Example:
+        >>> paths = bz.sim.example("orthus").save("tables")
+        >>> list(bz.read_measurements("tables/gaussian.csv"))
+        ['metabolite_1', 'metabolite_2']
+    """
     return as_measurements(path, "measurements", gaps=True, id_column=id_column)
 
 
 def read_metadata(path: PathLike, *, id_column: str | None = None) -> pd.DataFrame:
-    """Read sample metadata. Columns of numbers become numeric.
+    """Read the samples' covariates.
 
-    The ids are in `id_column`, or else in a column named like `sample_id`, or else in the first.
+    Args:
+        path: A file with a row per sample, or one that holds metadata beside its counts.
+        id_column: The column of sample ids. By default, one named like `sample_id`, or else the
+            first.
+
+    Returns:
+        A row per sample, indexed by id. Columns of numbers are numeric.
+
+    Example:
+        >>> paths = bz.sim.example("pibble").save("tables")
+        >>> list(bz.read_metadata("tables/metadata.csv"))
+        ['group', 'age', 'subject']
     """
     return as_metadata(path, id_column=id_column)
 
@@ -80,9 +106,8 @@ def as_measurements(
     if gaps:
         fields = given.to_numpy(object)[bad] if bad.any() else np.array([], object)
         bad[bad] = ~(pd.isna(fields) | is_missing(fields.astype(str)))
-        refuse_values(
-            given, bad, "is not a number", "Correct it, or leave the cell empty if it is missing."
-        )
+        remedy = "Correct it, or leave the cell empty if it is missing."
+        refuse_values(given, bad, "is not a number", remedy)
     remedy = "Every cell needs a number: fill it in, or remove its row or column."
     refuse_values(given, bad, "is missing or not a number", remedy)
     measurements = pd.DataFrame(values, index=given.index, columns=given.columns)
@@ -105,9 +130,8 @@ def as_metadata(
     if contents.sheet is not None:
         sheet = ids_first(contents.sheet, id_column, expected, of_taxa=role == "taxonomy")
         columns = list(map(partial(_typed, sheet), sheet.header[1:], sheet.fields[:, 1:].T))
-        return _labelled(
-            sheet, pd.DataFrame(dict(enumerate(columns)), index=range(len(sheet.fields)))
-        )
+        body = pd.DataFrame(dict(enumerate(columns)), index=range(len(sheet.fields)))
+        return _labelled(sheet, body)
     if not contents.format and isinstance(contents.table, pd.DataFrame):
         frame = contents.table
         name = column_of_ids(frame, id_column, expected, of_taxa=role == "taxonomy")
@@ -119,17 +143,22 @@ def as_metadata(
         raise InputError(f"{contents.source}: holds no {part}.")
     # By way of text, so that words for missing values and numbers count as they do in any file.
     sheet = sheet_of(held.rename_axis(_OWN_IDS), contents.source, has_ids=True)
-    return as_metadata(
-        Contents(contents.source, sheet=sheet), role, id_column=id_column or _OWN_IDS
-    )
+    as_text = Contents(contents.source, sheet=sheet)
+    return as_metadata(as_text, role, id_column=id_column or _OWN_IDS)
 
 
-def is_path(table: TableLike) -> bool:
+def is_path(table: object) -> TypeGuard[PathLike]:
     return isinstance(table, str | os.PathLike)
 
 
 def source_of(table: pd.DataFrame | pd.Series) -> str:
     return table.attrs["source"]
+
+
+def with_source(table: pd.DataFrame, source: str) -> pd.DataFrame:
+    """Mark a new table, in place."""
+    table.attrs = {"source": source}
+    return table
 
 
 def has_ids(table: pd.DataFrame) -> bool:
@@ -154,8 +183,10 @@ def checked_ids(names: Iterable[object], kind: str, source: str) -> pd.Index:
     return ids
 
 
-def refuse_values(table: pd.DataFrame, bad: np.ndarray, fault: str, remedy: str) -> None:
-    """Raise for the first cell where `bad` holds, naming its row, column and value."""
+def refuse_values(
+    table: pd.DataFrame, bad: Bool[np.ndarray, "row column"], fault: str, remedy: str
+) -> None:
+    """Raise for the first value where `bad` holds, naming its row, column and value."""
     if not bad.any():
         return
     row, column = np.unravel_index(bad.argmax(), bad.shape)
@@ -187,26 +218,21 @@ def _as_frame(table: TableLike, role: str) -> pd.DataFrame:
 
 
 def _labelled(sheet: Sheet, body: pd.DataFrame) -> pd.DataFrame:
-    body.attrs = {"source": sheet.source}
-    return _with_ids(body, sheet.fields[:, 0], sheet.header[1:])
+    return _with_ids(with_source(body, sheet.source), sheet.fields[:, 0], sheet.header[1:])
 
 
-def _with_ids(frame: pd.DataFrame, rows: Any, columns: Any) -> pd.DataFrame:
-    source = source_of(frame)
-    return frame.set_axis(checked_ids(rows, "row", source)).set_axis(
-        checked_ids(columns, "column", source), axis=1
-    )
+def _with_ids(frame: pd.DataFrame, rows: Iterable[str], columns: Iterable[str]) -> pd.DataFrame:
+    frame = frame.set_axis(checked_ids(rows, "row", source_of(frame)))
+    return frame.set_axis(checked_ids(columns, "column", source_of(frame)), axis=1)
 
 
-def _typed(sheet: Sheet, name: str, fields: np.ndarray) -> Any:
+def _typed(sheet: Sheet, name: str, fields: np.ndarray) -> np.ndarray | pd.Categorical:
     kind, scheme = (sheet.directives.get(x, {}).get(name) for x in ("types", "missing"))
     missing = is_missing(fields, _MISSING_BY_SCHEME.get(scheme, MISSING))
     text = np.where(missing, np.nan, fields)
     if levels := sheet.levels.get(name):
         return pd.Categorical(text, list(dict.fromkeys(levels)))
-    words = [
-        x for x in pd.unique(fields[~missing]) if not is_number(x) and x.lower() not in _INFINITE
-    ]
+    words = [x for x in pd.unique(fields[~missing]) if not (is_number(x) or x.lower() in _INFINITE)]
     if kind == "numeric" and words:
         raise InputError(
             f"{sheet.source}, column {name!r}: #q2:types says numeric, but it holds "

@@ -27,9 +27,12 @@ def numeric_column(metadata: pd.DataFrame, name: str, user: str = _FORMULA) -> p
     if (days := days_of(values, where)) is not None:
         return days
     numbers = pd.to_numeric(values, errors="coerce").astype(float)
-    bad = numbers.isna().to_numpy()[:, None]
-    refuse_values(metadata[[name]], bad, "is not a number", "Correct it.")
+    refuse_in_column(metadata, name, numbers.isna(), "is not a number", "Correct it.")
     return numbers
+
+
+def refuse_in_column(table: pd.DataFrame, name: str, bad: pd.Series, fault: str, fix: str) -> None:
+    refuse_values(table[[name]], bad.to_numpy()[:, None], fault, fix)
 
 
 def complete_column(
@@ -39,9 +42,8 @@ def complete_column(
     source = source_of(metadata)
     if name not in metadata.columns:
         quoting = " Put backticks around a name with spaces or punctuation."
-        needs_quotes = user == _FORMULA and any(
-            name in c and not c.isidentifier() for c in metadata.columns
-        )
+        is_awkward = (name in x and not x.isidentifier() for x in metadata.columns)
+        needs_quotes = user == _FORMULA and any(is_awkward)
         raise InputError(
             f"{source}: has no column {name!r}, which {user} uses. "
             f"{choices(name, metadata.columns)}{quoting if needs_quotes else ''}"

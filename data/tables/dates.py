@@ -20,13 +20,11 @@ def days_of(values: pd.Series, where: str) -> pd.Series | None:
     is_date = is_year_last | text.str.fullmatch(_YEAR_FIRST) | text.str.fullmatch(_IN_WORDS, False)
     if text[is_date].nunique() <= text[~is_date].nunique():
         return None
-    dates = pd.to_datetime(
-        text.where(is_date & ~is_year_last), format="mixed", errors="coerce", utc=True
-    )
+    clear = text.where(is_date & ~is_year_last)
+    dates = pd.to_datetime(clear, format="mixed", errors="coerce", utc=True)
     if is_year_last.any():
-        dates = dates.astype("datetime64[us, UTC]").fillna(
-            _by_day_or_month(text[is_year_last], where)
-        )
+        rest = _by_day_or_month(text[is_year_last], where)
+        dates = dates.astype("datetime64[us, UTC]").fillna(rest)
     if dates.isna().any():
         sample = dates.isna().idxmax()
         raise InputError(

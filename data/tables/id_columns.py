@@ -17,11 +17,7 @@ def are_positions(names: Iterable[str]) -> bool:
 
 
 def ids_first(
-    sheet: Sheet,
-    id_column: str | None = None,
-    expected: pd.Index | None = None,
-    *,
-    of_taxa: bool = False,
+    sheet: Sheet, id_column: str | None, expected: pd.Index | None = None, *, of_taxa: bool = False
 ) -> Sheet:
     """Move the column of ids to the front. Unnamed row numbers that it displaces are dropped."""
     place = place_of_ids(sheet, id_column, expected, of_taxa=of_taxa)
@@ -32,11 +28,7 @@ def ids_first(
 
 
 def place_of_ids(
-    sheet: Sheet,
-    id_column: str | None = None,
-    expected: pd.Index | None = None,
-    *,
-    of_taxa: bool = False,
+    sheet: Sheet, id_column: str | None, expected: pd.Index | None = None, *, of_taxa: bool = False
 ) -> int:
     if id_column is not None:
         require_known(id_column, sheet.header, f"a column of {sheet.source}")
@@ -71,12 +63,9 @@ def column_of_ids(
 
 def _named_like_ids(header: Sequence[str], of_taxa: bool) -> tuple[list[int], list[int]]:
     """The columns whose names plainly say so, and those such as "Sample" that may."""
-    plain = [
-        i
-        for i, name in enumerate(header)
-        if SAMPLE_ID.fullmatch(name) or (of_taxa and _heads_taxa(name))
-    ]
-    return plain, [i for i, name in enumerate(header) if LIKE_AN_ID.fullmatch(name)]
+    columns = list(enumerate(header))
+    plain = [i for i, x in columns if SAMPLE_ID.fullmatch(x) or (of_taxa and _heads_taxa(x))]
+    return plain, [i for i, name in columns if LIKE_AN_ID.fullmatch(name)]
 
 
 def _heads_taxa(name: str) -> bool:

@@ -6,12 +6,15 @@ the feature's detection limit: the least that was measured.
 
 import numpy as np
 import pandas as pd
+from jaxtyping import Float
 from scipy.special import ndtri
 
 from biomezoo.data.errors import InputError, listing, require_known
 from biomezoo.data.options import MeasurementOptions
 from biomezoo.data.tables.checked import refuse_values, source_of
 from biomezoo.data.taxa.filtering import check_most
+
+type _ByFeature = Float[np.ndarray, " feature"]
 
 TRANSFORMS = "log", "none"
 _LEAST_DETECTED = 0.5
@@ -62,7 +65,7 @@ def transformed(table: pd.DataFrame, transform: str | None) -> pd.DataFrame:
         return table.apply(np.log)
 
 
-def detection_limits(values: np.ndarray) -> np.ndarray:
+def detection_limits(values: Float[np.ndarray, "sample feature"]) -> _ByFeature:
     return np.where(np.isfinite(values), values, np.inf).min(axis=0)
 
 
@@ -73,7 +76,7 @@ def variance_above(share_below: np.ndarray) -> np.ndarray:
     return 1 + cut * mean - mean**2
 
 
-def normal_moments(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def normal_moments(values: Float[np.ndarray, "sample feature"]) -> tuple[_ByFeature, ...]:
     """Each feature's mean and variance, undetected values included, and the mean of those."""
     measured = np.where(np.isfinite(values), values, np.nan)
     share = np.isneginf(values).sum(axis=0) / np.sum(~np.isnan(values), axis=0)

@@ -7,8 +7,7 @@ import pandas as pd
 from scipy import sparse
 
 from biomezoo.data.errors import InputError
-from biomezoo.data.tables.checked import refuse_values
-from biomezoo.data.tables.columns import numeric_column
+from biomezoo.data.tables.columns import numeric_column, refuse_in_column
 from biomezoo.data.taxa.sparse_counts import SparseCounts
 
 _ROUNDING = 0.01
@@ -30,12 +29,10 @@ def given_depths(depth: str | float, metadata: pd.DataFrame | None) -> pd.Series
     if metadata is None:
         raise InputError(f"depth names the column {depth!r}, so the fit needs metadata.")
     reads = numeric_column(metadata, str(depth), "depth")
-    refuse_values(
-        metadata[[depth]],
-        ~((reads == 0) | reads.between(100, 2**53)).to_numpy()[:, None],
-        "is too few or too many for a sample's reads",
-        "Give the number itself, and not its log or the millions.",
-    )
+    is_likely = (reads == 0) | reads.between(100, 2**53)
+    fault = "is too few or too many for a sample's reads"
+    remedy = "Give the number itself, and not its log or the millions."
+    refuse_in_column(metadata, str(depth), ~is_likely, fault, remedy)
     return reads
 
 
@@ -64,9 +61,8 @@ def as_reads(
         reads = _scaled(table, factors)
         return reads, [f"{kind}, which were turned into reads with {named} as the depth."]
     if whole is not None:
-        reads = _scaled(
-            table, 1 / np.maximum(_smallest(table.values), whole / _MOST_READS_INFERRED)
-        )
+        limits = np.maximum(_smallest(table.values), whole / _MOST_READS_INFERRED)
+        reads = _scaled(table, 1 / limits)
         return reads, [
             f"{kind}. Each sample's detection limit, its smallest value above zero, was taken as "
             f"one read, for a median depth of {np.median(reads.depths):,.0f}. If the depths are "

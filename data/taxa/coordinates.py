@@ -1,14 +1,18 @@
 """Log-ratio coordinates. Each system is a linear map from centred log-ratios (CLR)."""
 
 from collections.abc import Sequence
-from typing import Any, Literal, get_args
+from typing import TYPE_CHECKING, Literal, get_args
 
 import numpy as np
 import pandas as pd
+from jaxtyping import Float
 from scipy.linalg import helmert
 from scipy.special import softmax
 
 from biomezoo.data.errors import InputError, require_known
+
+if TYPE_CHECKING:
+    import jax
 
 type Coordinates = (
     Literal["abundance", "log_proportion", "clr", "alr", "ilr", "iqlr", "proportions"]
@@ -24,7 +28,7 @@ def contrasts(
     taxa: Sequence[str],
     *,
     reference: str | None = None,
-    clr_variances: np.ndarray | None = None,
+    clr_variances: Float[np.ndarray, " taxon"] | None = None,
 ) -> pd.DataFrame:
     """The weights, coordinates by taxa, that turn log abundances into `coordinates`.
 
@@ -59,12 +63,14 @@ def contrasts(
     )
 
 
-def proportions(log_abundance: np.ndarray) -> np.ndarray:
-    """Compositions, along the last axis, from CLR values or any other log abundances."""
+def proportions(
+    log_abundance: Float[np.ndarray, "*batch taxon"],
+) -> Float[np.ndarray, "*batch taxon"]:
+    """Compositions from CLR values or any other log abundances."""
     return softmax(log_abundance, axis=-1)
 
 
-def rough_clr(counts: Any) -> Any:
+def rough_clr[A: np.ndarray | jax.Array](counts: A) -> A:
     """Centred log(count + ½) along the last axis: for starts, scales and checks, not fits."""
     logs = counts.__array_namespace__().log(counts + 0.5)
     return logs - logs.mean(axis=-1, keepdims=True)

@@ -49,11 +49,25 @@ class Counted:
 def read_counts(
     path: TableLike, *, taxa_are_rows: bool | None = None, id_column: str | None = None
 ) -> pd.DataFrame:
-    """Read a table of counts, returning samples in rows and ids as strings.
+    """Read a table of counts.
 
-    `taxa_are_rows` describes the file, and is needed only where its format does not say. Relative
-    abundances and fractional counts keep their values. A table too large to be dense comes with
-    sparse columns.
+    Relative abundances and fractional counts keep their values.
+
+    Args:
+        path: A file in any format that the models read, such as CSV, Excel, BIOM, AnnData, a QIIME
+            2 artifact or an R object. It may also be a table in memory.
+        taxa_are_rows: Whether the file has a row per taxon. It is needed only where the format does
+            not say.
+        id_column: The column that names the file's rows, if it is not found unaided.
+
+    Returns:
+        A row per sample and a column per taxon, with ids as strings. A table too large to be dense
+        has sparse columns.
+
+    Example:
+        >>> paths = bz.sim.example("pibble").save("tables")
+        >>> bz.read_counts("tables/counts.csv").shape
+        (40, 6)
     """
     return load_counts(path, taxa_are_rows, id_column).counts.frame()
 
@@ -65,9 +79,25 @@ def aggregate_taxa(
     *,
     ranks: Ranks = None,
 ) -> pd.DataFrame:
-    """Sum counts, with samples in rows, to a rank of the taxonomy.
+    """Sum counts to a rank of the taxonomy.
 
-    Without a `taxonomy`, the one in the counts' file or in their ids is used.
+    Taxa with no name at that rank are kept apart by their last one, as in "unclassified
+    Firmicutes".
+
+    Args:
+        counts: A file, or a table with a row per sample.
+        taxonomy: The taxa's lineages. By default, those in the counts' own file or in their ids.
+        rank: The rank to sum to.
+        ranks: The rank of each level in turn, for lineages that have no prefixes such as `g__`.
+
+    Returns:
+        A row per sample and a column per name at that rank.
+
+    Example:
+        >>> counts = pd.DataFrame({"a": [1, 2], "b": [3, 4], "c": [5, 6]}, ["s1", "s2"])
+        >>> taxonomy = pd.DataFrame({"genus": ["Blautia", "Blautia", "Dorea"]}, ["a", "b", "c"])
+        >>> bz.aggregate_taxa(counts, taxonomy).loc["s1"].to_dict()
+        {'Blautia': 4, 'Dorea': 5}
     """
     counted = load_counts(counts)
     table = counted.counts
@@ -97,10 +127,9 @@ def load_counts(
     if is_sparse(stored):
         stored = SparseCounts.of(stored)
     if isinstance(stored, SparseCounts):
-        rows_ids = checked_ids(stored.index, "row", contents.source)
-        stored = replace(
-            stored, index=rows_ids, columns=checked_ids(stored.columns, "column", contents.source)
-        )
+        rows = checked_ids(stored.index, "row", contents.source)
+        columns = checked_ids(stored.columns, "column", contents.source)
+        stored = replace(stored, index=rows, columns=columns)
     else:
         stored = SparseCounts.of(as_measurements(replace(contents, taxa_are_rows=None), "counts"))
     _check_values(stored)
@@ -130,11 +159,8 @@ def _laid_out(contents: Contents, sheet: Sheet, id_column: str | None) -> Conten
         raise InputError(f"{sheet.source}: is Metabolon's sheet of measurements, and not counts.")
     header, place = sheet.header, place_of_ids(sheet, id_column, of_taxa=True)
     # The counts are on the ids' longer side.
-    before = [
-        i
-        for i in range(place)
-        if not header[i] or (2 * place < len(header) and not is_taxonomic(header[i]))
-    ]
+    early = 2 * place < len(header)
+    before = [i for i, x in enumerate(header[:place]) if not x or (early and not is_taxonomic(x))]
     if place:
         sheet = sheet.columns([place, *sorted(set(range(len(header))) - {place, *before})])
     layout = layout_of(sheet)
@@ -162,13 +188,11 @@ def _check_values(counts: SparseCounts) -> None:
     ):
         if bad.any():
             place = bad.argmax()
-            row, column = (
-                np.searchsorted(counts.values.indptr, place, "right") - 1,
-                counts.values.indices[place],
-            )
-            field = pd.DataFrame(values[place], counts.index[[row]], counts.columns[[column]])
-            field.attrs, more = counts.attrs, f" (and {bad.sum() - 1} more)" * bool(bad.sum() > 1)
-            refuse_values(field, np.ones((1, 1), bool), fault + more, remedy)
+            row = np.searchsorted(counts.values.indptr, place, "right") - 1
+            column = counts.values.indices[place]
+            first = pd.DataFrame(values[place], counts.index[[row]], counts.columns[[column]])
+            first.attrs, more = counts.attrs, f" (and {bad.sum() - 1} more)" * bool(bad.sum() > 1)
+            refuse_values(first, np.ones((1, 1), bool), fault + more, remedy)
 
 
 def _refuse_totals(counts: SparseCounts) -> None:

@@ -16,9 +16,21 @@ def is_other(name: object) -> bool:
 
 
 def merge_rare_taxa(counts: pd.DataFrame, min_prevalence: float) -> pd.DataFrame:
-    """Sum the taxa seen in less than a share `min_prevalence` of the samples into `other`.
+    """Sum the rare taxa into one named `other`, which leaves each sample's depth unchanged.
 
-    Depths are unchanged. An existing `other` column takes the counts and keeps its place.
+    Args:
+        counts: A table with a row per sample and a column per taxon.
+        min_prevalence: A taxon is rare if it is seen in less than this share of the samples that
+            have reads.
+
+    Returns:
+        The table with `other` as its last column. An existing `other` takes the counts and keeps
+        its place.
+
+    Example:
+        >>> counts = pd.DataFrame({"a": [5, 2, 7], "b": [0, 0, 1], "c": [3, 0, 0]})
+        >>> list(bz.merge_rare_taxa(counts, 0.5))
+        ['a', 'other']
     """
     return with_rare_merged(SparseCounts.of(counts), min_prevalence).frame()
 

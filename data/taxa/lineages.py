@@ -83,9 +83,8 @@ def _prefixed_ranks(levels: list[str]) -> dict[str, str | None]:
     last, lowest = ranked[-1]
     lower = [rank for rank in MAIN_RANKS[1:] if RANKS.index(rank) > RANKS.index(lowest)]
     bare = takewhile(lambda name: not PREFIX.match(name), levels[last + 1 :])
-    names = {rank: levels[place] for place, rank in reversed(ranked)} | dict(
-        zip(lower, bare, strict=False)
-    )
+    names = {rank: levels[place] for place, rank in reversed(ranked)}
+    names.update(zip(lower, bare, strict=False))
     return {rank: assigned_name(name) for rank, name in names.items()}
 
 

@@ -26,9 +26,8 @@ def without_sums(counts: SparseCounts) -> tuple[SparseCounts, str] | None:
     if not len(children):
         return None
     clades, places = np.unique(parents[children], return_inverse=True)
-    membership = sparse.csr_array(
-        (np.ones(len(children)), (children, places)), shape=(len(parents), len(clades))
-    )
+    shape = len(parents), len(clades)
+    membership = sparse.csr_array((np.ones(len(children)), (children, places)), shape)
     own = counts.values[:, clades].toarray()
     rest = own - (counts.values @ membership).toarray()
     rounding = _last_digit(counts.values.data)
@@ -52,10 +51,8 @@ def without_sums(counts: SparseCounts) -> tuple[SparseCounts, str] | None:
     has_rest = rest.any(axis=0)
     kept = np.r_[others, clades[has_rest]]
     values = sparse.hstack([counts.values[:, others], sparse.csr_array(rest[:, has_rest])], "csr")
-    leaves = replace(
-        counts, values=values[:, kept.argsort()], columns=counts.columns[np.sort(kept)]
-    )
-    return leaves, (
+    values, columns = values[:, kept.argsort()], counts.columns[np.sort(kept)]
+    return replace(counts, values=values, columns=columns), (
         f"{len(clades):,} of the {len(parents):,} taxa in {source} include others, and are left "
         "out so that nothing is counted twice."
         + f" {has_rest.sum():,} of them stay, for what was assigned no further."
@@ -69,12 +66,8 @@ def _parents(names: pd.Index) -> np.ndarray:
         return np.full(len(names), -1)
     paths = [tuple(_SEPARATOR.split(name.rstrip("; "))) for name in names]
     places = {path: place for place, path in enumerate(paths)}
-    return np.array(
-        [
-            next((places[x[:n]] for n in range(len(x) - 1, 0, -1) if x[:n] in places), -1)
-            for x in paths
-        ]
-    )
+    ancestors = ([path[:n] for n in range(1, len(path)) if path[:n] in places] for path in paths)
+    return np.array([places[listed[-1]] if listed else -1 for listed in ancestors])
 
 
 def _last_digit(values: np.ndarray) -> float:

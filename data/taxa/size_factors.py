@@ -1,11 +1,14 @@
 """Library sizes by the geometric mean of pairwise ratios (GMPR; Chen et al. 2018)."""
 
 import numpy as np
+from jaxtyping import Bool, Float, Int
 
 FEWEST_SHARED_TAXA = 2  # The usual 10 leaves most samples of a sparse table with no partner.
 
 
-def gmpr(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def gmpr(
+    counts: Int[np.ndarray, "sample taxon"],
+) -> tuple[Float[np.ndarray, " sample"], Bool[np.ndarray, " sample"]]:
     """Each sample's size, and whether it had no partner and was sized by its total instead.
 
     A pair's ratio is the median over the taxa in both samples. A sample's size is the geometric

@@ -1,7 +1,6 @@
 """Counts that stay sparse until they are small enough for a model."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,7 +14,7 @@ class SparseCounts:
     values: sparse.csr_array
     index: pd.Index
     columns: pd.Index
-    attrs: dict[Any, Any]
+    attrs: dict[str, str]
 
     @classmethod
     def of(cls, table: pd.DataFrame) -> "SparseCounts":
@@ -41,16 +40,13 @@ class SparseCounts:
         return replace(self, values=self.values[np.flatnonzero(is_kept)], index=self.index[is_kept])
 
     def only(self, columns: pd.Index) -> "SparseCounts":
-        return replace(
-            self, values=self.values[:, self.columns.get_indexer(columns)], columns=columns
-        )
+        places = self.columns.get_indexer(columns)
+        return replace(self, values=self.values[:, places], columns=columns)
 
     def summed(self, names: pd.Index, columns: pd.Index) -> "SparseCounts":
         """Add each column to the one of `columns` that `names` gives it."""
         places = np.arange(len(names)), columns.get_indexer(names)
-        adding = sparse.csr_array(
-            (np.ones(len(names), int), places), shape=(len(names), len(columns))
-        )
+        adding = sparse.csr_array((np.ones(len(names), int), places), (len(names), len(columns)))
         return replace(self, values=self.values @ adding, columns=columns)
 
     def dense(self) -> pd.DataFrame:
@@ -68,12 +64,8 @@ class SparseCounts:
         return table
 
 
-def is_sparse(table: Any) -> bool:
+def is_sparse(table: object) -> bool:
     """Is this a DataFrame that leaves out its zeros?"""
-    return (
-        isinstance(table, pd.DataFrame)
-        and not table.empty
-        and all(
-            isinstance(kind, pd.SparseDtype) and kind.fill_value == 0 for kind in set(table.dtypes)
-        )
-    )
+    if not isinstance(table, pd.DataFrame) or table.empty:
+        return False
+    return all(isinstance(x, pd.SparseDtype) and x.fill_value == 0 for x in set(table.dtypes))

@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 
-import numpy as np
 import pandas as pd
 
 from biomezoo.data.errors import InputError, listing, require_known
@@ -22,7 +21,7 @@ from biomezoo.data.formats.names import (
 )
 from biomezoo.data.formats.sheets import Sheet
 from biomezoo.data.options import Ranks, TableLike
-from biomezoo.data.tables.checked import as_metadata, contents_of, source_of
+from biomezoo.data.tables.checked import as_metadata, contents_of, source_of, with_source
 from biomezoo.data.taxa.lineages import UNKNOWN_RANK, assigned_name, ranks_of_lineages
 
 _STRANDS = {"+", "-", ""}
@@ -32,9 +31,21 @@ _NUMBERED_RANK = r"(?i)(rank|level|ta|tax|taxonomy|[lvx])?[ _.]?\d+"
 def read_taxonomy(
     path: PathLike, *, ranks: Ranks = None, id_column: str | None = None
 ) -> pd.DataFrame:
-    """Read a taxonomy: one column per rank, or one of lineages.
+    """Read a taxonomy, which has either a column per rank or one column of lineages.
 
-    `ranks` names the rank of each level of the lineages in turn, or the columns to use.
+    Args:
+        path: A file with a row per taxon, or one that holds a taxonomy beside its counts.
+        ranks: The rank of each level of the lineages in turn, or the columns to use.
+        id_column: The column of taxon ids, if it is not found unaided.
+
+    Returns:
+        A row per taxon and a column per rank, broadest first, with NaN where no name is assigned.
+
+    Example:
+        >>> table = pd.DataFrame({"Feature ID": ["a"], "Taxon": ["p__Firmicutes; g__Blautia"]})
+        >>> table.to_csv("taxonomy.csv", index=False)
+        >>> bz.read_taxonomy("taxonomy.csv").loc["a"].to_dict()
+        {'phylum': 'Firmicutes', 'genus': 'Blautia'}
     """
     return as_taxonomy(path, ranks, id_column=id_column)
 
@@ -65,9 +76,7 @@ def taxonomy_of_ids(taxa: pd.Index, source: str, ranks: Ranks = None) -> pd.Data
     """The taxonomy that ids spell out, if they are lineages."""
     if not are_lineages(taxa):
         return None
-    names = ranks_of_lineages(pd.Series(taxa, taxa), _rank_names(ranks))
-    names.attrs = {"source": source}
-    return names
+    return with_source(ranks_of_lineages(pd.Series(taxa, taxa), _rank_names(ranks)), source)
 
 
 def with_header(sheet: Sheet) -> Sheet:
@@ -81,14 +90,13 @@ def with_header(sheet: Sheet) -> Sheet:
         for name, fields in zip(first[1:], sheet.fields.T[1:], strict=True)
     ):
         return sheet
-    fields = np.vstack([np.array(first, object), sheet.fields])
+    fields = sheet.grid
     if len(first) > 2 and set(fields[:, 2]) <= _STRANDS:
         # After SINTAX's strand come the names that passed its cut-off, if it was given one.
         fields = fields[:, [0, 3 if len(first) > 3 else 1]]
         fields[:, 0] = [name.partition(";size=")[0] for name in fields[:, 0]]
-    return replace(
-        sheet, header=["id", *(f"rank_{i}" for i in range(1, fields.shape[1]))], fields=fields
-    )
+    ranks = (f"rank_{i}" for i in range(1, fields.shape[1]))
+    return replace(sheet, header=["id", *ranks], fields=fields)
 
 
 def _rank_names(ranks: Ranks) -> list[str] | None:
@@ -120,9 +128,8 @@ def _ranks_in(text: pd.DataFrame, ranks: list[str] | None) -> pd.DataFrame:
         for rank in found
     )
     if is_misnamed or ranks is not None or (numbered and not named):
-        by_level = ranks_of_lineages(
-            levels.replace(";", ",", regex=True).agg(";".join, axis=1), ranks
-        )
+        joined = levels.replace(";", ",", regex=True).agg(";".join, axis=1)
+        by_level = ranks_of_lineages(joined, ranks)
         if is_misnamed or ranks is not None or by_level.shape[1] == levels.shape[1] > 4:
             return by_level
     if named:
@@ -142,9 +149,7 @@ def _top_as_kingdom(rank: str | None) -> str | None:
 
 def _column_for(rank: str, taxonomy: pd.DataFrame) -> str:
     for spell in (str.casefold, rank_named, lambda name: _top_as_kingdom(rank_named(name))):
-        if found := [
-            name for name in taxonomy.columns if spell(rank) and spell(name) == spell(rank)
-        ]:
+        if found := [x for x in taxonomy.columns if spell(rank) and spell(x) == spell(rank)]:
             return found[0]
     if len(taxonomy.columns) and taxonomy.columns[0].startswith(UNKNOWN_RANK):
         fullest = taxonomy.iloc[taxonomy.notna().sum(axis=1).argmax()].fillna("")
@@ -173,9 +178,8 @@ def lineage_names(
     names = {}
     for lineage in dict.fromkeys(lineages):
         known = list(filter(None, lineage))
-        names[lineage] = (
-            _most_specific(known) if lineage[-1] else " ".join(["unclassified", *known[-1:]])
-        )
+        unnamed = " ".join(["unclassified", *known[-1:]])
+        names[lineage] = _most_specific(known) if lineage[-1] else unnamed
     for parents in (slice(-2, -1), slice(-1)):
         uses = Counter(names.values())
         names |= {
@@ -206,9 +210,8 @@ def taxon_labels(taxa: Iterable[str], taxonomy: pd.DataFrame) -> dict[str, str]:
 def labelled_keys(column: str, ids: Iterable[str], labels: dict[str, str]) -> dict[str, list[str]]:
     """A column of ids, with their readable names beside it if there are any."""
     ids = list(ids)
-    return {column: ids} | (
-        {label_column(column): [labels.get(x, x) for x in ids]} if labels else {}
-    )
+    names = {label_column(column): [labels.get(x, x) for x in ids]} if labels else {}
+    return {column: ids} | names
 
 
 def label_column(column: str) -> str:
