@@ -12,7 +12,7 @@ from biomezoo.data.errors import InputError, listing
 from biomezoo.inference.validation import HeldOut, Validation
 
 type _Observations = Validation[object, Never]
-"""Any model's validation, of which only the data are asked."""
+"""A validation of whatever model, of which only the data are asked."""
 
 
 def require_same_observations(candidates: Mapping[str, Sequence[_Observations]]) -> None:

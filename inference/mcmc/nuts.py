@@ -35,9 +35,8 @@ def nuts_kernel[Data](program: Program[Data]) -> Kernel[NUTSState, Data, HMCInfo
         inverse_mass = ravel_pytree(state.tuning.scales)[0] ** 2
         transition = blackjax.nuts(partial(log_density, data), step_size, inverse_mass).step
         point, info = transition(key, state.point)
-        return state._replace(point=point), HMCInfo(
-            info.acceptance_rate, info.num_integration_steps, step_size, info.is_divergent
-        )
+        stats = info.acceptance_rate, info.num_integration_steps, step_size, info.is_divergent
+        return state._replace(point=point), HMCInfo(*stats)
 
     def adapt(state: NUTSState, info: HMCInfo, iteration: Array, warmup: Array) -> NUTSState:
         position, _, gradient = state.point

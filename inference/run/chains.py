@@ -61,10 +61,8 @@ class Chains:
 
     def start(self) -> PyTree:
         with full_precision():
-            states = [
-                _start(self._kernel, self._seed, self._starts[batch.chains], batch.data)
-                for batch in self._batches
-            ]
+            start = partial(_start, self._kernel, self._seed)
+            states = [start(self._starts[batch.chains], batch.data) for batch in self._batches]
         return _joined(states, axis=0)
 
     def compile(self, states: PyTree) -> None:

@@ -43,11 +43,8 @@ class DrawsAlone(Model[Fit[Model]]):
         return f"the draws of a run of {self._of}"
 
     def monitor(self, draws: Draws, seed: int) -> list[Monitored]:
-        quantities = {name: by_quantity(draws[name]).astype(float) for name in self.dims}
-        return [
-            Monitored([f"{name}[{i}]" for i in range(len(values))], values)
-            for name, values in quantities.items()
-        ]
+        groups = ((name, by_quantity(draws[name]).astype(float)) for name in self.dims)
+        return [Monitored([f"{name}[{i}]" for i in range(len(x))], x) for name, x in groups]
 
     def judge(self, draws: Draws, seed: int) -> Convergence:
         unknown = "only the model knows which quantities to judge"

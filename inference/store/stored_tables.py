@@ -10,10 +10,8 @@ from biomezoo.inference.store.inputs import Inputs
 
 def design_inputs(design: Design) -> Inputs:
     covariates = {name: _plain(values) for name, values in design.covariates.items()}
-    return Inputs(
-        {"constant_data": xr.Dataset({"design": to_array(design.matrix, "term")})},
-        {"formula": design.formula, "covariates": covariates},
-    )
+    matrix = xr.Dataset({"design": to_array(design.matrix, "term")})
+    return Inputs({"constant_data": matrix}, {"formula": design.formula, "covariates": covariates})
 
 
 def design_from(inputs: Inputs) -> Design:

@@ -28,9 +28,8 @@ def bnr(problem: Problem, nodes: int, tied: bool) -> None:
     pairs = jnp.vstack([edges, jnp.c_[valued, valued]]) if tied else edges
 
     share = numpyro.sample("active_share", dist.Beta(*prior.active_share))
-    covariance = numpyro.sample(
-        "latent_covariance", dist.InverseWishart(prior.latent_freedom, jnp.eye(rank))
-    )
+    inverse_wishart = dist.InverseWishart(prior.latent_freedom, jnp.eye(rank))
+    covariance = numpyro.sample("latent_covariance", inverse_wishart)
     chances = prior.sign_weights / prior.sign_weights.sum(axis=1, keepdims=True)
     sign_index = numpyro.sample("sign_index", dist.Categorical(chances).to_event(1))
     signs = numpyro.deterministic("signs", jnp.array(LATENT_SIGNS, float)[sign_index])

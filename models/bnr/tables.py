@@ -131,9 +131,8 @@ class BNRTables(Fit[BNRModel]):
             (5, 5)
         """
         networks = self.model.dataset.networks
-        edges, mains = (
-            self.draws[x].mean(axis=(0, 1), dtype=float) for x in ("edge_effects", "main_effects")
-        )
+        edges = self.draws["edge_effects"].mean(axis=(0, 1), dtype=float)
+        mains = self.draws["main_effects"].mean(axis=(0, 1), dtype=float)
         first, second = networks.pairs[self.model.columns].T
         matrix = np.full((len(networks.nodes),) * 2, np.nan)
         matrix[first, second] = matrix[second, first] = np.r_[edges / 2, mains]

@@ -4,6 +4,7 @@ With more samples than columns the weights are reduced to a triangle. Neither XL
 its triangular solve knows that, so the work is cut into blocks that leave the zeros out.
 """
 
+from functools import partial
 from itertools import pairwise
 
 import jax.numpy as jnp
@@ -42,15 +43,10 @@ def weighted_gram(
 
 def solve_columns(root: Float[Array, "row row"], by_column: Float[Array, "column row"]) -> Array:
     """(root⁻¹ X)′ from X′."""
-    cuts = _cuts(by_column)
-    ends = [*cuts[1:-1], len(by_column)]
+    cuts = [*_cuts(by_column)[:-1], len(by_column)]
     # In this orientation the row-major input is LAPACK's column-major one, with no transpose.
-    strips = [
-        triangular_solve(
-            root[start:, start:], by_column[start:end, start:].T, left_side=True, lower=True
-        )
-        for start, end in zip(cuts, ends, strict=False)
-    ]
+    solve = partial(triangular_solve, left_side=True, lower=True)
+    strips = [solve(root[i:, i:], by_column[i:j, i:].T) for i, j in pairwise(cuts)]
     return _stacked([strip.T for strip in strips])
 
 

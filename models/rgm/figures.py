@@ -1,5 +1,6 @@
 """The plots of an RGM fit, and the results that its report shows."""
 
+from collections.abc import Iterator
 from functools import partial
 
 import pandas as pd
@@ -215,68 +216,62 @@ class RGMFit(RGMTables):
         return RGMPlots(self)
 
     def results(self, fdr: float = DEFAULT_FDR) -> list[Result]:
+        return list(self._results(fdr))
+
+    def _results(self, fdr: float) -> Iterator[Result]:
         edges, coords = self.edges(fdr=fdr), self.model.coords
         is_many = len(coords["environment"]) > 1
-        results = [
-            Result(
-                "edges",
-                "Edges",
-                "The probability that two nodes depend on each other given all the rest. The other "
-                "columns are their partial correlation, which is zero when the edge is absent. The "
-                "false discovery rate holds within each environment.",
-                edges,
-                ("environment", readable(edges, "node_a"), readable(edges, "node_b")),
-                (partial(network_grid, panel="environment"), partial(_edge_heatmap, least=0.5))
-                if is_many
-                else (partial(edge_network, top=150), partial(_partial_correlations, top=60)),
-            ),
-            Result(
-                "environments",
-                "Environments",
-                "The sparsity α of each graph: the lower it is, the rarer are edges that no other "
-                "environment has.",
-                self.environments(),
-                ("environment",),
-                (lambda _: self.plot.environments(),) if is_many else (),
-            ),
-        ]
+        yield Result(
+            "edges",
+            "Edges",
+            "The probability that two nodes depend on each other given all the rest. The other "
+            "columns are their partial correlation, which is zero when the edge is absent. The "
+            "false discovery rate holds within each environment.",
+            edges,
+            ("environment", readable(edges, "node_a"), readable(edges, "node_b")),
+            (partial(network_grid, panel="environment"), partial(_edge_heatmap, least=0.5))
+            if is_many
+            else (partial(edge_network, top=150), partial(_partial_correlations, top=60)),
+        )
+        yield Result(
+            "environments",
+            "Environments",
+            "The sparsity α of each graph: the lower it is, the rarer are edges that no other "
+            "environment has.",
+            self.environments(),
+            ("environment",),
+            (lambda _: self.plot.environments(),) if is_many else (),
+        )
         if is_many:
-            results.append(
-                Result(
-                    "similarities",
-                    "Similarities between environments",
-                    "How much an edge in one environment favours the same edge in the other.",
-                    self.similarities(),
-                    ("environment_a", "environment_b"),
-                    (_similarities,),
-                )
+            yield Result(
+                "similarities",
+                "Similarities between environments",
+                "How much an edge in one environment favours the same edge in the other.",
+                self.similarities(),
+                ("environment_a", "environment_b"),
+                (_similarities,),
             )
         if coords["edge_covariate"]:
-            results.append(
-                Result(
-                    "edge_effects",
-                    "Effects of edge covariates",
-                    "How much a unit of each covariate favours an edge, given the other graphs.",
-                    self.edge_effects(),
-                    ("covariate",),
-                    (_edge_effects,),
-                )
+            yield Result(
+                "edge_effects",
+                "Effects of edge covariates",
+                "How much a unit of each covariate favours an edge, given the other graphs.",
+                self.edge_effects(),
+                ("covariate",),
+                (_edge_effects,),
             )
         if self.model.dataset.sizes is not None:
             checks = self.marginals()
-            results.append(
-                Result(
-                    "marginals",
-                    "Fit of the counts' distributions",
-                    f"{checks['poor_fit'].sum()} of {len(checks)} taxa depart clearly from their "
-                    "discrete Weibull regression. The distance is the largest gap between the "
-                    "distribution of a taxon's quantile residuals and the normal.",
-                    checks,
-                    (readable(checks, "node"),),
-                    (partial(_residuals, self, top=6),),
-                )
+            yield Result(
+                "marginals",
+                "Fit of the counts' distributions",
+                f"{checks['poor_fit'].sum()} of {len(checks)} taxa depart clearly from their "
+                "discrete Weibull regression. The distance is the largest gap between the "
+                "distribution of a taxon's quantile residuals and the normal.",
+                checks,
+                (readable(checks, "node"),),
+                (partial(_residuals, self, top=6),),
             )
-        return results
 
 
 def _edge_heatmap(edges: pd.DataFrame, least: float) -> Figure:

@@ -10,10 +10,8 @@ _POOR_FIT = 0.01
 
 def quantile_residuals(lower: np.ndarray, upper: np.ndarray, seed: int) -> np.ndarray:
     """A normal score drawn within each count's interval (Dunn and Smyth 1996)."""
-    is_open = lower < upper
-    drawn = stats.truncnorm.rvs(
-        lower, np.where(is_open, upper, np.inf), random_state=np.random.default_rng([seed, 2])
-    )
+    is_open, generator = lower < upper, np.random.default_rng([seed, 2])
+    drawn = stats.truncnorm.rvs(lower, np.where(is_open, upper, np.inf), random_state=generator)
     return np.where(is_open, drawn, lower)
 
 

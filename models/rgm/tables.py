@@ -84,9 +84,8 @@ class RGMTables(Fit[RGMModel]):
         if both[0] == both[1]:
             raise InputError(f"Name two different environments to compare, not {first!r} twice.")
         informed = self.model.is_informed[both].all(axis=0)
-        one, other = (
-            by_quantity(self.draws["partial_correlations"][:, :, k, informed]) for k in both
-        )
+        correlations = self.draws["partial_correlations"]
+        one, other = (by_quantity(correlations[:, :, k, informed]) for k in both)
         ways = {
             "only_first": (one != 0) & (other == 0),
             "only_second": (one == 0) & (other != 0),
