@@ -49,7 +49,7 @@ class Inspection:
 
     Example:
         >>> paths = bz.sim.example("pibble").save("tables")
-        >>> bz.inspect("tables/counts.csv").errors
+        >>> bz.inspect("tables/metadata.csv").errors
         []
     """
 
@@ -73,9 +73,10 @@ def inspect(*paths: PathLike) -> Inspection:
 
     Example:
         >>> paths = bz.sim.example("pibble").save("tables")
-        >>> print(bz.inspect("tables/counts.csv", "tables/metadata.csv"))
-        tables/counts.csv (delimited text)
-          Counts of 40 samples and 6 taxa. ...
+        >>> print(bz.inspect("tables/metadata.csv"))
+        tables/metadata.csv (delimited text)
+          A table of 40 rows and 3 columns.
+        ...
     """
     files, errors = [], []
     for path in paths:
@@ -228,9 +229,7 @@ def _matches(first: _File, second: _File) -> Iterator[str]:
 
 def _match(what: str, first: _File, second: _File, ours: pd.Index, theirs: pd.Index) -> str:
     absent, extra = ours.difference(theirs, sort=False), theirs.difference(ours)
-    return (
-        f"{len(ours) - len(absent):,} of the {len(ours):,} {what} in {first.source} "
-        f"are in {second.source}"
-        + f", which has {len(extra):,} more" * bool(len(extra))
-        + (f". Not there: {listing(absent)}." if len(absent) else ".")
-    )
+    shared = f"{len(ours) - len(absent):,} of the {len(ours):,} {what} in {first.source}"
+    more = f", which has {len(extra):,} more" if len(extra) else ""
+    lacking = f" Not there: {listing(absent)}." if len(absent) else ""
+    return f"{shared} are in {second.source}{more}.{lacking}"

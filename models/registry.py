@@ -55,7 +55,7 @@ def find_model(name: str) -> "type[Model]":
     return MODELS[name].load()
 
 
-def load(path: "PathLike") -> "Fit":
+def load(path: "PathLike") -> "Fit[Model]":
     """Open a fit that `fit.save` or the command line wrote.
 
     Args:

@@ -22,7 +22,7 @@ def plot_comparison(comparison: Comparison) -> Figure:
     Example:
         >>> fit = bz.sim.example_fit("bnr")
         >>> fits = {"first": fit, "second": fit.model.fit(seed=1, draws=20, progress=False)}
-        >>> figure = bz.plot_comparison(bz.compare(fits, method="psis", draws=20, progress=False))
+        >>> figure = bz.plot_comparison(bz.compare(fits, method="psis", draws=40, progress=False))
     """
     table = comparison.table[::-1]
     differences = table["difference"]

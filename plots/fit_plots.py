@@ -9,13 +9,14 @@ import numpy as np
 from biomezoo.data.errors import InputError, listing
 from biomezoo.inference.diagnostics.convergence import diagnostic_table
 from biomezoo.inference.fit import Fit
+from biomezoo.inference.model import Model
 from biomezoo.inference.summary.results import Figure
 from biomezoo.plots import figure as style
 from biomezoo.plots.predictions import check_plot
 
 
 @dataclass(frozen=True)
-class FitPlots[F: Fit]:
+class FitPlots[F: Fit[Model]]:
     """The plots that every fit has. A model's own `plot` adds to them."""
 
     fit: F

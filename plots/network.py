@@ -57,11 +57,8 @@ def network_plot(
     dots.set(cmap="Greys", clim=(0, max(members[shade].max(), 1)))
     _name_nodes(axes, places, labels, radius + 0.15, italic)
     figure.colorbar(dots, label=node_label, shrink=0.4, aspect=15)
-    figure.supxlabel(
-        f"{len(shown)} of {len(selected)} selected edges, clearest first. {_KEY}"
-        + " Features are in italics." * bool(italic),
-        fontsize=9,
-    )
+    key = f"{len(shown)} of {len(selected)} selected edges, clearest first. {_KEY}"
+    figure.supxlabel(key + " Features are in italics." * bool(italic), fontsize=9)
     return figure
 
 

@@ -1,19 +1,21 @@
 """Scores of simulation studies."""
 
 from itertools import cycle, product
-from typing import TypedDict
+from typing import Literal, TypedDict
 
 import pandas as pd
 
 from biomezoo.inference.summary.results import Figure
 from biomezoo.plots.figure import COLOURS, LABEL_POINTS, panel_grid, plain
 
+type _Dash = Literal["-", "--", ":", "-.", "none"]
+
 _MARKERS = "os^Dv<"
-_DASHES = "-", "--", ":", "-."
+_DASHES: tuple[_Dash, ...] = "-", "--", ":", "-."
 
 
 class _Style(TypedDict):
-    linestyle: str
+    linestyle: _Dash
     color: str
     marker: str
     markersize: float

@@ -150,7 +150,9 @@ def calibrate(
     return Calibration(pd.DataFrame(rows).dropna(axis=1), unconverged, tuple(refused))
 
 
-def _ranks(fit: Fit, truth: dict[str, np.ndarray], generator: np.random.Generator) -> pd.Series:
+def _ranks(
+    fit: Fit[Model], truth: dict[str, np.ndarray], generator: np.random.Generator
+) -> pd.Series:
     as_draws = {name: np.asarray(value)[None, None] for name, value in truth.items()}
     true = {
         name: value

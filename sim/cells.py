@@ -85,7 +85,7 @@ class Cell:
     def simulate(self) -> Simulation:
         return self.simulator.entry.load()(**self.simulator.options, seed=self.data_seed)
 
-    def build_model(self, simulation: Simulation) -> "Model[Fit]":
+    def build_model(self, simulation: Simulation) -> "Model[Fit[Model]]":
         known = keywords_for(self.model.entry)
         given = {k: x for k, x in (simulation.inputs | simulation.options).items() if k in known}
         return self.model.entry.load()(**given | self.model.options)

@@ -5,6 +5,7 @@ from functools import cache, partial
 
 from biomezoo.data.errors import require_known
 from biomezoo.inference.fit import Fit
+from biomezoo.inference.model import Model
 from biomezoo.models.registry import find_model
 from biomezoo.sim import covariance_regression, graphs, logistic_normal, mediated, networks
 from biomezoo.sim.simulation import Simulation
@@ -37,7 +38,7 @@ def example(model: str) -> Simulation:
 
 
 @cache
-def example_fit(model: str) -> Fit:
+def example_fit(model: str) -> Fit[Model]:
     """The fit of `example(model)`. It is sampled at the first call, and kept for later ones.
 
     Args:

@@ -67,11 +67,9 @@ def rgm(
     generator = np.random.default_rng(seed)
     first, second = np.triu_indices(taxa, 1)
     covariate = generator.uniform(-0.5, 0.5, len(first))
-    network = Network(
-        generator.normal(sparsity, sparsity_sd, environments),  # type: ignore[arg-type]
-        np.array([effect]),  # type: ignore[arg-type]
-        generator.normal([relatedness, 0], location_sd, (environments, 2)),  # type: ignore[arg-type]
-    )
+    sparsities = generator.normal(sparsity, sparsity_sd, environments)
+    locations = generator.normal([relatedness, 0], location_sd, (environments, 2))
+    network = Network(sparsities, np.array([effect]), locations)  # type: ignore[arg-type]
     with full_precision():
         key_seed, covariates = generator.integers(2**62), EdgeCovariates.of(covariate[None])
         precisions = np.asarray(_precisions(key_seed, network, covariates, np.ones(taxa)))

@@ -84,7 +84,7 @@ def _steps[T: Callable[..., object]](
     settings: Mapping[str, object],
     kind: str,
     entries: Mapping[str, Entry[T]],
-    sampling: dict[str, object] | None,
+    sampling: dict[str, Any] | None,
     source: str,
     folder: Path,
 ) -> list[Step[T]]:
@@ -133,7 +133,7 @@ def _table(table: object, known: Iterable[str], where: str) -> dict[str, Any]:
 
 
 def _check_priors(cells: list[Cell]) -> None:
-    """Only a model knows its prior's keys. Any other fault belongs to its cell."""
+    """Only a model knows its prior's keys. Every other fault belongs to its cell."""
     for cell in {x.model.digest: x for x in cells if "prior" in x.model.options}.values():
         try:
             cell.build_model(cell.simulate())

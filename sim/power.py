@@ -154,7 +154,7 @@ def calibrated_effects(
         advice = choices(model.name, ["mediation"])
         raise InputError(f"{model.name!r} is not a model that has such effects. {advice}")
     pilot = {"samples": len(model.dataset.first_rows), **model.dataset.as_keywords()}
-    variant = {name: model.components[name] for name in ("factors", "zero_inflation")}
+    variant: dict[str, object] = {x: model.components[x] for x in ("factors", "zero_inflation")}
     if (place := model.components["reference"]) is not None:
         variant["reference"] = model.coords["taxon"][place]
     prior = model.prior._asdict() | (model.absences._asdict() if model.absences else {})

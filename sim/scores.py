@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from biomezoo.data.errors import InputError, listing
 from biomezoo.inference.fit import Fit
+from biomezoo.inference.model import Model
 from biomezoo.inference.summary.selection import DEFAULT_FDR
 from biomezoo.models.bnr.figures import BNRFit
 from biomezoo.models.mediation.figures import MediationFit
@@ -100,7 +101,7 @@ def score_table(table: pd.DataFrame) -> dict[str, float]:
     return scores | sign_rates(judged, judged["selected"])
 
 
-def score(fit: Fit, simulation: Simulation, fdr: float = DEFAULT_FDR) -> pd.DataFrame:
+def score(fit: Fit[Model], simulation: Simulation, fdr: float = DEFAULT_FDR) -> pd.DataFrame:
     """Measure how well a fit recovers a simulation's truth, by every score that applies.
 
     Each table that both have is scored by coverage, root mean squared error and interval width, and

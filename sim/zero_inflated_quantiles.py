@@ -1,4 +1,4 @@
-"""ZINQ (Ling et al. 2021): trials that look like a pilot study, with effects that are known."""
+"""ZINQ (Ling et al. 2021): trials that look like a pilot, with effects that are known."""
 
 from dataclasses import dataclass
 from functools import cached_property

@@ -247,7 +247,7 @@ def inspect(
         raise typer.Exit(BAD_INPUT)
 
 
-def _candidate(word: str) -> "tuple[str, list[Fit]]":
+def _candidate(word: str) -> "tuple[str, list[Fit[Model]]]":
     name, _, paths = (word, "", "") if Path(word).exists() else word.partition("=")
     parts = [name] if not paths else [paths] if Path(paths).exists() else paths.split(",")
     return name, [biomezoo.load(_fit_file(Path(part))) for part in parts]

@@ -36,18 +36,16 @@ def run_fit(
     check_fdr(fdr)
     folder = ResultsFolder(out)
     model = model_class(**keywords)
-    kind, inputs = model.fit_class, input_files(keywords)
+    kind, inputs, checkpoint = model.fit_class, input_files(keywords), folder.checkpoint
     with folder.claimed():
         folder.check_free(kind, inputs, resume=resume, overwrite=overwrite, report=report)
         typer.echo(printable("\n".join([repr(model), *model.notes])))
-        if resume and not folder.checkpoint.exists():
+        if resume and not checkpoint.exists():
             typer.echo(f"There is no checkpoint in {out}, so this run starts from the beginning.")
 
         warnings.simplefilter("ignore", ConvergenceWarning)  # The verdict is printed below.
         try:
-            fit = model.fit(
-                **sampling, checkpoint=folder.checkpoint, resume=resume, overwrite=overwrite
-            )
+            fit = model.fit(**sampling, checkpoint=checkpoint, resume=resume, overwrite=overwrite)
             results = fit.results(fdr)
             folder.write(fit, results, fdr, report=report)
         except KeyboardInterrupt:

@@ -1,7 +1,7 @@
 """Commands whose flags come from a model's or simulator's entry."""
 
-import inspect
 from collections.abc import Callable
+from inspect import Parameter, Signature, signature
 from typing import Annotated
 
 import typer
@@ -22,9 +22,9 @@ def add_entry_command[T](app: typer.Typer, entry: Entry[T], run: Callable[..., N
         keywords = {o.name: _parsed(o, value) for o, value in given.items() if value is not None}
         run(entry, keywords, **flags)
 
-    own = [p for p in inspect.signature(run).parameters.values() if p.kind is p.KEYWORD_ONLY]
+    own = [p for p in signature(run).parameters.values() if p.kind is p.KEYWORD_ONLY]
     parameters = [*map(_parameter, entry.options), *own]
-    command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    command.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
     command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     app.command(entry.name, help=entry.summary, no_args_is_help=True)(command)
 
@@ -39,16 +39,12 @@ def words_of(name: str, value: object) -> list[str]:
     return [word for x in values for word in (flag_of(name), x)]
 
 
-def _parameter(option: Option) -> inspect.Parameter:
+def _parameter(option: Option) -> Parameter:
     kind = list[str] if option.kind is dict else option.kind
     negated = f"/{flag_of(f'no_{option.name}')}" if option.can_be_negated else ""
     flag = typer.Option(flag_of(option.name) + negated, help=option.help, metavar=option.metavar)
-    return inspect.Parameter(
-        option.name,
-        inspect.Parameter.KEYWORD_ONLY,
-        default=inspect.Parameter.empty if option.required else None,
-        annotation=Annotated[kind if option.required else kind | None, flag],
-    )
+    default, annotation = Parameter.empty if option.required else None, Annotated[kind, flag]
+    return Parameter(option.name, Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
 
 
 def _parsed(option: Option, value: object) -> object:

@@ -13,6 +13,7 @@ from biomezoo.data.declaration import Json
 from biomezoo.data.errors import InputError, listing
 from biomezoo.data.files import write_table, write_text
 from biomezoo.inference.fit import Fit
+from biomezoo.inference.model import Model
 from biomezoo.inference.store.claims import STAGING_PREFIX, claimed_folder, writing
 from biomezoo.inference.summary.results import Result
 
@@ -40,7 +41,13 @@ class ResultsFolder:
             yield
 
     def check_free(
-        self, kind: type[Fit], inputs: list[Path], *, resume: bool, overwrite: bool, report: bool
+        self,
+        kind: type[Fit[Model]],
+        inputs: list[Path],
+        *,
+        resume: bool,
+        overwrite: bool,
+        report: bool,
     ) -> None:
         """Refuse, before any work, a folder that holds something to lose."""
         tables = (f"{table}.csv" for table in kind.table_names)
@@ -63,7 +70,7 @@ class ResultsFolder:
                 "--overwrite to replace earlier results, or choose another --out."
             )
 
-    def write(self, fit: Fit, results: list[Result], fdr: float, *, report: bool) -> None:
+    def write(self, fit: Fit[Model], results: list[Result], fdr: float, *, report: bool) -> None:
         """Prepare every file aside, so that a failure leaves earlier results as they were."""
         advice = "Earlier results are as they were. Make room, and add --resume to the command."
         with (

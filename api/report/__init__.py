@@ -12,6 +12,7 @@ from biomezoo.data.errors import InputError
 from biomezoo.data.files import PathLike, write_text
 from biomezoo.inference.diagnostics import convergence
 from biomezoo.inference.fit import Fit
+from biomezoo.inference.model import Model
 from biomezoo.inference.summary.results import Explorer, Figure, Result, strongest_first
 from biomezoo.inference.summary.selection import DEFAULT_FDR
 from biomezoo.plots.figure import COLOURS, readable
@@ -33,7 +34,7 @@ _FORMATS = {
 }
 
 
-def write_report(fit: Fit, path: PathLike, *, fdr: float = DEFAULT_FDR) -> None:
+def write_report(fit: Fit[Model], path: PathLike, *, fdr: float = DEFAULT_FDR) -> None:
     """Write a page with the fit's verdict, figures and main tables. It needs no network.
 
     Args:
@@ -49,7 +50,7 @@ def write_report(fit: Fit, path: PathLike, *, fdr: float = DEFAULT_FDR) -> None:
     write_text(render_report(fit, fit.results(fdr), fdr), path)
 
 
-def render_report(fit: Fit, results: list[Result], fdr: float) -> str:
+def render_report(fit: Fit[Model], results: list[Result], fdr: float) -> str:
     loader = PackageLoader(__name__, ".")
     templates = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
     explorer = fit.explorer(results)
@@ -64,7 +65,7 @@ def render_report(fit: Fit, results: list[Result], fdr: float) -> str:
     )
 
 
-def _predictive(fit: Fit) -> list[Result]:
+def _predictive(fit: Fit[Model]) -> list[Result]:
     if not (fit.model.has_validation and fit.model.validation().simulated):
         return []
     title, checks = "Does the model reproduce the data?", fit.predictive_check(draws=100)

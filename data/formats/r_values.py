@@ -128,7 +128,7 @@ class _Parser(ParserXDR):
                 references.append(blank)
             return blank
         self.file.seek(-4, os.SEEK_CUR)
-        # Any other constant of compiled code, such as a function, is an ordinary object.
+        # Every other constant of compiled code, such as a function, is an ordinary object.
         return super().parse_R_object(references)
 
 

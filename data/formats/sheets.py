@@ -181,11 +181,8 @@ def _data_below(rows: list[list[str]], place: int) -> list[list[str]]:
 
 def _numeric_columns(rows: list[list[str]]) -> list[int]:
     first_columns = zip(*(fields[1:_ROWS_COMPARED] for fields in rows if fields[1:]), strict=False)
-    return [
-        place
-        for place, fields in enumerate(first_columns, start=1)
-        if any(map(is_number, fields)) and not any(map(is_word, fields))
-    ]
+    numbered = enumerate(first_columns, start=1)
+    return [i for i, x in numbered if any(map(is_number, x)) and not any(map(is_word, x))]
 
 
 def _filled(fields: list[str]) -> int:

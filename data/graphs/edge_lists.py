@@ -72,7 +72,7 @@ def one_network(network: "TableLike | nx.Graph", source: str) -> pd.DataFrame:
         return edge_table(sheet or network, ENDS, source)
     if sheet:
         return _from_matrix(_matrix_in(sheet), sheet.source)
-    if np.ndim(network) != 2 and not hasattr(network, "toarray"):
+    if np.ndim(network) != 2 and not hasattr(network, "toarray"):  # type: ignore[arg-type]
         raise InputError(f"{source}: expected an adjacency matrix, a graph or a table of edges.")
     if isinstance(network, pd.DataFrame):
         matrix = network.rename(index=str, columns=str)

@@ -81,7 +81,7 @@ def contents_of(table: TableLike, role: str) -> Contents:
     if is_path(table):
         return read_contents(table)
     if hasattr(table, "obs_names"):
-        return of_anndata(table, role)
+        return of_anndata(table, role)  # type: ignore[arg-type]
     if hasattr(table, "matrix_data"):
         return of_biom(table, role)
     frame = _as_frame(table, role)
@@ -209,7 +209,7 @@ def _as_frame(table: TableLike, role: str) -> pd.DataFrame:
     if isinstance(table, pd.DataFrame | pd.Series):
         frame = pd.DataFrame(table)
         frame.attrs = {"source": role, **table.attrs}
-    elif np.ndim(table) in (1, 2):
+    elif np.ndim(table) in (1, 2):  # type: ignore[arg-type]
         frame = pd.DataFrame(np.asarray(table)).add_prefix(f"{role}_")
         frame.attrs = {"source": role, "bare_array": True}
     else:
