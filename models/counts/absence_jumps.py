@@ -13,6 +13,7 @@ from jax import Array
 from jax.scipy.special import ndtr, ndtri
 from jaxtyping import Bool, Float
 
+from biomezoo.inference.mcmc.kernel import Numbers
 from biomezoo.models.counts.absences import Absences
 
 
@@ -35,7 +36,7 @@ def prepare_jumps(key: Array, offset: Array, odds: Array, absences: Absences) ->
     return Zeros(may_jump, odds, jnp.log(is_present - jnp.log(waiting) / expected), uniform)
 
 
-def jump(zeros: Zeros, mean: Array, sd: Array) -> Array:
+def jump(zeros: Zeros, mean: Array, sd: Numbers) -> Array:
     """The change in log abundance, whose conditional prior has this mean and sd."""
     below = zeros.odds * ndtr((zeros.ceiling - mean) / sd)
     share = zeros.uniform * (1 + below)
@@ -43,7 +44,9 @@ def jump(zeros: Zeros, mean: Array, sd: Array) -> Array:
     return jnp.where(zeros.may_jump, mean + sd * ndtri(jnp.clip(level, 1e-300, 1 - 1e-16)), 0)
 
 
-def jump_in_turn(zeros: Zeros, precision: Array, pull: Array, spreads: Array | float = 1) -> Array:
+def jump_in_turn(
+    zeros: Zeros, precision: Array, pull: Array, spreads: Numbers | float = 1
+) -> Array:
     """For correlated taxa. `pull` is the precision times the deviations from the prior's mean.
 
     `spreads` are factors on each sample's sds.

@@ -77,16 +77,14 @@ def _score_shapes(presence: Presence, taxa: int) -> dict[str, tuple[int, ...]]:
 def _log_odds(presence: Presence, taxa: int) -> Float[Array, "specimen taxon"]:
     spreads = numpyro.sample("presence_spreads", dist.Normal().expand((SPREADS,)).to_event())
     mean, sds = weight_prior(spreads, presence)
-    absence = numpyro.sample(
-        "absence_logit", dist.Normal(-mean[0], sds[0]).expand((taxa,)).to_event()
-    )
+    of_taxa = dist.Normal(-mean[0], sds[0]).expand((taxa,))
+    absence = numpyro.sample("absence_logit", of_taxa.to_event())
     shapes = _score_shapes(presence, taxa).items()
     of_terms, of_subjects, of_factor = (
         numpyro.sample(name, dist.Normal().expand(x).to_event()) for name, x in shapes
     )
-    scores = jnp.hstack(
-        [of_terms * jnp.exp(presence.prior.absence_effect_spread * of_factor), of_subjects]
-    )
+    factors = jnp.exp(presence.prior.absence_effect_spread * of_factor)
+    scores = jnp.hstack([of_terms * factors, of_subjects])
     return ((sds[1:-1] * scores) @ presence.terms[1:]).T - absence
 
 

@@ -81,8 +81,8 @@ class LatentState(NamedTuple):
     def moved_by(self, change: Array) -> "LatentState":
         return self._replace(position=self.position._replace(offset=self.position.offset + change))
 
-    def odds_of_presence(self, reads: Reads) -> Float[Array, "taxon specimen"] | None:
-        return reads.absences and odds_of_presence(*self._presence, reads.absences.presence)
+    def odds_of_presence(self, absences: Absences) -> Float[Array, "taxon specimen"]:
+        return odds_of_presence(*self._presence, absences.presence)
 
     def recorded_presence(self, reads: Reads) -> Values:
         return recorded_presence(*self._presence, reads.absences.presence) if reads.absences else {}
@@ -224,7 +224,7 @@ def update_latents(
             log_likelihood(offset, reads, axis, odds)
             + log_prior(offset, prior, *position.others)
             + jnp.sum(log_slopes, axis)
-            + jnp.sum(_log_jacobian(position.log_stretch, undetected_per_taxon), axis)
+            + jnp.sum(undetected_per_taxon * position.log_stretch, axis)  # The stretch's Jacobian.
             - jnp.sum(working**2, axis) / 2
         )
 
@@ -235,6 +235,8 @@ def update_latents(
     moved = _folded(end, reads)
     position = end._replace(offset=_to_offset(moved, reads)[0])
     if reads.absences is not None:
+        assert spreads is not None
+        assert end.presence is not None
         scores, spreads = update_spreads(
             jax.random.fold_in(key, 2), end.presence, spreads, position.offset, reads.absences
         )
@@ -245,6 +247,7 @@ def update_latents(
 
 def tune_latents(state: LatentState, info: HMCInfo, iteration: Array, warmup: Array) -> LatentState:
     # The working prior's spread follows the metric, so it must not be mistaken for the target's.
+    assert state.moved is not None
     position = state.position
     seen = position._replace(
         offset=state.moved,
@@ -288,7 +291,3 @@ def _unfolded(position: Position, reads: Reads) -> Position:
     unshifted = offset - shift @ reads.shift_patterns - DETECTION_OFFSET
     restored = DETECTION_OFFSET + unshifted * jnp.exp(-log_stretch)
     return position._replace(offset=jnp.where(reads.undetected > 0, restored, offset))
-
-
-def _log_jacobian(log_stretch: Array, undetected_per_taxon: Array) -> Array:
-    return undetected_per_taxon * log_stretch

@@ -83,9 +83,8 @@ def scale_plot(table: pd.DataFrame, row: str, titles: Sequence[str], top: int | 
 
 
 def load_sentence(fit: EffectTables) -> str:
-    source = fit.load_source
-    if source != "inferred":
-        return f"The total load is {source}."
+    if fit.load_source != "inferred":
+        return f"The total load is {fit.load_source}."
     return "The change in total load is inferred from the taxa that keep their abundance."
 
 

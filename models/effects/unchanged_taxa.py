@@ -21,6 +21,7 @@ from biomezoo.inference.summary.two_groups import Grid, Slab, log_bayes_factors
 
 DRAWS = 4096
 _CHAINS, _BURN_IN = 512, 16
+_STRATA = (np.arange(_CHAINS) + 0.5) / _CHAINS
 _NARROWEST_SLAB = 0.4  # Real effects differ, so a large tight cluster is of unchanged taxa.
 _AXES = 10
 _TAXA_PER_AXIS = 4
@@ -69,7 +70,7 @@ def infer_shift(
     shifts = np.linspace(-3.5, 3.5, points) * prior_sd
     # Chains seldom pass from one cluster to another, so they start in proportion to each.
     weights = softmax(_log_evidence(errors, shifts) - (shifts / prior_sd) ** 2 / 2)
-    starts = shifts[np.searchsorted(np.cumsum(weights), _strata())]
+    starts = shifts[np.searchsorted(np.cumsum(weights), _STRATA)]
     return _sample(errors, starts, prior_sd, generator)
 
 
@@ -77,11 +78,7 @@ def effects_given_shift(
     errors: Errors, shifts: np.ndarray, generator: np.random.Generator
 ) -> Float[np.ndarray, "draw taxon"]:
     """Draws of θ, given draws of S that these effects may not revise."""
-    return _sample(errors, np.quantile(shifts, _strata()), None, generator)[1]
-
-
-def _strata() -> np.ndarray:
-    return (np.arange(_CHAINS) + 0.5) / _CHAINS
+    return _sample(errors, np.quantile(shifts, _STRATA), None, generator)[1]
 
 
 def _log_evidence(errors: Errors, shifts: np.ndarray) -> np.ndarray:

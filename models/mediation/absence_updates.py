@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from biomezoo.inference.mcmc.kernel import Numbers
 from biomezoo.models.counts.absence_jumps import jump, prepare_jumps
 from biomezoo.models.counts.absences import presence_log_likelihood
 from biomezoo.models.counts.latent_counts import LatentState, Reads
@@ -18,6 +19,7 @@ def jump_zeros(
 ) -> LatentState:
     """A specimen's replicates move together."""
     (reads, outcome), problem, values = data, data[1].problem, latents.position.others[0]
+    assert reads.absences is not None
     score_key, subject_key, jump_key = jax.random.split(key, 3)
     errors = outcomes.errors_of(values, outcome)
     means, _ = outcomes.specimen_means(latents.position.offset, samples.level, outcome)
@@ -25,7 +27,7 @@ def jump_zeros(
     if problem.subject is not None:
         residuals, scores = errors.without_subjects(score_key, residuals)
         latents = _renew_unseen_subjects(subject_key, latents, scores, errors.loading, data)
-    offset, odds = latents.position.offset, latents.odds_of_presence(reads)
+    offset, odds = latents.position.offset, latents.odds_of_presence(reads.absences)
     zeros = prepare_jumps(jump_key, offset, odds, reads.absences)
     # Not the count that pins the level of an empty replicate, which has a read of its own.
     zeros = zeros._replace(may_jump=zeros.may_jump & (problem.by_specimen(reads.counts.T).T == 0))
@@ -34,7 +36,11 @@ def jump_zeros(
 
 
 def _renew_unseen_subjects(
-    key: Array, latents: LatentState, scores: Array, loading: Array, data: tuple[Reads, Outcome]
+    key: Array,
+    latents: LatentState,
+    scores: Array,
+    loading: Numbers | float,
+    data: tuple[Reads, Outcome],
 ) -> LatentState:
     """Offer a subject with no read of a taxon new effects on its abundance and its presence.
 
@@ -42,25 +48,28 @@ def _renew_unseen_subjects(
     """
     reads, problem, shape = data[0], data[1].problem, data[1].problem.shape
     proposal_key, accept_key = jax.random.split(key)
-    first, held = problem.presence.fixed_terms, latents.position.presence
+    absences, subject, held = reads.absences, problem.subject, latents.position.presence
+    assert absences is not None
+    assert subject is not None
+    assert held is not None
+    first = absences.presence.fixed_terms
     offered, of_presence = jax.random.normal(proposal_key, (2, *scores.shape))
 
     def by_subject(values: Array) -> Array:
-        return group_sums(shape.free(values.T), problem.subject, shape.subjects)
+        return jnp.asarray(group_sums(shape.free(values.T), subject, shape.subjects))
 
     def renewed(is_new: Array) -> LatentState:
-        change = loading * (is_new * (offered - scores))[problem.subject]
+        change = (is_new * (offered - scores))[subject] * loading
         moved = latents.moved_by(_as_offset(change, problem))
         if held.shape[1] == first + 1:
             return moved
         own = jnp.where(shape.padded(is_new).T, shape.padded(of_presence).T, held[:, first:-1])
-        return moved._replace(
-            position=moved.position._replace(presence=held.at[:, first:-1].set(own))
-        )
+        position = moved.position._replace(presence=held.at[:, first:-1].set(own))
+        return moved._replace(position=position)
 
     def log_likelihood(state: LatentState) -> Array:
-        odds = state.odds_of_presence(reads)
-        return by_subject(presence_log_likelihood(state.position.offset, odds, reads.absences))
+        odds = state.odds_of_presence(absences)
+        return by_subject(presence_log_likelihood(state.position.offset, odds, absences))
 
     is_unseen = by_subject(problem.by_specimen(reads.counts.T).T) == 0
     gain = log_likelihood(renewed(is_unseen)) - log_likelihood(latents)

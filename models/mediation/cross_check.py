@@ -31,16 +31,15 @@ def draw_given(key: Array, parameters: Values, problem: Problem) -> tuple[Values
 def _responses(problem: Problem) -> None:
     """The program up to its counts: each row's log abundances, then its mediators."""
     mediators = program.mediators(problem)
-    logits, _ = present_taxa(
-        program.log_abundances(problem, mediators), problem.presence, problem.specimen
-    )
+    logs = program.log_abundances(problem, mediators)
+    logits, _ = present_taxa(logs, problem.presence, problem.specimen)
     in_units = problem.units.mediator_means + problem.units.mediator_sds * mediators
     numpyro.deterministic("responses", jnp.hstack([logits, problem.by_row(in_units)]))
 
 
 def _start(key: Array, problem: Problem) -> Values:
     sites = start_sites(key, PROGRAM.model, problem)
-    logs, place = rough_clr(problem.counts), problem.shape.reference
+    logs, place = rough_clr(jnp.asarray(problem.counts)), problem.shape.reference
     if place is not None:
         logs = problem.shape.free(logs - logs[:, place, None])
     if problem.specimen is None:

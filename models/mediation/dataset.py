@@ -228,9 +228,8 @@ def _refuse_hidden_replicates(dataset: MediationDataset, source: str) -> None:
     """Coarse scales repeat by chance too, so compare with columns that are shuffled apart."""
     values = dataset.mediators.assign(**{str(dataset.treatment.name): dataset.treatment})
     generator = np.random.default_rng(0)
-    shuffled = pd.DataFrame(
-        {name: generator.permutation(x.sort_values()) for name, x in values.items()}
-    )
+    columns = {name: generator.permutation(x.sort_values()) for name, x in values.items()}
+    shuffled = pd.DataFrame(columns)
     repeated, by_chance = (table.duplicated(keep=False).mean() for table in (values, shuffled))
     if repeated > 0.5 and by_chance < repeated / 2:
         raise InputError(
@@ -247,9 +246,8 @@ def _notes(dataset: MediationDataset) -> list[str]:
     notes = [f"Samples at the baseline ({dataset.is_follow_up.name}) count as not yet treated."]
     has_none = dataset.is_follow_up.groupby(dataset.community.subjects, observed=True).all()
     if has_none.any():
-        notes.append(
-            f"Subjects with no baseline, who are kept: {listing(has_none.index[has_none])}."
-        )
+        names = listing(has_none.index[has_none])
+        notes.append(f"Subjects with no baseline, who are kept: {names}.")
     return notes
 
 

@@ -153,9 +153,8 @@ class MediationModel[F: Fit](
             "components": self.components,
             **stored_priors(self.prior, self.absences),
         }
-        return inputs.including(
-            {"study": xr.Dataset(rows)}, variant=inputs.settings.get("variant", {}) | variant
-        )
+        grouping = inputs.settings.get("variant", {})
+        return inputs.including({"study": xr.Dataset(rows)}, variant=grouping | variant)
 
     @classmethod
     def _of_stored(cls, inputs: Inputs) -> Self:

@@ -98,7 +98,8 @@ def step(key: Array, state: State, data: Data) -> tuple[State, HMCInfo]:
     position, samples = state.latents.position, state.samples
     offset, values = position.offset, position.others[0]
     products = regression_products(offset, values, samples, outcome)
-    slab_scores, odds = state.slab_scores, state.latents.odds_of_presence(reads)
+    slab_scores = state.slab_scores
+    odds = reads.absences and state.latents.odds_of_presence(reads.absences)
     variances = draw_prior_variances(member_key, state.weights, slab_scores, problem)
     if problem.shape.learns_slabs:
         variances, slab_scores = update_slabs(slab_key, products, variances, slab_scores, problem)

@@ -27,7 +27,7 @@ def update_mediators(key: Array, sites: Values, problem: Problem) -> Values:
     whitening, colouring, errors = _decorrelated(sites, problem)
     weights = normal_from_precision(weight_key, *weight_conditional(sites, problem))
     drawn = {"mediator_weights": weights.reshape(sites["mediator_weights"].shape)}
-    residuals = problem.mediators - design @ drawn["mediator_weights"]
+    residuals = problem.given_mediators - design @ drawn["mediator_weights"]
     if problem.subject is not None:
         _, scores = errors.without_subjects(subject_key, residuals @ whitening)
         effects = (errors.loading * scores) @ colouring
@@ -40,14 +40,14 @@ def weight_conditional(sites: Values, problem: Problem) -> tuple[Array, Array]:
     """The precision of the flattened weights, and it times their mean."""
     whitening, _, errors = _decorrelated(sites, problem)
     design = jnp.hstack([problem.covariates, problem.arms])
-    products = errors.products(design, problem.mediators @ whitening)
+    products = errors.products(design, problem.given_mediators @ whitening)
     size = sites["mediator_weights"].size
     precision = jnp.einsum("pqc,mc,nc->pmqn", products[0], whitening, whitening)
     precision = precision.reshape(size, size) + jnp.eye(size) / problem.prior.mediator_weight_sd**2
     return precision, (products[1] @ whitening.T).ravel()
 
 
-def covariance_conditional(errors: Array, problem: Problem) -> tuple[Array, Array]:
+def covariance_conditional(errors: Array, problem: Problem) -> tuple[float, Array]:
     freedom, scale = mediator_covariance_prior(problem)
     return freedom + len(errors), scale + errors.T @ errors
 
@@ -59,7 +59,7 @@ def _draw_covariance(key: Array, errors: Array, problem: Problem) -> Array:
 
 def _decorrelated(sites: Values, problem: Problem) -> tuple[Array, Array, NestedErrors]:
     """A map that makes the mediators independent at both levels, its inverse, and their errors."""
-    root, unit = cholesky(sites["mediator_covariance"]), jnp.ones_like(problem.mediators)
+    root, unit = cholesky(sites["mediator_covariance"]), jnp.ones_like(problem.given_mediators)
     whitening = solve_triangular(root.T, jnp.eye(len(root)))
     if problem.subject is None:
         return whitening, root.T, NestedErrors(unit)

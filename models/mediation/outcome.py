@@ -34,9 +34,10 @@ class Outcome(NamedTuple):
 
 def prepare_outcome(problem: Problem) -> tuple[Reads, Outcome]:
     """From NumPy or JAX arrays."""
-    xp, counts = problem.mediators.__array_namespace__(), problem.counts
-    design = xp.concat([problem.covariates, problem.arms, problem.mediators], axis=1)
-    reads = prepare_reads(counts, problem.by_row(design))
+    assert problem.counts is not None
+    xp = problem.given_mediators.__array_namespace__()
+    design = xp.concat([problem.covariates, problem.arms, problem.given_mediators], axis=1)
+    reads = prepare_reads(problem.counts, problem.by_row(design))
     reads = with_absences(reads, problem.presence, problem.specimen)
     specimen = problem.by_row(np.arange(len(design)))
     replicates = np.bincount(specimen)[:, None].astype(float)
@@ -65,7 +66,7 @@ def start_values(key: Array, outcome: Outcome) -> tuple[Values, Values]:
 
 
 def design_of(samples: Samples, problem: Problem) -> Array:
-    return jnp.hstack([problem.covariates, problem.arms, problem.mediators, samples.factors])
+    return jnp.hstack([problem.covariates, problem.arms, problem.given_mediators, samples.factors])
 
 
 def specimen_means(offset: Array, level: Array, outcome: Outcome) -> tuple[Array, Array]:

@@ -84,6 +84,11 @@ class Problem(NamedTuple):
     """If taxa may be truly absent."""
 
     @property
+    def given_mediators(self) -> np.ndarray:
+        assert self.mediators is not None
+        return self.mediators
+
+    @property
     def sparse_terms(self) -> int:
         return self.arms.shape[1] + self.shape.mediators
 
@@ -94,7 +99,7 @@ class Problem(NamedTuple):
         """Summed over replicates."""
         if self.specimen is None:
             return of_rows
-        return group_sums(of_rows, self.specimen, len(self.arms))
+        return jnp.asarray(group_sums(of_rows, self.specimen, len(self.arms)))
 
 
 def scale_names(problem: Problem) -> list[str]:
@@ -121,7 +126,7 @@ def covariate_sds(problem: Problem) -> Array:
     return jnp.where(is_intercept, problem.prior.intercept_sd, problem.prior.covariate_sd)
 
 
-def mediator_covariance_prior(problem: Problem) -> tuple[Array, Array]:
+def mediator_covariance_prior(problem: Problem) -> tuple[float, Array]:
     """An inverse Wishart's degrees of freedom and scale."""
     size, extra = problem.shape.mediators, problem.prior.mediator_freedom
     return size + 1 + extra, extra * problem.prior.mediator_variance * jnp.eye(size)

@@ -6,6 +6,7 @@ import numpyro.distributions as dist
 from jax import Array
 from jaxtyping import Float
 
+from biomezoo.inference.mcmc.kernel import Numbers
 from biomezoo.models.counts.absence_program import observe
 from biomezoo.models.mediation.problem import (
     Problem,
@@ -59,7 +60,7 @@ def log_abundances(
     """Before any taxa are found absent."""
     shape, prior, taxa = problem.shape, problem.prior, problem.shape.free_taxa
     specimens, terms = problem.covariates.shape
-    learned = [problem.arms, mediators]
+    learned: list[Numbers] = [problem.arms, mediators]
     if shape.factors:
         learned.append(_normals("factors", 0, 1, specimens, shape.factors))
     weights = _normals("covariate_weights", 0, covariate_sds(problem), terms, taxa)

@@ -77,7 +77,7 @@ def move_levels(
     leap = _LEVEL_LEAP * jax.random.normal(leap_key, depths.shape)
     leap /= jnp.sqrt(depths * problem.by_row(outcome.replicates[:, 0]))
     gain = problem.by_specimen(depths * leap - expected * jnp.expm1(leap))
-    if reads.absences is not None:
+    if reads.absences is not None and odds is not None:
         before, after = (
             presence_log_likelihood(x, odds, reads.absences) for x in (offset, offset + leap)
         )
@@ -101,10 +101,11 @@ def _trade_with_subjects(
 
     Returns the change of the scores, and the new residuals. These change only after a baseline.
     """
-    leftover = loadings - errors.loading[:, None] * trade
+    assert errors.subject is not None
+    leftover = loadings - jnp.asarray(errors.loading)[:, None] * trade
     weighted = leftover * errors.precision[:, None]
     precision, pull = (
-        group_sums(x, errors.subject, errors.subjects)
+        jnp.asarray(group_sums(x, errors.subject, errors.subjects))
         for x in (
             jnp.sum(weighted[:, :, None] * leftover[:, None], axis=-1) + jnp.diag(has_prior),
             jnp.sum(weighted * residuals[:, None], axis=-1) - has_prior * scores,

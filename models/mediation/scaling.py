@@ -18,9 +18,8 @@ def standardise(
 ) -> Problem:
     community, first = dataset.community, dataset.first_rows
     terms, subjects = dataset.terms.to_numpy(float), community.subjects
-    covariates, arms, mediators = np.split(
-        terms, np.cumsum([dataset.covariates.shape[1], dataset.arms.shape[1]]), axis=1
-    )
+    ends = np.cumsum([dataset.covariates.shape[1], dataset.arms.shape[1]])
+    covariates, arms, mediators = np.split(terms, ends, axis=1)
     means, sds = units[1:] if units else (mediators.mean(axis=0), mediators.std(axis=0))
     standardised = (
         orthogonal_from_constant(covariates),

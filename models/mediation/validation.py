@@ -54,7 +54,7 @@ class MediationValidation[M: MediationModel](Validation[M, Fit]):
 
         def evaluate(rows: np.ndarray) -> Iterator[np.ndarray]:
             specimens = specimen[rows]
-            evidence = CountEvidence(problem.counts[rows], specimens)
+            evidence = CountEvidence(self.observed.to_numpy()[rows], specimens)
             for draw in kept:
                 loadings = draw.get("loadings", np.zeros((0, taxa)))
                 of_specimens = own(draw, "residual_sd") + loadings.T @ loadings
@@ -94,7 +94,7 @@ class MediationValidation[M: MediationModel](Validation[M, Fit]):
         community, generator = self.model.dataset.as_stored, np.random.default_rng([seed, 1])
         for draw in one_by_one(fit.draws, draws) if fit else repeat({}, draws):
             given = {name: draw[name] for name in PARAMETERS if name in draw}
-            responses = _drawn(generator.integers(2**62), given, self.model.problem)[1]
+            responses = _drawn(int(generator.integers(2**62)), given, self.model.problem)[1]
             yield checks.measured(community, responses, generator)
 
     def prior_draw(self, seed: int) -> tuple[M, Draws]:

@@ -57,7 +57,7 @@ def update_slabs(
     return jnp.vstack([variances[:first], learned]), candidates[chosen, jnp.arange(len(scores))]
 
 
-def log_evidence(variance: Array, precision: Array, pull: Array) -> Array:
+def log_evidence(variance: Array | float, precision: Array, pull: Array) -> Array:
     """log ∫ N(w; 0, variance) exp(pull w − precision w² / 2) dw."""
     spread = 1 + variance * precision
     return (variance * pull**2 / spread - jnp.log(spread)) / 2

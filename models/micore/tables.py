@@ -211,9 +211,8 @@ class MiCoReTables(RegressionTables[MiCoReModel]):
             >>> fit.covariance_draws(profile={"x": 1.0}).shape[2:]
             (4, 4)
         """
-        return RegressionTables.covariance_draws(
-            self._at(profile), coordinates, reference=reference
-        )
+        at_profile = self._at(profile)
+        return RegressionTables.covariance_draws(at_profile, coordinates, reference=reference)
 
     def precisions(
         self,

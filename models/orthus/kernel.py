@@ -12,7 +12,7 @@ from jax import Array
 from jaxtyping import Float, Int
 
 from biomezoo.inference.mcmc.hmc import HMCInfo
-from biomezoo.inference.mcmc.kernel import Kernel, Numbers, Values
+from biomezoo.inference.mcmc.kernel import Kernel, Values
 from biomezoo.models.counts.latent_counts import (
     LatentState,
     Reads,
@@ -52,16 +52,16 @@ class Data(NamedTuple):
 
 
 def prepare(
-    counts: Int[Numbers, "sample taxon"],
-    gaussian: Float[Numbers, "sample feature"],
-    design: Float[Numbers, "sample term"],
+    counts: Int[np.ndarray, "sample taxon"],
+    gaussian: Float[np.ndarray, "sample feature"],
+    design: Float[np.ndarray, "sample term"],
     prior: Prior,
 ) -> Data:
     """Everything that stays fixed along the chain."""
     xp = design.__array_namespace__()
     (samples, taxa), features = counts.shape, gaussian.shape[1]
     reads = with_principal_patterns(prepare_reads(counts, design))
-    mean = to_clr(prior.coefficient_mean.T, taxa)
+    mean = to_clr(xp.asarray(prior.coefficient_mean).T, taxa)
     expected = mean @ design.T
     gaussian_residuals = gaussian.T - expected[taxa:]
 

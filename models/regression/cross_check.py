@@ -67,7 +67,7 @@ def _record(sites: Values, problem: Problem, observed: bool = True) -> Values:
         kept |= recorded_shrinkage(learned_at(sites, problem.shrinkage, taxa))
         if len(blocks) == 1:
             scatter_root = to_clr(scatter_of(sites["responses"], equation.errors, problem), taxa)
-            kept["scatter_root"] = compressed(scatter_root).astype(jnp.float32)
+            kept["scatter_root"] = compressed(jnp.asarray(scatter_root)).astype(jnp.float32)
     return kept | {
         "coefficients": blocks[0],
         "covariance": in_clr(to_clr(sites["covariance"], taxa)),

@@ -160,7 +160,7 @@ class RegressionModel[F: Fit](CommunityModel[F, [Community, Prior, Extras]]):
         if "slope_sds" in draws:
             return TwoTableCovariance.of(draws, self.problem, seed, responses)
         scatter_root, size = draws["scatter_root"], len(self.prior.covariance_scale)
-        freedom = self.prior.degrees_of_freedom
+        freedom: float | np.ndarray = self.prior.degrees_of_freedom
         if (learned := self.problem.shrinkage) is not None:
             freedom = draws["prior_worth"] + size + 1 - learned.spent_samples
         return InverseWishartCovariance(
@@ -211,8 +211,8 @@ class RegressionModel[F: Fit](CommunityModel[F, [Community, Prior, Extras]]):
     @classmethod
     def _of_stored(cls, inputs: Inputs) -> Self:
         stored = {str(name): x.to_numpy() for name, x in inputs.groups["prior_parameters"].items()}
-        prior = Prior(*map(stored.pop, Prior._fields))
-        return cls.of(community_from(inputs), prior, stored)
+        prior = Prior._make(map(stored.pop, Prior._fields))
+        return cls.of(community_from(inputs), prior, dict(stored))
 
 
 def monitored_covariances(

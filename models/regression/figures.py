@@ -1,7 +1,7 @@
 """The plots that pibble, orthus and MiCoRe fits all have, and the results in their reports."""
 
 from functools import partial
-from typing import Self, TypedDict, Unpack
+from typing import TypedDict, Unpack
 
 import pandas as pd
 
@@ -176,7 +176,7 @@ class RegressionFit[M: RegressionModel](RegressionTables[M]):
     """
 
     @property
-    def plot(self) -> RegressionPlots[Self]:
+    def plot(self) -> RegressionPlots[RegressionTables]:
         """The figures of this fit, as methods."""
         return RegressionPlots(self)
 

@@ -69,12 +69,12 @@ class NestedErrors(NamedTuple):
         pulls = self._by_subject(errors * self.precision * self.loading)
         return (pulls + precision**0.5 * noise) / precision
 
-    def without_subjects(self, key: Array, errors: BySample) -> tuple[BySample, BySubject]:
+    def without_subjects(self, key: Array, errors: Array) -> tuple[Array, Array]:
         """The errors less a draw of their subjects' effects, and that draw's scores."""
         noise = jax.random.normal(key, (self.subjects, errors.shape[1]))
         if self.subject is None:
             return errors, noise
-        scores = self.subject_scores(errors, noise)
+        scores = jnp.asarray(self.subject_scores(errors, noise))
         return errors - self.loading * scores[self.subject], scores
 
     def _within_subjects(self, values: BySample, power: float) -> BySample:

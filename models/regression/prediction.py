@@ -116,7 +116,7 @@ def _with_profile(design: Design, profile: Profile | None) -> np.ndarray:
         return design.matrix.to_numpy()
     for name, value in profile.items():
         require_known(name, design.covariates.columns, "a column that the formula uses")
-        if np.ndim(value):
+        if np.asarray(value, object).ndim:
             raise InputError(
                 f"A profile gives one value for each column, and {name!r} has several."
             )

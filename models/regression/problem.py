@@ -15,18 +15,18 @@ from biomezoo.models.regression.term import Design, Effects, Prior, Term
 
 
 class Problem(NamedTuple):
-    design: Float[Numbers, "sample term"]
-    depths: Int[Numbers, " sample"]
+    design: Float[np.ndarray, "sample term"]
+    depths: Int[np.ndarray, " sample"]
     prior: Prior
-    counts: Int[Numbers, "sample taxon"]
-    gaussian: Float[Numbers, "sample feature"]
+    counts: Int[np.ndarray, "sample taxon"]
+    gaussian: Float[np.ndarray, "sample feature"]
     terms: tuple[Term, ...] = ()
     presence: Presence | None = None
     """If taxa may be truly absent."""
     shrinkage: Shrinkage | None = None
     """If Ξ and υ are learned. The prior's own then only set starts."""
 
-    def features(self) -> tuple[Numbers, Numbers, Float[Numbers, "feature sample"]]:
+    def features(self) -> tuple[np.ndarray, Numbers, Float[np.ndarray, "feature sample"]]:
         """Their prior means and units, and their residuals in those, which are zero at gaps."""
         xp = self.design.__array_namespace__()
         variances = None if self.shrinkage is None else self.shrinkage.variances

@@ -37,9 +37,8 @@ def log_abundances(problem: Problem, observed: bool) -> Array:
     (design, design_root), errors, features, _ = equation_of(problem, observed)
 
     def whitened(name: str, rows: int) -> Array:
-        return numpyro.sample(
-            name, dist.MatrixNormal(jnp.zeros((rows, len(root))), jnp.eye(rows), root)
-        )
+        zeros = jnp.zeros((rows, len(root)))
+        return numpyro.sample(name, dist.MatrixNormal(zeros, jnp.eye(rows), root))
 
     deviations = design_root @ whitened("whitened_coefficients", len(design))
     mean = design.T @ numpyro.deterministic("coefficients", prior.coefficient_mean + deviations)

@@ -28,18 +28,18 @@ type Parameters = Mapping[str, Numbers]
 
 
 class Prior(NamedTuple):
-    coefficient_mean: Float[Numbers, "row ratio"]
+    coefficient_mean: Float[np.ndarray, "row ratio"]
     """Θ."""
-    coefficient_root: Float[Numbers, "row row"]
+    coefficient_root: Float[np.ndarray, "row row"]
     """G. Unlike Γ = G G′ it stays accurate when covariates are far from zero."""
-    covariance_scale: Float[Numbers, "ratio ratio"]
+    covariance_scale: Float[np.ndarray, "ratio ratio"]
     """Ξ, over the log-ratios and then the features."""
-    degrees_of_freedom: Float[Numbers, ""]
+    degrees_of_freedom: float
     """υ."""
 
-    def of_features[A: (Array, np.ndarray)](
-        self, design: A, features: int, variances: Numbers | float | None
-    ) -> tuple[Float[A, "sample feature"], Float[A, " feature"]]:
+    def of_features(
+        self, design: np.ndarray, features: int, variances: np.ndarray | None
+    ) -> tuple[Float[np.ndarray, "sample feature"], Float[np.ndarray, " feature"]]:
         """Their prior means, and their residuals' units. `variances` are a learned prior's."""
         squares = self.covariance_scale.diagonal() if variances is None else variances
         means = self.coefficient_mean[: design.shape[1], len(self.covariance_scale) - features :]

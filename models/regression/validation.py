@@ -58,7 +58,8 @@ class RegressionValidation[M: RegressionModel](Validation[M, RegressionTables]):
         community, generator = self.model.community, np.random.default_rng([seed, 1])
         rows = rows_of(community, None)[1]
         if fit is None:
-            responses = (self._from_prior(x)[1] for x in generator.integers(2**62, size=draws))
+            seeds = generator.integers(2**62, size=draws).tolist()
+            responses = (self._from_prior(x)[1] for x in seeds)
         else:
             responses = (x.simulate_with_absences(rows, generator) for x in fit.joint_draws(draws))
         return (checks.measured(community, x, generator) for x in responses)
@@ -84,13 +85,13 @@ class RegressionValidation[M: RegressionModel](Validation[M, RegressionTables]):
             is_count = has_reads[:, :, None] & (np.arange(responses) < taxa)
             read = rows[has_reads].reshape(len(rows), -1)
             evidence = CountEvidence(problem.counts[read]) if read.size else None
-            chosen = Rows._make(x[rows.ravel()] for x in everyone)
+            chosen = Rows(everyone.design[rows.ravel()], subjects[rows.ravel()], rows.ravel())
             values = np.pad(measured[rows], [(0, 0), (0, 0), (taxa, 0)], constant_values=np.nan)
             for draw in parameters:
                 mean, covariance = _moments(draw, chosen, rows.shape)
                 density = np.zeros(len(rows))
                 if responses > taxa:
-                    parts = map(_given_measured, mean, covariance, values, is_count)
+                    parts = map(_given_measured, mean, covariance, list(values), list(is_count))
                     density, mean, covariance = map(np.array, zip(*parts, strict=True))
                 if evidence is not None:
                     means, design = mean.reshape(len(rows), -1, taxa), problem.design[read.ravel()]

@@ -77,7 +77,7 @@ def _whitened(
     errors = problem.errors_at({name: draws[name].mean(axis=(0, 1)) for name in recorded})
     subject = None if errors.subject is None else errors.subject[rows]
     errors = errors._replace(precision=errors.precision[rows], subject=subject)
-    stacked = errors.whiten(np.hstack([problem.design[rows], values]))
+    stacked = np.asarray(errors.whiten(np.hstack([problem.design[rows], values])))
     design, values = np.split(stacked, [problem.design.shape[1]], axis=1)
     basis = np.linalg.qr(design)[0]
     return basis, values - basis @ (basis.T @ values)

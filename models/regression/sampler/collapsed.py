@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.scipy.linalg import cho_solve
 from jaxtyping import Float
@@ -34,7 +35,7 @@ class Whitener(NamedTuple):
         directions, sizes, _ = xp.linalg.svd(factor, full_matrices=False)
         return cls(directions, (directions * (1 - 1 / xp.sqrt(1 + sizes**2))).T)
 
-    def __call__(self, rows: Numbers) -> Array:
+    def __call__[A: (Array, np.ndarray)](self, rows: A) -> A:
         return rows - (rows @ self.directions) @ self.shrunk_directions
 
 
@@ -51,7 +52,7 @@ def collapse(
     residuals: Float[Numbers, "taxon sample"],
     factor: Float[Numbers, "sample axis"],
     scale: Float[Numbers, "taxon taxon"],
-    exponent: Float[Numbers, ""],
+    exponent: float,
 ) -> CollapsedPrior:
     """From E at offset zero, F, Ξ in CLR, and n."""
     xp = residuals.__array_namespace__()

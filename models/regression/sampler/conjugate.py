@@ -53,7 +53,8 @@ def scatter_of(values: Numbers, errors: NestedErrors, problem: Problem) -> Numbe
     """A root of the scatter of the last responses, as the sampler has it, from their values."""
     residuals = values - problem.design @ problem.prior.coefficient_mean[:, -values.shape[1] :]
     factor = errors.whiten(problem.design) @ problem.prior.coefficient_root
-    return Whitener.of(factor)(errors.whiten(residuals).T)
+    xp = values.__array_namespace__()
+    return Whitener.of(factor)(xp.asarray(errors.whiten(residuals)).T)
 
 
 def draw_coefficient_noise(

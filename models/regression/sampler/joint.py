@@ -15,7 +15,7 @@ from jax import Array
 from jaxtyping import Float
 
 from biomezoo.inference.mcmc.hmc import HMCInfo
-from biomezoo.inference.mcmc.kernel import Values
+from biomezoo.inference.mcmc.kernel import Numbers, Values
 from biomezoo.models.counts.absence_jumps import jump_in_turn, prepare_jumps
 from biomezoo.models.counts.latent_counts import (
     LatentState,
@@ -96,7 +96,7 @@ def prepare(problem: Problem) -> Data:
         xp.concat([reads.anchor - mean[:taxa, :terms] @ rows, features]),
         sds,
         whitening,
-        prior.degrees_of_freedom + samples,
+        xp.asarray(prior.degrees_of_freedom + samples),
         problem.terms,
         problem.shrinkage,
     )
@@ -115,16 +115,17 @@ def init(key: Array, data: Data) -> LatentState:
 
 def step(key: Array, state: LatentState, data: Data) -> tuple[LatentState, HMCInfo]:
     """A trajectory, after any jumps between absent and present."""
-    reads, joint = data.reads, data.joint
+    reads, joint, absences = data.reads, data.joint, data.reads.absences
 
     def jumped(key: Array, state: LatentState) -> LatentState:
+        assert absences is not None
         prior_key, jump_key = jax.random.split(key)
         offset, (values,) = state.position.offset, state.position.others
-        zeros = prepare_jumps(jump_key, offset, state.odds_of_presence(reads), reads.absences)
+        zeros = prepare_jumps(jump_key, offset, state.odds_of_presence(absences), absences)
         prior = _drawn_prior(prior_key, _collapsed(offset, joint, values), len(offset))
         return state.moved_by(jump_in_turn(zeros, *prior))
 
-    if reads.absences is not None:
+    if absences is not None:
         key, jump_key = jax.random.split(key)
         is_due = state.transitions % _TRANSITIONS_PER_JUMP == 0
         state = jax.lax.cond(is_due, jumped, lambda _, same: same, jump_key, state)
@@ -144,7 +145,7 @@ def exponents(worths: Array, joint: Joint, taxa: int) -> tuple[Array, Array]:
     return worths[0] + taxa + freedom, worths[-1] + (responses - taxa + 1) + freedom
 
 
-def equation_at(values: Values, joint: Joint, taxa: int) -> tuple[Equation, Array]:
+def equation_at(values: Values, joint: Joint, taxa: int) -> tuple[Equation, Array | float]:
     """With the log prior of the terms' values."""
     constrained = [(term, *term.constrain(values)) for term in joint.terms]
     design, terms = Design(joint.design, joint.coefficient_root), [x[:2] for x in constrained]
@@ -171,7 +172,7 @@ class _Collapsed(NamedTuple):
 def _collapsed(offset: Array, joint: Joint, values: Values) -> _Collapsed:
     (taxa, samples), (equation, density) = offset.shape, equation_at(values, joint, len(offset))
     (design, root), errors = equation.design, equation.errors
-    residuals = errors.whiten(residuals_at(offset, equation, joint).T).T
+    residuals = jnp.asarray(errors.whiten(residuals_at(offset, equation, joint).T).T)
     known = root.T @ errors.whiten(design.T).T
     of_taxa, of_features = residuals[:taxa], residuals[taxa:]
     density -= (len(residuals) - 1) * errors.log_determinant().sum() / 2
@@ -193,7 +194,7 @@ def _collapsed(offset: Array, joint: Joint, values: Values) -> _Collapsed:
     return _Collapsed(tuple(blocks), density, errors, whiten, slope_sds)
 
 
-def _drawn_prior(key: Array, collapsed: _Collapsed, taxa: int) -> tuple[Array, Array, Array]:
+def _drawn_prior(key: Array, collapsed: _Collapsed, taxa: int) -> tuple[Array, Array, Numbers]:
     """Given a draw of all that was integrated out, the arguments of `jump_in_turn`."""
     taxon_key, feature_key, subject_key = jax.random.split(key, 3)
     first, errors = collapsed.blocks[0], collapsed.errors
@@ -206,5 +207,5 @@ def _drawn_prior(key: Array, collapsed: _Collapsed, taxa: int) -> tuple[Array, A
         root = jnp.hstack([root, -(weights[:, -taxa:] * collapsed.slope_sds).T])
         scores = jnp.vstack([scores, feature_scores])
     root = whitening.T @ root
-    own, _ = errors.without_subjects(subject_key, errors.unwhiten(scores.T))
+    own, _ = errors.without_subjects(subject_key, jnp.asarray(errors.unwhiten(scores.T)))
     return root @ root.T, root @ own.T, errors.precision[:, 0] ** -0.5

@@ -88,7 +88,7 @@ def _record(key: Array, state: LatentState, data: Data) -> Values:
     of_subjects = noise[len(design) :]
     if errors.subject is not None:
         unexplained = residuals.T - design.T @ effects
-        of_subjects = errors.loading * errors.subject_scores(unexplained, of_subjects)
+        of_subjects = jnp.asarray(errors.loading * errors.subject_scores(unexplained, of_subjects))
     kept |= equation.record(Effects(blocks[1:], of_subjects))
     if len(scatter_root) == len(residuals):
         scatter_root = compressed(scatter_root)

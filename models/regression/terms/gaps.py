@@ -33,12 +33,12 @@ class Gaps(Term):
         samples, features = gaps = np.nonzero(~np.isfinite(gaussian))
         if not len(samples):
             return None
-        design, variances = community.design.matrix.to_numpy(float), extras.get("median_variances")
+        design = community.design.matrix.to_numpy(float)
+        variances = np.asarray(extras["median_variances"]) if "median_variances" in extras else None
         expected, units = prior.of_features(design, gaussian.shape[1], variances)
         limits = np.where(np.isnan(gaussian[gaps]), np.inf, detection_limits(gaussian)[features])
-        ceilings = (
-            (limits - expected[gaps]) / units[features] if np.isfinite(limits).any() else None
-        )
+        has_limits = np.isfinite(limits).any()
+        ceilings = (limits - expected[gaps]) / units[features] if has_limits else None
         return cls(samples, features, expected[gaps], units[features], ceilings)
 
     def sample(self) -> Values:

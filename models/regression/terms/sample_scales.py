@@ -75,7 +75,7 @@ class SampleScales(Term):
             "scale_scores": jnp.full(samples, self.spread * self.hidden**0.5),
             "log_spread": jnp.float64(min(1.5 * samples**-0.5, 0.4)),
         }
-        scores = self.spread * jax.random.normal(score_key, (samples,))
+        scores = jax.random.normal(score_key, (samples,)) * self.spread
         return {"scale_scores": scores, "log_spread": 0.3 * jax.random.normal(spread_key)}, sds
 
     def constrain(self, values: Values) -> tuple[Values, Array]:
