@@ -37,8 +37,8 @@ def simulated_tables[F: Sampled[object]](
     def variable(name: str) -> xr.Variable:
         return _deferred(lambda: tables()[name], shape, observed[name].variable)
 
-    coords = {**observed.coords, **draw_coords(shape, fit.run.stride if fit else 1)}
-    return xr.Dataset({name: variable(name) for name in validation.simulated}, coords)
+    simulated = xr.Dataset({name: variable(name) for name in validation.simulated}, observed.coords)
+    return simulated.assign_coords(draw_coords(shape, fit.run.stride if fit else 1))
 
 
 def log_densities[F: Sampled[object]](validation: Validation[object, F], fit: F) -> xr.DataArray:

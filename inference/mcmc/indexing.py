@@ -8,8 +8,10 @@ from collections.abc import Callable
 import jax.numpy as jnp
 from jax import Array, lax
 
+from biomezoo.inference.mcmc.kernel import Numbers
 
-def at(array: Array, index: Array, axis: int = 0) -> Array:
+
+def at(array: Numbers, index: Array, axis: int = 0) -> Array:
     return lax.dynamic_index_in_dim(array, index, axis, False, allow_negative_indices=False)
 
 

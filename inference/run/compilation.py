@@ -99,7 +99,7 @@ def _checking_cache[R](jitted: Callable[..., R], name: str) -> Callable[..., R]:
 
 
 def _platform_of(leaves: list[object]) -> str:
-    placed = (x.device for x in leaves if isinstance(x, jax.Array))
+    placed = (device for x in leaves if isinstance(x, jax.Array) for device in x.devices())
     device = next(placed, jax.config.jax_default_device or jax.default_backend())
     return device if isinstance(device, str) else device.platform
 

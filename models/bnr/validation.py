@@ -47,7 +47,8 @@ class BNRValidation[M: BNRModel](Validation[M, Fit[BNRModel]]):
         if fit is not None:
             responses = generator.normal(*self._moments(fit.draws, draws))
         else:
-            drawn = [self._from_prior(x)["response"] for x in generator.integers(2**62, size=draws)]
+            seeds = generator.integers(2**62, size=draws).tolist()
+            drawn = [self._from_prior(x)["response"] for x in seeds]
             responses = model.units.response * np.transpose(drawn)
             if model.prior.covariate_precision is None:
                 basis = np.linalg.qr(model.dataset.design.matrix.to_numpy())[0]

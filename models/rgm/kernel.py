@@ -14,7 +14,7 @@ from jax import Array, lax
 from jaxtyping import Bool, Float, Int, Shaped, UInt
 
 from biomezoo.inference.mcmc.indexing import at, put
-from biomezoo.inference.mcmc.kernel import Kernel, Values
+from biomezoo.inference.mcmc.kernel import Kernel, Numbers, Values
 from biomezoo.models.rgm.copula import Intervals, Scores, start_scores, update_depths, update_scores
 from biomezoo.models.rgm.draws import partial_correlations
 from biomezoo.models.rgm.latent_network import LINKS, EdgeCovariates, Network, edge_log_odds
@@ -27,19 +27,19 @@ _TARGET_ACCEPTANCE = 0.8
 
 
 class Data(NamedTuple):
-    scatters: Float[Array, "environment node node"]
+    scatters: Float[Numbers, "environment node node"]
     """Each environment's sums of squares and products, apart from those of latent scores."""
-    samples: Float[Array, " environment"]
-    is_informed: Bool[Array, "environment node node"]
+    samples: Float[Numbers, " environment"]
+    is_informed: Bool[Numbers, "environment node node"]
     """Do both nodes vary there?"""
-    has_unseen: Bool[Array, " environment"]
-    edge_places: UInt[Array, " edge"]
+    has_unseen: Bool[Numbers, " environment"]
+    edge_places: UInt[Numbers, " edge"]
     """Where each edge lies in a flattened matrix."""
-    edge_numbers: UInt[Array, "node node"]
+    edge_numbers: UInt[Numbers, "node node"]
     intervals: Intervals | None
     covariates: EdgeCovariates
     prior: Prior
-    rounds: Int[Array, ""]
+    rounds: Int[Array, ""] | np.int32
     """Per draw. In a round, each environment gets the sweeps of its schedule."""
 
 

@@ -84,7 +84,7 @@ class RelatedGraphs(Distribution):
     end of a long Gibbs run, and the density is the pseudo-likelihood.
     """
 
-    arg_constraints: ClassVar = {}
+    arg_constraints: ClassVar[dict[str, constraints.Constraint]] = {}
     support = constraints.independent(constraints.boolean, 2)
     pytree_data_fields = "network", "covariates"
     pytree_aux_fields = ("link",)

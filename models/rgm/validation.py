@@ -75,7 +75,7 @@ class RGMValidation[M: RGMModel](Validation[M, Fit[RGMModel]]):
     def simulate(self, fit: Fit[RGMModel] | None, draws: int, seed: int) -> Iterator[Tables]:
         model, generator = self.model, np.random.default_rng([seed, 1])
         if fit is None:
-            for own_seed in generator.integers(2**62, size=draws):
+            for own_seed in generator.integers(2**62, size=draws).tolist():
                 yield {"y": self._measured(self._from_prior(own_seed)[1])}
             return
         for draw in one_by_one(fit.draws, draws):

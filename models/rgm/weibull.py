@@ -9,6 +9,8 @@ from jax.scipy.special import log_ndtr
 from numpyro.distributions import Distribution, constraints
 from numpyro.distributions.util import promote_shapes, validate_sample
 
+from biomezoo.inference.mcmc.kernel import Numbers
+
 _LARGEST_POWER = 200.0  # Beyond it nothing survives, and gradients would overflow.
 
 
@@ -18,7 +20,9 @@ class DiscreteWeibull(Distribution):
     arg_constraints: ClassVar = {"logits": constraints.real, "shape_b": constraints.positive}
     support = constraints.nonnegative_integer
 
-    def __init__(self, logits: Array, shape_b: Array, *, validate_args: bool | None = None) -> None:
+    def __init__(
+        self, logits: Numbers, shape_b: Numbers, *, validate_args: bool | None = None
+    ) -> None:
         self.logits, self.shape_b = promote_shapes(logits, shape_b)
         batch = jnp.broadcast_shapes(jnp.shape(logits), jnp.shape(shape_b))
         super().__init__(batch, validate_args=validate_args)
@@ -26,7 +30,7 @@ class DiscreteWeibull(Distribution):
     def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:
         return self.at_normal_score(jax.random.normal(key, self.shape(sample_shape)))
 
-    def at_normal_score(self, score: Array) -> Array:
+    def at_normal_score(self, score: Numbers) -> Array:
         """The quantile at Φ(score)."""
         return jnp.floor((-log_ndtr(-score) / jax.nn.softplus(-self.logits)) ** (1 / self.shape_b))
 
@@ -46,10 +50,10 @@ class DiscreteWeibull(Distribution):
         return -jnp.expm1(self.log_survival(value))
 
 
-def regression(design: Array, coefficients: Array) -> DiscreteWeibull:
+def regression(design: Numbers, coefficients: Numbers) -> DiscreteWeibull:
     """Coefficients are (..., 2, terms): for logit q, then log b. Samples come last."""
     return with_predictors(coefficients @ design.T)
 
 
-def with_predictors(predictors: Array) -> DiscreteWeibull:
+def with_predictors(predictors: Numbers) -> DiscreteWeibull:
     return DiscreteWeibull(predictors[..., 0, :], jnp.exp(predictors[..., 1, :]))
