@@ -266,9 +266,8 @@ class RGMTables(Fit[RGMModel]):
         shown = edges[["environment", "probability", "partial_correlation", "lower", "upper"]]
         # The keys become GraphML's edge ids, which must all differ.
         keys = [range(len(edges))] if graph.is_multigraph() else []
-        graph.add_edges_from(
-            zip(edges["node_a"], edges["node_b"], *keys, shown.to_dict("records"), strict=True)
-        )
+        ends = edges["node_a"], edges["node_b"]
+        graph.add_edges_from(zip(*ends, *keys, shown.to_dict("records"), strict=True))
         return graph
 
     def write_graphml(
