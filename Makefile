@@ -3,7 +3,7 @@ BIN := .venv/bin
 
 EXTRAS := dev
 
-.PHONY: install demo notebooks bench accuracy test test-examples test-slow test-gpu check
+.PHONY: install demo notebooks reference bench accuracy test test-quick test-examples test-slow test-gpu check
 
 install: $(BIN)/python
 	@$(UV) pip install --quiet --python $(BIN)/python --compile-bytecode \
@@ -14,6 +14,9 @@ demo: install
 
 test: install
 	$(BIN)/pytest -n auto --dist loadfile
+
+test-quick: install
+	$(BIN)/pytest -m quick -n auto --dist loadfile
 
 test-examples: install
 	$(BIN)/pytest -m examples -n auto
@@ -28,6 +31,9 @@ test-gpu: install
 
 notebooks: install
 	$(BIN)/jupyter-execute --inplace notebooks/*.ipynb
+
+reference: install
+	$(BIN)/python tools/api_reference.py
 
 bench: install
 	$(BIN)/python benchmarks/bench.py $(ARGS)

@@ -37,19 +37,9 @@ class _NoInfo(NamedTuple):
 
 
 def approximate(data: kernel.Data) -> Approximation:
-    scales = 1 / np.sqrt(data.reads.counts + 0.7)
     with full_precision():
         placed = jax.device_put(data)
-
-        def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
-            value, gradient = _loss(scales * flat.reshape(scales.shape), placed)
-            return float(value), (scales * np.asarray(gradient)).ravel()
-
-        options = {"gtol": _LARGEST_GRADIENT, "ftol": 0, "maxiter": _MOST_ITERATIONS, "maxcor": 5}
-        found = minimize(loss, np.zeros(scales.size), jac=True, method="L-BFGS-B", options=options)
-    if not np.abs(found.jac).max() < 100 * _LARGEST_GRADIENT:
-        raise InputError("Laplace's method found no mode for these data. Use the exact method.")
-    mode = scales * found.x.reshape(scales.shape)
+        mode = mode_of(placed)
 
     def deviation(number: int) -> np.ndarray:
         noise = np.random.default_rng(number).standard_normal(mode.shape, np.float32)
@@ -60,10 +50,25 @@ def approximate(data: kernel.Data) -> Approximation:
     return Approximation(data, mode, np.array(deviations))  # type: ignore[arg-type]
 
 
-@compiled
-@jax.value_and_grad
-def _loss(offset: Array, data: kernel.Data) -> Array:
+def loss(offset: Array, data: kernel.Data) -> Array:
     return -log_likelihood(offset, data.reads) - collapsed_log_density(offset, data.collapsed)
+
+
+_loss_and_gradient = compiled(jax.value_and_grad(loss))
+
+
+def mode_of(data: kernel.Data) -> np.ndarray:
+    scales = 1 / np.sqrt(data.reads.counts + 0.7)
+
+    def scaled(flat: np.ndarray) -> tuple[float, np.ndarray]:
+        value, gradient = _loss_and_gradient(scales * flat.reshape(scales.shape), data)
+        return float(value), (scales * np.asarray(gradient)).ravel()
+
+    options = {"gtol": _LARGEST_GRADIENT, "ftol": 0, "maxiter": _MOST_ITERATIONS, "maxcor": 5}
+    found = minimize(scaled, np.zeros(scales.size), jac=True, method="L-BFGS-B", options=options)
+    if not np.abs(found.jac).max() < 100 * _LARGEST_GRADIENT:
+        raise InputError("Laplace's method found no mode for these data. Use the exact method.")
+    return scales * found.x.reshape(scales.shape)
 
 
 @compiled

@@ -78,38 +78,46 @@ def left_out_predictors(counts: Array, design: Array, coefficients: Array, prior
     return predictors - jnp.linalg.solve(others, leverages @ slopes.T[..., None])[..., 0].T
 
 
+def log_density(
+    coefficients: Float[Array, "2 term"], counts: Array, design: Array, sds: Array
+) -> Array:
+    fit = regression(design, coefficients).log_prob(counts).sum()
+    return fit - jnp.sum((coefficients / sds) ** 2) / 2
+
+
+def mode_of(counts: Array, design: Array, sds: Array) -> tuple[Float[Array, "2 term"], Array]:
+    """By Newton's method, with a root of the curvature there."""
+    height_at = jax.jit(partial(log_density, counts=counts, design=design, sds=sds))
+
+    def newton(carry: tuple) -> tuple:
+        point, _, _, count = carry
+        height, gradient = jax.value_and_grad(height_at)(point)
+        root = _curvature_root(point, counts, design, sds)
+        direction = cho_solve((root, True), gradient.ravel()).reshape(sds.shape)
+        overshoots = lambda size: ~(height_at(point + size * direction) >= height) & (size > 0)  # noqa: E731
+        size = lax.while_loop(overshoots, lambda size: size / 2, 1.0)
+        return point + size * direction, root, size * jnp.vdot(gradient, direction), count + 1
+
+    # The start is a geometric distribution with the taxon's mean.
+    start = jnp.zeros(sds.shape).at[0, 0].set(jnp.log(counts.mean() + 0.01))
+    return lax.while_loop(
+        lambda carry: (carry[2] > _NEGLIGIBLE_GAIN) & (carry[3] < _MOST_NEWTON_STEPS),
+        newton,
+        (start, jnp.eye(sds.size), jnp.inf, 0),
+    )[:2]
+
+
 @compiled
 def _posterior_mean(counts: Array, design: Array, prior: Prior) -> tuple[Array, Array]:
     import blackjax
 
     sds = coefficient_sds(design.shape[1], prior)
-
-    @jax.jit
-    def log_density(flat: Array) -> Array:
-        coefficients = flat.reshape(sds.shape)
-        fit = regression(design, coefficients).log_prob(counts).sum()
-        return fit - jnp.sum((coefficients / sds) ** 2) / 2
-
-    def newton(carry: tuple) -> tuple:
-        flat, _, _, count = carry
-        height, gradient = jax.value_and_grad(log_density)(flat)
-        root = _curvature_root(flat.reshape(sds.shape), counts, design, sds)
-        direction = cho_solve((root, True), gradient)
-        overshoots = lambda size: ~(log_density(flat + size * direction) >= height) & (size > 0)  # noqa: E731
-        size = lax.while_loop(overshoots, lambda size: size / 2, 1.0)
-        return flat + size * direction, root, size * gradient @ direction, count + 1
-
-    # The start is a geometric distribution with the taxon's mean.
-    start = jnp.zeros(sds.size).at[0].set(jnp.log(counts.mean() + 0.01))
-    mode, root, _, _ = lax.while_loop(
-        lambda carry: (carry[2] > _NEGLIGIBLE_GAIN) & (carry[3] < _MOST_NEWTON_STEPS),
-        newton,
-        (start, jnp.eye(sds.size), jnp.inf, 0),
-    )
+    mode, root = mode_of(counts, design, sds)
     whiten = solve_triangular(root, jnp.eye(sds.size), lower=True).T
 
+    @jax.jit
     def whitened(shift: Array) -> Array:
-        return log_density(mode + whiten @ shift)
+        return log_density(mode + (whiten @ shift).reshape(sds.shape), counts, design, sds)
 
     def transition(carry: tuple, turn: tuple[Array, Array]) -> tuple:
         (point, step_size), (key, count) = carry, turn
@@ -124,8 +132,9 @@ def _posterior_mean(counts: Array, design: Array, prior: Prior) -> tuple[Array, 
     first = blackjax.hmc.init(jnp.zeros(sds.size), whitened), jnp.float64(0.3)
     path: tuple[Array, Array] = lax.scan(transition, first, turns)[1]
     shifts, acceptances = path
-    mean = mode + whiten @ shifts[_WARMUP:].mean(axis=0)
-    return mean.reshape(sds.shape), acceptances[_WARMUP:].mean()
+    return mode + (whiten @ shifts[_WARMUP:].mean(axis=0)).reshape(sds.shape), acceptances[
+        _WARMUP:
+    ].mean()
 
 
 def _curvature_root(coefficients: Array, counts: Array, design: Array, sds: Array) -> Array:

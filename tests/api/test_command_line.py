@@ -7,7 +7,6 @@ import shlex
 import signal
 import subprocess
 import sys
-import time
 
 import numpy as np
 import pandas as pd
@@ -191,21 +190,29 @@ def draws_in_checkpoint(out):
 
 @pytest.mark.parametrize(("stop", "status"), [(signal.SIGKILL, -9), (signal.SIGINT, 130)])
 def test_a_stopped_fit_resumes_to_the_same_draws(run, fit_orthus, tmp_path, stop, status):
-    command = *fit_orthus, "--draws=12000", "--chains=2", "--no-report"
+    command = *fit_orthus, "--draws=600", "--chains=2", "--no-report"
     out = tmp_path / "stopped"
-    # Checkpoint after every short chunk, so that the signal finds the run unfinished.
-    eager = (
-        "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
-        "from biomezoo.inference import driver; from biomezoo.cli import main\n"
-        "driver._CHUNK_SECONDS, driver._CHECKPOINT_SECONDS, driver._CHECKPOINT_SHARE = 0.02, 0, 1\n"
-        "main()"
-    )
-    with subprocess.Popen([sys.executable, "-c", eager, *command, f"--out={out}"]) as process:
-        while draws_in_checkpoint(out) < FEWEST_DRAWS and process.poll() is None:
-            time.sleep(0.01)
-        process.send_signal(stop)
+    # The process signals itself, so that however busy the machine is, the run is unfinished.
+    stopping = f"""
+import signal
+from biomezoo.cli import main
+from biomezoo.inference.run import driver
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+driver._CHECKPOINT_SECONDS, driver._CHECKPOINT_SHARE, save = 0, 1e9, driver.Driver._save
+
+def save_and_stop(self):
+    save(self)
+    if self._draws >= {FEWEST_DRAWS}:
+        driver.Driver._save = save
+        signal.raise_signal({int(stop)})
+
+driver.Driver._save, driver._CHUNK_SECONDS = save_and_stop, 1e-9
+main()
+"""
+    process = subprocess.run([sys.executable, "-c", stopping, *command, f"--out={out}"])
     assert process.returncode == status
-    assert 0 < draws_in_checkpoint(out) < 12000
+    assert 0 < draws_in_checkpoint(out) < 600
     assert (out / "fit.nc").exists() == (stop == signal.SIGINT)
 
     assert "unfinished run" in run(*command, "--out", out)[1]

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 import biomezoo as bz
-from biomezoo.data.samples.community import assemble
 from biomezoo.data.taxa.taxonomy import as_taxonomy, taxon_labels
+from helpers.datasets import assemble
 
 IDS = ["1-a", "2-b", "3-c", "4-d"]
 COUNTS = pd.DataFrame([[1, 0, 3], [4, 0, 6], [7, 8, 9], [1, 0, 0]], IDS, ["x", "y", "z"])

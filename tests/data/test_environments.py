@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from biomezoo import InputError
 from biomezoo.data.taxa.size_factors import gmpr
-from biomezoo.models.rgm.dataset import assemble_environments
+from helpers.datasets import assemble_environments
 
 IDS = [f"s{i}" for i in range(32)]
 COUNTS = pd.DataFrame(1 + np.random.default_rng(0).poisson(9, (32, 4)), IDS, list("abcd"))

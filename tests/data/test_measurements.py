@@ -7,10 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import biomezoo as bz
-from biomezoo.data.samples.community import assemble
 from biomezoo.data.samples.new_samples import new_measurements
 from biomezoo.data.tables.measurements import normal_moments, prepare_measurements
-from biomezoo.models.rgm.dataset import assemble_environments
+from helpers.datasets import assemble, assemble_environments
 
 IDS = [f"s{x}" for x in range(40)]
 

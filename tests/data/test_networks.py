@@ -14,7 +14,7 @@ from scipy import sparse
 import biomezoo as bz
 from biomezoo.data.graphs.networks import as_networks
 from biomezoo.data.graphs.trees import tip_distances
-from biomezoo.models.bnr.dataset import assemble_networks
+from helpers.datasets import assemble_networks
 
 NODES, IDS = ["a", "b 1", "c"], ["01", "2", "10"]
 MATRICES = np.array(

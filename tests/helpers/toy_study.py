@@ -3,7 +3,6 @@
 import math
 import os
 import signal
-import time
 from pathlib import Path
 
 import numpy as np
@@ -15,16 +14,17 @@ from biomezoo.inference.store.checkpoint import Stored
 from helpers.toy_model import Autoregression
 
 
-def simulate(log, fault="", pause=0.0, seed=0):
+def simulate(log, fault="", seed=0):
     log = Path(log)
     earlier = runs(log)
     with log.open("a") as file:
         file.write(f"{seed} {fault}\n")
-    time.sleep(pause)
     if fault == "raises":
         raise ZeroDivisionError("on purpose")
     if fault == "dies" or (fault == "dies once" and not any(fault in run for run in earlier)):
         os.kill(os.getpid(), signal.SIGKILL)
+    if fault == "hangs the third time" and len(earlier) == 2:
+        signal.pause()
     if fault == "runs out of time":
         os.kill(os.getpid(), signal.SIGUSR2)
     truth = pd.DataFrame({"axis": list("xyz"), "truth": np.random.default_rng(seed).normal(size=3)})

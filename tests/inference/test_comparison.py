@@ -62,11 +62,36 @@ def test_both_methods_match_exact_leave_one_out(fits, method, label):
     assert result.table["difference"].iloc[0] == 0 > result.table["difference"].iloc[1]
 
 
-def test_the_choice_is_the_simplest_model_that_is_about_as_good():
+@pytest.mark.parametrize(
+    ("losses", "parameters", "choice"),
+    [
+        ([0, 0], 2, "other"),
+        ([1, 2], 2, "other"),  # Under 4.
+        ([1, 2], 12, "best"),
+        ([2, 3], 2, "best"),  # Over 4, and five standard errors.
+        ([-4, 13], 2, "other"),  # Over 4, but half a standard error.
+    ],
+)
+def test_the_choice_is_the_simplest_model_that_is_about_as_good(losses, parameters, choice):
+    elpd = [0, 0, *np.negative(losses)]
     pointwise = pd.DataFrame(
-        {"model": list("aabbcc"), "unit": [1, 2] * 3, "elpd": [0, 0, -1, -2, -1, -4]}
+        {"model": np.repeat(["best", "other"], 2), "unit": [1, 2] * 2, "elpd": elpd}
     )
-    assert Comparison(pointwise, "psis", "", {}, {"a": 9, "b": 5, "c": 1}).choice == "b"
+    fitted = {"best": 9, "other": parameters - sum(losses)}
+    assert Comparison(pointwise, "psis", "", {}, fitted).choice == choice
+
+
+@pytest.mark.filterwarnings("ignore:Estimated shape")
+def test_arviz_finds_the_same_density_and_effective_parameters(fits):
+    import arviz as az
+
+    table = bz.compare(fits, draws=800).table.set_index("model")
+    by_refits = bz.compare(fits, method="kfold", folds=SAMPLES).table.set_index("model")
+    for name, fit in fits.items():
+        loo = az.loo(fit.to_arviz())
+        assert loo.elpd == pytest.approx(exact_leave_one_out(fit.model).sum(), abs=0.4)
+        assert table.at[name, "parameters"] == pytest.approx(loo.p, abs=0.15)
+        assert by_refits.at[name, "parameters"] == pytest.approx(loo.p, abs=0.4)
 
 
 def test_where_psis_fails_it_is_replaced_or_marked(fits, monkeypatch):

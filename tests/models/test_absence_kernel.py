@@ -14,13 +14,24 @@ from biomezoo.models.counts import absence_jumps, absence_program, latent_counts
 from biomezoo.models.counts.absences import AbsencePrior, Presence, odds_of_presence
 from biomezoo.models.counts.log_ratios import to_clr
 from biomezoo.models.micore import kernel as micore_kernel
-from biomezoo.models.micore.program import micore
+from biomezoo.models.micore.loadings import Loadings
 from biomezoo.models.orthus import kernel as orthus_kernel
-from biomezoo.models.orthus.program import orthus
+from biomezoo.models.regression.program import regression
 from biomezoo.models.regression.sampler import joint
+from biomezoo.models.regression.terms.subjects import Subjects
 from helpers.conditionals import assert_same_up_to_a_constant, joint_log_density
 from helpers.invariance import invariance_test, repeat_steps
-from helpers.regression import LEARNED, learned_prior, make_problem, offset_of, with_loadings
+from helpers.regression import (
+    make_problem,
+    observed_in,
+    offset_of,
+    term_of,
+    values_of,
+    with_depth_noise,
+    with_learned_prior,
+    with_loadings,
+    with_subjects,
+)
 
 pytestmark = pytest.mark.usefixtures("float64")
 
@@ -28,48 +39,32 @@ TAXA = 3
 ABSENCES = AbsencePrior(*np.array([0.2, 1, 1, 0.6, 0.6, 1, 0.4]))
 
 
-def with_presence(problem, subjects=None, *, is_learned=True):
+def with_presence(problem):
+    subjects = term_of(problem, Subjects)
     return problem._replace(
-        presence=Presence.of(problem.design, ABSENCES, subjects),
-        shrinkage=learned_prior(problem) if is_learned else None,
-        membership=None if subjects is None else np.eye(subjects[-1] + 1)[:, subjects],
-        group_scale=None if subjects is None else np.float64(0.8),
+        presence=Presence.of(problem.design, ABSENCES, subjects and subjects.subject)
     )
 
 
 CASES = {
-    "orthus": (orthus, with_presence(make_problem(7, TAXA, 1))),
-    "given prior, subjects, wide": (
-        orthus,
-        with_presence(make_problem(4, TAXA, 2), np.arange(4) // 2, is_learned=False),
+    "orthus": with_presence(with_learned_prior(make_problem(7, TAXA, 1))),
+    "given prior, subjects, wide": with_presence(with_subjects(make_problem(4, TAXA, 2))),
+    "micore": with_presence(with_learned_prior(with_loadings(make_problem(6, TAXA, 0), 1))),
+    "every term": with_presence(
+        with_depth_noise(
+            with_subjects(with_learned_prior(with_loadings(make_problem(6, TAXA, 0), 1)))
+        )
     ),
-    "micore": (micore, with_presence(with_loadings(make_problem(6, TAXA, 0), 1))),
 }
 # Each case compiles anew, so all but the first wait for `make test-slow`.
 SOME = ["orthus", *(pytest.param(case, marks=pytest.mark.slow) for case in list(CASES)[1:])]
 
 
-def observed_in(problem, sites):
-    gaussian = sites.get("gaussian", jnp.zeros((len(problem.design), 0)))
-    return problem._replace(
-        design=jnp.asarray(problem.design), counts=sites["counts"], gaussian=gaussian
-    )
-
-
-def values_of(sites):
-    values = {x: sites[x] for x in (*LEARNED, "factors") if x in sites}
-    return (
-        values | {"log_group_scale": jnp.log(sites["group_scale"])}
-        if "group_scale" in sites
-        else values
-    )
-
-
 @cache
 def examples():
     """Draws of every site, and the problem with the first one's data."""
-    problem = CASES["orthus"][1]
-    draw = jax.jit(lambda key: draw_sites(key, orthus, problem, TAXA))
+    problem = CASES["orthus"]
+    draw = jax.jit(lambda key: draw_sites(key, regression, problem, False))
     first, *others = (jax.device_get(draw(jax.random.key(seed))) for seed in range(4))
     assert (first["counts"][1:] == 0).any()
     problem = observed_in(problem, first)._replace(depths=first["counts"].sum(axis=1))
@@ -180,12 +175,13 @@ def statistics(draw, position, problem):
 
 @cache
 def kernel_test(case):
-    program, problem = CASES[case]
-    kernel = micore_kernel.KERNEL if program is micore else orthus_kernel.JOINT_KERNEL
+    problem = CASES[case]
+    has_loadings = bool(term_of(problem, Loadings))
+    kernel = micore_kernel.KERNEL if has_loadings else orthus_kernel.JOINT_KERNEL
 
     def replicate(key, errors):
         site_key, level_key, step_key, record_key = jax.random.split(key, 4)
-        sites = draw_sites(site_key, program, problem, TAXA)
+        sites = draw_sites(site_key, regression, problem, False)
         observed = observed_in(problem, sites)
         data = joint.prepare(observed)
         depths = sites["counts"].sum(axis=1)
@@ -193,7 +189,7 @@ def kernel_test(case):
         state = kernel.init(key, data)
         start = state.position._replace(
             offset=offset_of(sites["log_ratios"], log_total, data, sites["present"]),
-            others=(values_of(sites),),
+            others=(values_of(sites, problem),),
             presence=absence_program.scores_of(sites, problem.presence),
         )
         tuning = state.tuning._replace(step_size=jnp.float64(0.3))
@@ -213,7 +209,7 @@ def kernel_test(case):
             "clr": to_clr(sites["log_ratios"].T, TAXA).T,
             "coefficients": coefficients[:2],
         }
-        drawn |= {"loadings": coefficients[None, 2:]} if program is micore else {}
+        drawn |= {"loadings": coefficients[None, 2:]} if has_loadings else {}
         before = statistics(drawn, start, observed)
         after = statistics(kernel.record(record_key, state, data), state.position, observed)
         # Depths are given. A sample that lost its reads because no taxon was there is other data.
@@ -231,7 +227,7 @@ NO_ERRORS = {"absence": 1.0, "worth": 1.0}
 @pytest.mark.parametrize("case", SOME)
 def test_the_kernel_leaves_the_joint_invariant_but_not_with_a_planted_error(case):
     kernel_test(case)(NO_ERRORS).assert_holds()
-    for name in list(NO_ERRORS)[: 1 + (CASES[case][1].shrinkage is not None)]:
+    for name in list(NO_ERRORS)[: 1 + (CASES[case].shrinkage is not None)]:
         assert kernel_test(case)(NO_ERRORS | {name: 2**0.5}).rejected, name
 
 

@@ -5,6 +5,7 @@ import dataclasses
 import jax
 import numpy as np
 import pytest
+from scipy import stats
 
 import biomezoo as bz
 from biomezoo.inference.mcmc.forwards import draw_sites
@@ -35,14 +36,14 @@ def test_truths_from_the_prior_are_covered(form):
             sites = jax.device_get(draw(jax.random.key(seed)))
         # The units stay fixed, so that the prior does not depend on the response.
         response = 0 * model.dataset.response + units.response * sites["response"]
-        model._set(
+        drawn = model.of(
             dataclasses.replace(model.dataset, response=response),
             model.columns,
             units,
             model.prior,
             form,
         )
-        fit = model.fit(seed=seed)
+        fit = drawn.fit(seed=seed)
 
         edges = sites["effects"][: len(model.layout.edges)] * units.response / units.edges
         quantiles["edges"].append(truth_quantiles(fit.draws["edge_effects"], edges))
@@ -61,5 +62,6 @@ def test_truths_from_the_prior_are_covered(form):
     assert all(converged)
     assert (np.abs(stated - actual) < 4 * np.sqrt(stated * (1 - stated) / sizes)).all()
     results["edges"].assert_calibrated()
-    # With one value per data set, coverage is too noisy for the band; the ranks are not.
+    # One value per data set, so the number covered is exactly binomial.
+    assert stats.binomtest(round(200 * results["noise"].coverage), 200, 0.95).pvalue > 0.01
     assert results["noise"].uniformity_p_value > 0.001

@@ -11,27 +11,35 @@ from scipy import stats
 from biomezoo.inference.mcmc.forwards import draw_sites
 from biomezoo.models.counts.log_ratios import to_alr, to_clr
 from biomezoo.models.orthus.kernel import JOINT_KERNEL
-from biomezoo.models.orthus.program import orthus
 from biomezoo.models.regression.covariance.two_tables import TwoTableCovariance
+from biomezoo.models.regression.program import regression
 from biomezoo.models.regression.responses import Responses
 from biomezoo.models.regression.sampler import joint
 from helpers.conditionals import assert_same_up_to_a_constant, joint_log_density
 from helpers.invariance import invariance_test, repeat_steps
-from helpers.regression import LEARNED, conjugate_posterior, learned_prior, make_problem, offset_of
+from helpers.regression import (
+    conjugate_posterior,
+    make_problem,
+    observed_in,
+    offset_of,
+    scales_at,
+    values_of,
+    with_errors,
+    with_gaps,
+    with_learned_prior,
+    with_subjects,
+)
 
 pytestmark = pytest.mark.usefixtures("float64")
 
 TAXA, FEATURES, SAMPLES = 3, 3, 6
 GAPS, LIMITS = (np.array([1, 4]), np.array([2, 0])), np.array([np.inf, 1.0])
-PLAIN = make_problem(SAMPLES, TAXA, FEATURES)
-PLAIN = PLAIN._replace(shrinkage=learned_prior(PLAIN))
-PROBLEM = PLAIN._replace(
-    membership=np.eye(SAMPLES // 2)[:, np.arange(SAMPLES) // 2], group_scale=np.float64(0.8)
-)
+PLAIN = with_learned_prior(make_problem(SAMPLES, TAXA, FEATURES))
+PROBLEM = with_gaps(with_subjects(PLAIN), GAPS, LIMITS)
 
 
 def test_the_collapsed_density_is_the_programs_marginal():
-    draw = jax.jit(lambda key: draw_sites(key, orthus, PLAIN, TAXA))
+    draw = jax.jit(lambda key: draw_sites(key, regression, PLAIN, False))
     first, *others = (jax.device_get(draw(jax.random.key(seed))) for seed in range(4))
     prior = PLAIN.shrinkage._replace(spent_samples=np.float64(2))
     problem = PLAIN._replace(counts=first["counts"], gaussian=first["gaussian"], shrinkage=prior)
@@ -40,8 +48,8 @@ def test_the_collapsed_density_is_the_programs_marginal():
     candidates = [{x: y for x, y in s.items() if x not in unobserved} for s in others]
 
     def collapsed(sites):
-        offset, values = offset_of(sites["log_ratios"], 1.3, data), {x: sites[x] for x in LEARNED}
-        return joint.log_prior(joint.OwnTerms(), offset, data.joint, values)
+        offset, values = offset_of(sites["log_ratios"], 1.3, data), values_of(sites, PLAIN)
+        return joint.log_prior(offset, data.joint, values)
 
     def conditional(design, responses, scale, freedom, covariance, weights):
         standard = 0 * weights, np.eye(len(weights)), scale, freedom - prior.spent_samples
@@ -56,8 +64,7 @@ def test_the_collapsed_density_is_the_programs_marginal():
         sds = np.sqrt(prior.explained * np.exp(sites["log_explained"]) * relevances / TAXA)
         levelled = np.eye(TAXA) - 1 / variances[0] / np.sum(1 / variances[0])
         contrasts = (sds / np.sqrt(variances[0]) * levelled.T)[:-1]
-        scales = sites["sample_scales"][:, None]
-        np.testing.assert_allclose(np.mean(scales**2), 1)
+        scales = scales_at(sites, PLAIN)
         mean, root = problem.prior[:2]
         design = problem.design @ root / scales
         residuals = (np.c_[sites["log_ratios"], problem.gaussian] - problem.design @ mean) / scales
@@ -67,7 +74,7 @@ def test_the_collapsed_density_is_the_programs_marginal():
         slopes = sites["whitened_slopes"]
         taxon_scale = to_alr(to_alr(np.diag(worths[0] * variances[0]), TAXA).T, TAXA)
         return (
-            joint_log_density(orthus, (unread, TAXA), sites)
+            joint_log_density(regression, (unread,), sites)
             - conditional(
                 design, ratios, taxon_scale, TAXA + worths[0], sites["taxon_covariance"], of_ratios
             )
@@ -95,21 +102,9 @@ def statistics(draw, values):
 def kernel_test():
     def replicate(key, errors):
         site_key, level_key, step_key, record_key = jax.random.split(key, 4)
-        sites = draw_sites(site_key, orthus, PROBLEM, TAXA)
-        observed = PROBLEM._replace(
-            design=jnp.asarray(PROBLEM.design),
-            counts=sites["counts"],
-            gaussian=sites["gaussian"].at[GAPS].set(jnp.nan),
-            missing=GAPS,
-            limits=LIMITS,
-        )
-        data, hidden = joint.prepare(observed), sites["gaussian"][GAPS]
-        rows = data.joint.gaps.responses
-        changes = (hidden - data.responses[rows, GAPS[0]]) / data.joint.sds[rows]
-        values = {name: sites[name] for name in LEARNED} | {
-            "log_group_scale": jnp.log(sites["group_scale"]),
-            "gaps": changes.at[1].set(jnp.log(jnp.expm1(jnp.abs(changes[1])))),
-        }
+        sites = draw_sites(site_key, regression, PROBLEM, False)
+        data, hidden = joint.prepare(observed_in(PROBLEM, sites)), sites["gaussian"][GAPS]
+        values = values_of(sites, PROBLEM)
         log_total = jax.random.loggamma(level_key, jnp.maximum(PROBLEM.depths, 1.0))
         state = JOINT_KERNEL.init(key, data)
         position = state.position._replace(
@@ -117,14 +112,14 @@ def kernel_test():
         )
         tuning = state.tuning._replace(step_size=jnp.float64(0.3))
         prior = PROBLEM.shrinkage
-        scales = prior.sample_scales._replace(spread=prior.sample_scales.spread * errors["spread"])
-        wrong = {x: getattr(prior, x) * errors[x] for x in ("explained", "worth")}
-        wrong = prior._replace(sample_scales=scales, **wrong)
+        wrong = prior._replace(**{x: getattr(prior, x) * errors[x] for x in ("explained", "worth")})
         state = repeat_steps(
             step_key,
             JOINT_KERNEL.step,
             state._replace(position=position, tuning=tuning),
-            data._replace(joint=data.joint._replace(shrinkage=wrong)),
+            data._replace(
+                joint=data.joint._replace(shrinkage=wrong, terms=with_errors(PROBLEM.terms, errors))
+            ),
             3,
         )
         drawn = {x: to_clr(sites[x].T, TAXA).T for x in ("coefficients", "subject_effects")} | {
@@ -135,7 +130,9 @@ def kernel_test():
         before = statistics(drawn, values)
         after = statistics(JOINT_KERNEL.record(record_key, state, data), state.position.others[0])
         # A value above the limit would have been measured, which is other data.
-        return before, jax.tree.map(lambda x, y: jnp.where(changes[1] < 0, x, y), after, before)
+        return before, jax.tree.map(
+            lambda x, y: jnp.where(hidden[1] < LIMITS[1], x, y), after, before
+        )
 
     return invariance_test(replicate)
 
@@ -159,9 +156,8 @@ def one_state():
     problem = PROBLEM._replace(
         counts=generator.poisson(4, (SAMPLES, TAXA)),
         gaussian=generator.normal(size=(SAMPLES, FEATURES)),
-        missing=GAPS,
-        limits=LIMITS,
     )
+    problem.gaussian[GAPS] = np.nan, -np.inf
     key, data = jax.random.key(0), joint.prepare(problem)
     draw = jax.jit(lambda x: JOINT_KERNEL.record(key, JOINT_KERNEL.init(key, x), x))(data)
     draws = {name: np.broadcast_to(x, (2, 1500, *x.shape)) for name, x in draw.items()}
@@ -176,7 +172,8 @@ def test_a_wide_tables_scatter_is_rebuilt_and_its_entries_match_whole_matrices(o
     values[GAPS[0], TAXA + GAPS[1]] = draw["imputed"]
     residuals = values - problem.design @ to_clr(problem.prior.coefficient_mean.T, TAXA).T
     factor = np.c_[
-        problem.design @ problem.prior.coefficient_root, draw["group_scale"] * problem.membership.T
+        problem.design @ problem.prior.coefficient_root,
+        draw["group_scale"] * np.eye(SAMPLES // 2).repeat(2, axis=0),
     ]
     across = np.diag(draw["sample_scales"] ** 2) + factor @ factor.T
     root = np.vstack([draw["scatter_root"], posterior.feature_scatter((0, 0))])

@@ -33,4 +33,4 @@ def test_no_indirect_effect_is_selected_if_the_mediators_do_not_move(mediators):
         effects = bz.LNMMediation(**trial.inputs, **trial.options).fit().effects(fdr=0.1)
         quiet += not effects.query("effect == 'indirect'")["selected"].any()
     print(f"\n{mediators} mediators: nothing indirect selected in {quiet} of 40")
-    assert quiet >= 32
+    assert quiet >= 36  # Defaults promise findings in at most one null trial in ten.

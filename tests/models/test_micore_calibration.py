@@ -4,13 +4,13 @@ import jax
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 import biomezoo as bz
 from biomezoo.inference.mcmc.forwards import draw_sites
 from biomezoo.inference.mcmc.kernel import full_precision
 from biomezoo.models.counts.log_ratios import to_clr
-from biomezoo.models.micore.program import micore
-from biomezoo.models.orthus.program import orthus
+from biomezoo.models.regression.program import regression
 from helpers.calibration import Calibration, truth_quantiles
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::biomezoo.ConvergenceWarning")]
@@ -24,9 +24,8 @@ COUNTS = np.full((SAMPLES, TAXA), DEPTH // TAXA)
 RUN = {"chains": 2, "warmup": 100, "draws": 200}
 
 
-def draws_from(program, model):
-    problem = model.problem._replace(counts=None, gaussian=None)
-    draw = jax.jit(lambda key: draw_sites(key, program, problem, TAXA))
+def draws_from(model):
+    draw = jax.jit(lambda key: draw_sites(key, regression, model.problem, False))
     for seed in range(200):
         with full_precision():
             sites = jax.device_get(draw(jax.random.key(seed)))
@@ -40,8 +39,10 @@ def assert_calibrated(quantiles, zeros):
     print(f"\nzeros {np.mean(zeros):.2f}", *results.items(), sep="\n")
     for result in results.values():
         assert result.uniformity_p_value > 0.001
-        if result.quantiles.shape[1] > 1:  # One value per data set is too noisy for the band.
+        if result.quantiles.shape[1] > 1:
             result.assert_calibrated()
+        else:  # One value per data set, so the number covered is exactly binomial.
+            assert stats.binomtest(round(200 * result.coverage), 200, 0.95).pvalue > 0.01
 
 
 def test_correlation_changes_are_covered():
@@ -56,7 +57,7 @@ def test_correlation_changes_are_covered():
         sds = np.sqrt(np.diagonal(matrices, axis1=-2, axis2=-1))
         return np.diff(matrices[..., first, second] / sds[..., first] / sds[..., second], axis=0)[0]
 
-    for seed, sites in draws_from(micore, model):
+    for seed, sites in draws_from(model):
         draws = bz.MiCoRe(sites["counts"], **options).fit(seed=seed, **RUN).draws
         coefficients = to_clr(sites["coefficients"].T, TAXA).T
         truth = change(to_clr(to_clr(sites["covariance"], TAXA).T, TAXA), coefficients[2:])
@@ -79,7 +80,7 @@ def test_subjects_and_missing_values_are_covered():
     generator, quantiles, zeros = np.random.default_rng(0), [], []
     is_gap = generator.random((SAMPLES, 2)) < 0.2
     for seed, sites in draws_from(
-        orthus, bz.Orthus(COUNTS, generator.normal(size=is_gap.shape), **options)
+        bz.Orthus(COUNTS, generator.normal(size=is_gap.shape), **options)
     ):
         model = bz.Orthus(sites["counts"], np.where(is_gap, np.nan, sites["gaussian"]), **options)
         draws = model.fit(seed=seed, **RUN).draws

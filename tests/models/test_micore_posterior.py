@@ -81,7 +81,12 @@ def test_loadings_do_not_depend_on_each_draws_sign(fit):
     signs = np.random.default_rng(0).choice([-1, 1], (*fit.draws["loadings"].shape[:2], 1, 1, 1))
     flipped = replace(fit, draws=fit.draws | {"loadings": signs * fit.draws["loadings"]})
     pd.testing.assert_frame_equal(flipped.loadings(), fit.loadings())
-    assert (fit.loadings()["mean"] / fit.loadings()["sd"]).max() > 0.5  # Unaligned, it is 0.
+    known = np.outer([1, 0.4], np.linspace(-1, 1, fit.draws["loadings"].shape[-1]))
+    noisy = signs * (known + np.random.default_rng(1).normal(0, 0.2, fit.draws["loadings"].shape))
+    found = replace(fit, draws=fit.draws | {"loadings": noisy}).loadings()
+    sign = np.sign(found["mean"] @ known.ravel())
+    np.testing.assert_allclose(sign * found["mean"], known.ravel(), atol=0.02)
+    np.testing.assert_allclose(found["sd"], 0.2, atol=0.02)
 
 
 def test_a_saved_fit_gives_the_same_tables_and_every_plot_draws(fit, tmp_path):

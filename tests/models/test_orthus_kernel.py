@@ -13,7 +13,7 @@ from biomezoo.models.counts import latent_counts
 from biomezoo.models.counts.bend import bent
 from biomezoo.models.counts.log_ratios import to_clr
 from biomezoo.models.orthus import kernel
-from biomezoo.models.orthus.program import orthus
+from biomezoo.models.regression.program import regression
 from biomezoo.models.regression.sampler.collapsed import collapsed_log_density
 from helpers.conditionals import assert_same_up_to_a_constant, joint_log_density
 from helpers.invariance import invariance_test, repeat_steps
@@ -34,10 +34,10 @@ def prepare(problem, sites):
 @pytest.mark.parametrize("shape", [TALL, WIDE, PIBBLE])
 def test_collapsed_density_is_the_programs_marginal(shape):
     problem = make_problem(*shape)
-    sites = jax.jit(lambda key: draw_sites(key, orthus, problem, shape[1]))(jax.random.key(1))
+    sites = jax.jit(lambda key: draw_sites(key, regression, problem, False))(jax.random.key(1))
     data = prepare(problem, sites)
     gaussian = np.asarray(sites.get("gaussian", np.zeros((shape[0], 0))))
-    joint = jax.jit(lambda values: joint_log_density(orthus, (problem, shape[1]), values))
+    joint = jax.jit(lambda values: joint_log_density(regression, (problem, False), values))
 
     def collapsed(log_ratios):
         offset = offset_of(log_ratios, 1.3, data)
@@ -63,7 +63,7 @@ def test_collapsed_density_is_the_programs_marginal(shape):
 @pytest.mark.parametrize("shape", [TALL, WIDE])
 def test_written_gradient_matches_finite_differences(shape):
     problem = make_problem(*shape)
-    sites = jax.jit(lambda key: draw_sites(key, orthus, problem, shape[1]))(jax.random.key(1))
+    sites = jax.jit(lambda key: draw_sites(key, regression, problem, False))(jax.random.key(1))
     prior = prepare(problem, sites).collapsed
     offset, direction = np.random.default_rng(0).normal(size=(2, shape[1], shape[0]))
     ahead, behind = (collapsed_log_density(offset + h * direction, prior) for h in (1e-6, -1e-6))
@@ -123,7 +123,7 @@ def kernel_test(shape):
 
     def replicate(key, extra_exponent):
         site_key, level_key, step_key, record_key, covariance_key = jax.random.split(key, 5)
-        sites = draw_sites(site_key, orthus, problem, taxa)
+        sites = draw_sites(site_key, regression, problem, False)
         data = prepare(problem, sites)
         # Given the composition, a sample's total rate is Gamma(depth).
         log_total = jax.random.loggamma(level_key, jnp.maximum(problem.depths, 1.0))

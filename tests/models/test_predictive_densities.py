@@ -15,8 +15,11 @@ from biomezoo.models.counts.absence_program import present_taxa
 from biomezoo.models.counts.count_evidence import CountEvidence
 from biomezoo.models.mediation import program
 from biomezoo.models.mediation.problem import PARAMETERS
-from biomezoo.models.regression.prediction import Parameters, Rows
-from biomezoo.models.regression.terms.sample_scales import NewScales
+from biomezoo.models.micore.loadings import Loadings
+from biomezoo.models.regression.prediction import JointDraw
+from biomezoo.models.regression.term import Rows
+from biomezoo.models.regression.terms.depth_noise import DepthNoise
+from biomezoo.models.regression.terms.sample_scales import SampleScales
 from helpers.mediation import make_metadata, make_model
 
 
@@ -76,17 +79,20 @@ def test_a_subject_with_gaps_loadings_and_an_empty_sample():
     parts = (
         0.5 * generator.normal(size=shape) @ centring for shape in [(2, 5), (12, 5), (1, 2, 5)]
     )
-    scales = NewScales(np.array([-0.1, 0.3]), np.zeros(1))
-    draw = Parameters(next(parts), next(parts).T, scales, next(parts), np.zeros((0, 5)), 0.8)
+    values = {"coefficients": next(parts), "group_scale": 0.8, "depth_exponent": 0.3}
+    values["subject_effects"], scales = np.ones((3, 5)), np.exp(generator.normal(0, 0.3, 6))
+    terms = *model.problem.terms, Loadings(None, 1, 2, 6), DepthNoise(np.linspace(0.5, 2, 6), None)
+    model.problem = model.problem._replace(terms=terms)
+    root, values = next(parts).T, values | {"loadings": next(parts), "sample_scales": scales}
+    units, draw = list(np.arange(6).reshape(3, 2)), JointDraw(values, root, model.problem)
+    found = model.validation()._densities([draw], units)[0]
 
-    class OneDraw:
-        def joint_draws(self, draws):
-            return [draw]
-
-    units = list(np.arange(6).reshape(3, 2))
-    found = model.validation().log_predictive(OneDraw(), units, 1)[0]
-    rows, copies = Rows.of(model.community, None), 150_000
-    many = Rows(None, np.tile(rows.design, (copies, 1)), np.arange(6 * copies) // 2)
+    copies, places = 150_000, np.tile(np.arange(6), 150_000)
+    many = Rows(model.problem.design[places], 3 + np.arange(6 * copies) // 2, places)
+    # Each copy keeps its own scale, as a term of fixed factors does.
+    fixed = DepthNoise(scales ** (-1 / 0.3), None)
+    terms = tuple(fixed if isinstance(x, SampleScales) else x for x in terms)
+    draw = draw._replace(problem=model.problem._replace(terms=terms))
     made = draw.simulate(many, generator).reshape(copies, 3, 2, 5)
     for unit, places in enumerate(units):
         # Given the measurements, a Gaussian's log abundances are its regression's residuals.
@@ -99,6 +105,25 @@ def test_a_subject_with_gaps_loadings_and_an_empty_sample():
             values[known]
         )
         assert found[unit] == pytest.approx(expected, abs=0.06)
+
+
+def test_weights_turn_a_samples_own_scale_into_its_integral():
+    """One over the weighted density must average to one over the density with the scale unknown."""
+    generator, grid, design = np.random.default_rng(0), np.linspace(-3, 3, 601), np.ones((200, 1))
+    values = generator.normal(size=(200, 6)) * np.exp(generator.normal(0, 0.4, (200, 1)))
+
+    def log_density(logs):
+        return -np.sum(values**2, axis=1) * np.exp(-2 * logs) / 2 - 6 * logs
+
+    joint = log_density(grid[:, None]) + stats.norm(0, 0.4).logpdf(grid)[:, None]
+    logs = np.transpose([generator.choice(grid, 2000, p=x) for x in special.softmax(joint, 0).T])
+    draws = {"sample_scales": np.exp(logs), "scale_slopes": np.zeros((2000, 1))}
+    weights = SampleScales(design, *[None] * 6).log_weights(draws)
+    exact = special.logsumexp(joint, axis=0) + np.log(0.01)
+    weighted, plain = (log_density(logs) + x for x in (weights, 0))
+    assert np.abs(-log_mean(-weighted) - exact).mean() < 0.04
+    assert np.abs(np.median(weighted, axis=0) - exact).mean() < 0.05
+    assert np.abs(np.median(plain, axis=0) - exact).mean() > 0.2
 
 
 @pytest.mark.parametrize(

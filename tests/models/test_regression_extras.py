@@ -5,15 +5,19 @@ import io
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import special
+from scipy import special, stats
 
 import biomezoo as bz
 from biomezoo.data.samples.new_samples import new_counts
 from biomezoo.data.taxa.coordinates import proportions
+from biomezoo.models.counts.absences import AbsencePrior, Presence
 from biomezoo.models.orthus.between_tables import features_given_counts
-from biomezoo.models.regression.prediction import Parameters, Rows
-from biomezoo.models.regression.terms.sample_scales import NewScales, mean_square_scale
+from biomezoo.models.regression.prediction import JointDraw
+from biomezoo.models.regression.term import Rows
+from biomezoo.models.regression.terms.sample_scales import mean_square_scale
+from biomezoo.models.regression.terms.subjects import Subjects
 from helpers.agreement import assert_tables_agree
+from helpers.regression import make_problem
 
 TREATED, CONTROL = {"group": "treated"}, {"group": "control"}
 
@@ -37,10 +41,10 @@ def wide(table, column="feature", value="mean"):
 
 
 @pytest.mark.usefixtures("posterior_only")
-def test_subjects_and_gaps_match_nuts(repeated_fit):
+def test_subjects_and_gaps_match_nuts(repeated, repeated_fit):
     nuts = repeated_fit.model.fit(sampler="nuts", draws=700)
     assert repeated_fit.converged
-    limit = repeated_fit.model.problem.limits.min()
+    limit = np.log(repeated["gaussian"]["metabolite_2"].where(lambda x: x > 0).min())
     assert (repeated_fit.imputed().query("feature == 'metabolite_2'")["upper"] < limit).sum() == 4
     for name in ("coefficients", "variances", "cross_correlations", "imputed", "subject_variation"):
         assert_tables_agree(getattr(repeated_fit, name)(), getattr(nuts, name)())
@@ -117,13 +121,27 @@ def test_predictive_checks_pass_a_good_fit_and_fail_a_bad_prior(study, orthus_fi
     zeros = checks.query("statistic == 'share of zeros'")
     np.testing.assert_allclose(zeros["observed"], (study.inputs["counts"] == 0).mean())
     assert checks["p_value"].min() > 0.01
-    # The wide intercept lets one taxon swamp the rest, so only richness surprises the prior.
-    by_prior = orthus_fit.model.prior_predictive_check().query("feature != 'all taxa'")
-    assert by_prior["p_value"].min() > 0.01
     narrow = {"coefficient_mean": 0, "coefficient_covariance": 1e-6, "covariance_scale": 0.01}
     model = bz.Orthus(**study.inputs, **study.options, prior=narrow, zero_inflation=False)
     assert (model.prior_predictive_check()["p_value"] == 0).mean() > 0.7
     model.plot_prior_predictive_check().savefig(io.BytesIO(), format="png")
+
+
+def test_data_from_the_prior_pass_its_check_as_often_as_stated(orthus_fit):
+    """In every statistic. Other data need not: the default's wide intercept expects few taxa."""
+    validation = orthus_fit.model.validation()
+    checks = pd.concat(
+        validation.prior_draw(seed)[0].prior_predictive_check(draws=40, seed=seed)
+        for seed in range(25)
+    )
+    # A further draw lies outside 40 others with chance 2/41, in each row.
+    outside = (checks["p_value"] == 0).groupby([checks["statistic"], checks["feature"]]).sum()
+    assert len(outside) == 21
+    assert stats.binom(25, 2 / 41).sf(outside.max() - 1) > 0.001 / len(outside)
+    assert checks["p_value"].lt(0.5).mean() > 0.3
+    by_default = orthus_fit.model.prior_predictive_check().set_index("statistic")
+    assert by_default.at["mean richness", "upper"] < by_default.at["mean richness", "observed"]
+    assert by_default.drop("mean richness")["p_value"].min() > 0.01
 
 
 def test_taxa_are_predicted_by_their_regression_on_the_seen_features(study, orthus_fit):
@@ -148,15 +166,18 @@ def test_taxa_are_predicted_by_their_regression_on_the_seen_features(study, orth
 def test_features_given_counts_match_importance_sampling(log_odds):
     generator = np.random.default_rng(0)
     root = np.array([[1, 0, 0], [0, 1, 0], [-1, -1, 0], [1.5, -0.5, 0.4]])
-    nothing = np.zeros((0, 1, 4)), np.zeros((0, 4))
-    scales = NewScales(np.zeros(1), np.zeros(1))
-    draw = Parameters(np.array([[0.5, 0, -0.5, 7]]), root, scales, *nothing, 0.5)
-    if log_odds is not None:
-        draw = draw._replace(log_odds=lambda design: design * log_odds)
+    values = {"coefficients": np.array([[0.5, 0, -0.5, 7]]), "group_scale": 0.5}
+    values |= {
+        "subject_effects": np.zeros((0, 4)),
+        "absence_logit": -(0 if log_odds is None else log_odds),
+    }
+    presence = None if log_odds is None else Presence.of(np.ones((3, 1)), AbsencePrior())
+    problem = make_problem(3, 3, 1)._replace(terms=(Subjects(None, None, 0),), presence=presence)
+    draw = JointDraw(values, root, problem)
     counts = np.array([[9, 0, 1], [0, 0, 0], [2, 30, 5]])
-    rows = Rows(pd.RangeIndex(3), np.ones((3, 1)), np.arange(3))
+    rows = Rows(np.ones((3, 1)), np.arange(3))
     found = features_given_counts([draw] * 3000, rows, counts, generator)[..., 0]
-    free = draw.coefficients + 1.25**0.5 * generator.normal(size=(200_000, 3)) @ root.T
+    free = values["coefficients"] + 1.25**0.5 * generator.normal(size=(200_000, 3)) @ root.T
     is_absent = generator.logistic(size=(200_000, 3)) > (np.inf if log_odds is None else log_odds)
     logs = special.log_softmax(free[:, :3] - 1e9 * is_absent, axis=1)
     weights = proportions(counts @ (logs - 1e9 * is_absent.all(axis=1, keepdims=True)).T)

@@ -124,8 +124,9 @@ def test_a_killed_worker_costs_only_a_cell_that_keeps_killing_it(tmp_path):
 
 def test_a_killed_study_resumes_with_nothing_lost_or_repeated(tmp_path, repository):
     log, out = tmp_path / "log", tmp_path / "out"
+    fault = "hangs the third time"
     script = "import biomezoo as bz; from helpers.toy_study import plan; "
-    script += f"bz.study(plan({str(log)!r}, pause=0.3), {str(out)!r}, workers=1)"
+    script += f"bz.study(plan({str(log)!r}, fault={fault!r}), {str(out)!r}, workers=1)"
     process = psutil.Popen(
         [sys.executable, "-c", script], env=os.environ | {"PYTHONPATH": str(repository / "tests")}
     )
@@ -137,8 +138,8 @@ def test_a_killed_study_resumes_with_nothing_lost_or_repeated(tmp_path, reposito
     while any(x.is_running() and x.status() != psutil.STATUS_ZOMBIE for x in workers):
         time.sleep(0.05)
     finished, started = len(list(out.glob("cells/*.json"))), len(toy_study.runs(log))
-    assert 2 <= finished < 6
-    plan = toy_study.plan(log, pause=0.3)
+    assert (finished, started) == (2, 3)
+    plan = toy_study.plan(log, fault=fault)
     resumed = in_process(plan, out)
     assert len(toy_study.runs(log)) - started == 6 - finished
     pd.testing.assert_frame_equal(resumed.table, in_process(plan).table)
