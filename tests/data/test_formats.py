@@ -243,7 +243,7 @@ def test_a_truncated_file_is_a_clear_error(name, written):
 
 def test_a_table_too_large_to_be_dense_is_filtered_first(written, monkeypatch):
     for module in (limits, sparse_counts):
-        monkeypatch.setattr(module, "MOST_CELLS", 8)
+        monkeypatch.setattr(module, "MOST_VALUES", 8)
     table = bz.read_counts(written("table.h5ad"))
     pd.testing.assert_frame_equal(table.sparse.to_dense(), COUNTS)
     with pytest.raises(bz.InputError, match="more than 8 cells"):

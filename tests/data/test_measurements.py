@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import biomezoo as bz
+from biomezoo.data.options import MeasurementOptions
 from biomezoo.data.samples.new_samples import new_measurements
 from biomezoo.data.tables.measurements import normal_moments, prepare_measurements
 from helpers.datasets import assemble, assemble_environments
@@ -29,10 +30,14 @@ def test_intensities_are_refused_in_any_units_and_their_logs_are_not(seed, sd, m
     logs = mean + sd * normal_table(seed)
     logs.attrs = {"source": "gaussian"}
     with pytest.raises(bz.InputError, match="--transform log"):
-        prepare_measurements(np.exp(logs), {})
-    pd.testing.assert_frame_equal(prepare_measurements(logs, {})[0], logs)
-    pd.testing.assert_frame_equal(prepare_measurements(np.exp(logs), {"transform": "log"})[0], logs)
-    assert prepare_measurements(np.exp(logs), {"transform": "none"})[0].min().min() > 0
+        prepare_measurements(np.exp(logs), MeasurementOptions())
+    pd.testing.assert_frame_equal(prepare_measurements(logs, MeasurementOptions())[0], logs)
+    pd.testing.assert_frame_equal(
+        prepare_measurements(np.exp(logs), MeasurementOptions(transform="log"))[0], logs
+    )
+    assert (
+        prepare_measurements(np.exp(logs), MeasurementOptions(transform="none"))[0].min().min() > 0
+    )
 
 
 def test_zeros_are_undetected_and_useless_features_are_set_aside(counts):

@@ -128,11 +128,11 @@ def test_every_model_takes_the_same_choices():
         len(
             bz.LNMMediation(
                 counts, metadata=metadata, drop_missing=True, **trial.options
-            ).study.terms
+            ).dataset.terms
         )
         == 28
     )
-    assert len(bz.RGM(counts, metadata=metadata, subset="treatment=treated").study.table) == 15
+    assert len(bz.RGM(counts, metadata=metadata, subset="treatment=treated").dataset.table) == 15
 
 
 def test_names_with_hyphens_and_spaces_need_no_backticks(pibble):

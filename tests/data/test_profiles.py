@@ -139,8 +139,8 @@ def test_every_model_takes_a_depth():
         {"metadata": metadata, "depth": "reads"},
     )
     for table in (
-        bz.LNMMediation(shares, **options, **study.options).study.community.counts,
-        bz.RGM(shares, **options).study.table,
+        bz.LNMMediation(shares, **options, **study.options).dataset.community.counts,
+        bz.RGM(shares, **options).dataset.table,
     ):
         np.testing.assert_array_equal(table, counts)
     shares = shares.where(shares.rank(axis=1) > 1, 0)  # So that the networks differ.

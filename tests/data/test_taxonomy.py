@@ -125,7 +125,7 @@ def test_a_tree_after_aggregate_joins_taxa_by_their_tips_mean_distance(taxonomy)
     counts = pd.DataFrame(np.random.default_rng(0).integers(0, 2, (12, 4)), columns=list(COUNTS))
     options = {"counts": counts, "taxonomy": taxonomy(MIDDLE), "aggregate": "genus"}
     for tree in ("(((t1:1,t3:2):1,t2:5):1,t4:3);", "(Unus:3,Duo:2.5,Tres:4.5);"):
-        edges = bz.BNR(response=np.arange(12.0), tree=tree, **options).study.meta_network
+        edges = bz.BNR(response=np.arange(12.0), tree=tree, **options).dataset.meta_network
         distances = (1 / edges.set_index(["node_a", "node_b"])["weight"]).to_dict()
         expected = {("Unus", "Duo"): 5.5, ("Unus", "Tres"): 7.5, ("Duo", "Tres"): 7}
         assert distances == pytest.approx(expected)

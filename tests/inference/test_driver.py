@@ -178,7 +178,7 @@ def run_python(code, repository, **environment):
 def test_chains_sharded_over_several_devices_give_the_same_draws(repository, tmp_path, chains):
     run_python(
         "import jax, numpy as np; from helpers.toy_model import Autoregression\n"
-        "from biomezoo.inference import chains\n"
+        "from biomezoo.inference.run import chains\n"
         "advance, used = chains._advance, set()\n"
         "def spy(*given):\n"
         "    result = advance(*given)\n"

@@ -10,14 +10,16 @@ from scipy.special import softmax
 
 import biomezoo as bz
 from helpers.agreement import assert_tables_agree
-from helpers.mediation import CASES, make_metadata, make_model
+from helpers.mediation import COMPONENTS, make_metadata, make_model
 
 pytestmark = pytest.mark.filterwarnings("ignore::biomezoo.ConvergenceWarning")
 
 TAXA = 4
 
 
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize(
+    "case", [x if x == "all" else pytest.param(x, marks=pytest.mark.slow) for x in COMPONENTS]
+)
 def test_the_posterior_matches_nuts(case):
     metadata = make_metadata(6)
     design = make_model(case, metadata, np.full((len(metadata), TAXA), 5))

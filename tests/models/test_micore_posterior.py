@@ -105,6 +105,7 @@ def test_a_saved_fit_gives_the_same_tables_and_every_plot_draws(fit, tmp_path):
         figure.savefig(io.BytesIO(), format="png")
 
 
+@pytest.mark.slow
 def test_more_taxa_than_samples_at_rank_two_with_a_factor():
     inputs = bz.sim.micore(12, 15, zeros=0.1).inputs
     metadata = inputs["metadata"].assign(site=np.resize(list("abc"), 12))

@@ -25,6 +25,7 @@ pytestmark = pytest.mark.usefixtures("float64")
 TALL, WIDE, PIBBLE = (7, 3, 2), (3, 4, 1), (5, 3, 0)
 
 
+@jax.jit
 def prepare(problem, sites):
     gaussian = sites.get("gaussian", jnp.zeros((len(problem.design), 0)))
     prior = jax.tree.map(jnp.asarray, problem.prior)
@@ -39,6 +40,7 @@ def test_collapsed_density_is_the_programs_marginal(shape):
     gaussian = np.asarray(sites.get("gaussian", np.zeros((shape[0], 0))))
     joint = jax.jit(lambda values: joint_log_density(regression, (problem, False), values))
 
+    @jax.jit
     def collapsed(log_ratios):
         offset = offset_of(log_ratios, 1.3, data)
         return latent_counts.log_likelihood(offset, data.reads) + collapsed_log_density(

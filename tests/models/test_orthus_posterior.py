@@ -24,8 +24,12 @@ def refit(study, **changed):
 
 
 @pytest.mark.usefixtures("posterior_only")
-def test_posterior_matches_nuts(fitted):
-    _, orthus_fit = fitted
+@pytest.mark.parametrize(
+    "fit", [pytest.param("orthus_fit", marks=pytest.mark.slow), "published_fit"]
+)
+def test_posterior_matches_nuts(fit, request):
+    """The learned prior meets NUTS in `make test` too: with absences, and with subjects and gaps."""
+    orthus_fit = request.getfixturevalue(fit)
     nuts = orthus_fit.model.fit(sampler="nuts", draws=1000)
     assert nuts.converged
     for name in (*TABLES, "covariances", "correlations", "feature_covariances"):

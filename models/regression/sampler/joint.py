@@ -117,6 +117,7 @@ def step(key: Array, state: LatentState, data: Data) -> tuple[LatentState, HMCIn
     """A trajectory, after any jumps between absent and present."""
     reads, joint = data.reads, data.joint
 
+    @jax.jit  # Straight in a branch, jaxlib 0.12 can lose the attributes of a call to LAPACK.
     def jumped(key: Array, state: LatentState) -> LatentState:
         prior_key, jump_key = jax.random.split(key)
         offset, (values,) = state.position.offset, state.position.others
