@@ -28,7 +28,7 @@ def refit(study, **changed):
     "fit", [pytest.param("orthus_fit", marks=pytest.mark.slow), "published_fit"]
 )
 def test_posterior_matches_nuts(fit, request):
-    """The learned prior meets NUTS in `make test` too: with absences, and with subjects and gaps."""
+    """Quicker tests hold the learned prior to NUTS with absences, and with subjects and gaps."""
     orthus_fit = request.getfixturevalue(fit)
     nuts = orthus_fit.model.fit(sampler="nuts", draws=1000)
     assert nuts.converged
