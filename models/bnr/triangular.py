@@ -4,25 +4,32 @@ With more samples than columns the weights are reduced to a triangle. Neither XL
 its triangular solve knows that, so the work is cut into blocks that leave the zeros out.
 """
 
+from functools import partial
 from itertools import pairwise
-from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.lax.linalg import triangular_solve
+from jaxtyping import Float
+
+from biomezoo.inference.mcmc.kernel import Numbers
 
 _SMALLEST_BLOCK = 120
 _MOST_BLOCKS = 4
 
 
-def to_triangle(table: Any) -> Any:
+def to_triangle(table: Numbers) -> Numbers:
     """A lower triangle with the same cross-products as a table that is taller than wide."""
     xp = table.__array_namespace__()
     return xp.linalg.qr(table[:, ::-1], mode="r")[::-1, ::-1]
 
 
-def weighted_gram(by_row: Array, by_column: Array, scales: Array) -> Array:
+def weighted_gram(
+    by_row: Float[Array, "row column"],
+    by_column: Float[Array, "column row"],
+    scales: Float[Array, " column"],
+) -> Array:
     """X diag(s) X′ from X and X′, right in its upper triangle only."""
     cuts = _cuts(by_column)
     if len(cuts) == 2:
@@ -34,17 +41,12 @@ def weighted_gram(by_row: Array, by_column: Array, scales: Array) -> Array:
     return _stacked(strips)
 
 
-def solve_columns(root: Array, by_column: Array) -> Array:
+def solve_columns(root: Float[Array, "row row"], by_column: Float[Array, "column row"]) -> Array:
     """(root⁻¹ X)′ from X′."""
-    cuts = _cuts(by_column)
-    ends = [*cuts[1:-1], len(by_column)]
+    cuts = [*_cuts(by_column)[:-1], len(by_column)]
     # In this orientation the row-major input is LAPACK's column-major one, with no transpose.
-    strips = [
-        triangular_solve(
-            root[start:, start:], by_column[start:end, start:].T, left_side=True, lower=True
-        )
-        for start, end in zip(cuts, ends, strict=False)
-    ]
+    solve = partial(triangular_solve, left_side=True, lower=True)
+    strips = [solve(root[i:, i:], by_column[i:j, i:].T) for i, j in pairwise(cuts)]
     return _stacked([strip.T for strip in strips])
 
 
