@@ -14,7 +14,7 @@ from biomezoo.data.formats.contents import Contents
 from biomezoo.data.formats.layouts import layout_of, samples_in_rows
 from biomezoo.data.formats.names import are_lineages
 from biomezoo.data.formats.sheets import Sheet
-from biomezoo.data.graphs.edge_lists import ENDS, recognised
+from biomezoo.data.graphs.edge_lists import ENDS, lists_edges, recognised
 from biomezoo.data.tables.align import likely_cause, orient
 from biomezoo.data.tables.checked import as_metadata
 from biomezoo.data.taxa.abundances import as_reads
@@ -95,7 +95,8 @@ def inspect(*paths: PathLike) -> Inspection:
 
 def _read(contents: Contents) -> _File:
     file, sheet = _File(contents.source, contents.format), contents.sheet
-    if sheet is not None and set(ENDS) <= set(columns := recognised(sheet.header)):
+    if sheet is not None and lists_edges(sheet.header):
+        columns = recognised(sheet.header)
         file.taxa = pd.Index(sheet.fields[:, [columns[end] for end in ENDS]].ravel()).unique()
         file.lines.append(f"Edges: {len(sheet.fields):,} rows, among {len(file.taxa):,} nodes.")
         if "sample_id" in columns:

@@ -31,9 +31,9 @@ class SampleSize:
         target: The power that was asked for.
 
     Example:
-        >>> counts = bz.sim.example("pibble").inputs["counts"]
-        >>> answer = bz.sim.sample_size(counts, sizes=[25, 100])  # doctest: +SKIP
-        >>> subjects = answer.needed["direct"]  # doctest: +SKIP
+        >>> counts = bz.sim.example("mediation").inputs["counts"]
+        >>> answer = bz.sim.sample_size(counts, sizes=[24], simulations=2, workers=1)
+        >>> subjects = answer.needed["direct"]
     """
 
     study: Study
@@ -59,9 +59,9 @@ class SampleSize:
             A figure with a panel per effect, and the target power as a dotted line.
 
         Example:
-            >>> counts = bz.sim.example("pibble").inputs["counts"]
-            >>> answer = bz.sim.sample_size(counts, sizes=[25, 100])  # doctest: +SKIP
-            >>> figure = answer.plot()  # doctest: +SKIP
+            >>> counts = bz.sim.example("mediation").inputs["counts"]
+            >>> answer = bz.sim.sample_size(counts, sizes=[24], simulations=2, workers=1)
+            >>> figure = answer.plot()
         """
         table = self.table.rename(columns={"samples": "subjects"})
         lines = table.assign(line=table["metric"].str.replace("_", " "))
@@ -113,8 +113,8 @@ def sample_size(
         The power at each size, and the size that reaches `power`.
 
     Example:
-        >>> counts = bz.sim.example("pibble").inputs["counts"]
-        >>> answer = bz.sim.sample_size(counts, sizes=[25, 100])  # doctest: +SKIP
+        >>> counts = bz.sim.example("mediation").inputs["counts"]
+        >>> answer = bz.sim.sample_size(counts, sizes=[24], simulations=2, workers=1)
     """
     if not 0 < power < 1:
         raise InputError(f"power is a share between 0 and 1, not {power}.")
@@ -146,7 +146,7 @@ def calibrated_effects(
 
     Example:
         >>> fit = bz.sim.example_fit("mediation")
-        >>> effects = bz.sim.calibrated_effects(fit)  # doctest: +SKIP
+        >>> effects = bz.sim.calibrated_effects(fit, simulations=2, workers=1)
     """
     check_fdr(false_sign_rate)
     model = fit.model

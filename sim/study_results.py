@@ -118,8 +118,9 @@ class Study:
             A figure with a panel per effect and simulator.
 
         Example:
-            >>> plan = {"simulators": [{"name": "mediation"}], "models": [{"name": "mediation"}]}
-            >>> figure = bz.study(plan).plot_curves()  # doctest: +SKIP
+            >>> trials = [{"name": "mediation", "samples": 24, "taxa": 5}]
+            >>> plan = {"simulators": trials, "models": [{"name": "mediation"}], "replicates": 2}
+            >>> figure = bz.study(plan, workers=1).plot_curves()
         """
         summary = self.summary(curves=True).dropna(subset="threshold")
         shown = self._with_lines(summary[summary["quantity"].isin(quantities)], "simulator")

@@ -4,7 +4,7 @@ A list has the columns `node_a`, `node_b` and `weight`. Equal nodes give that no
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -67,8 +67,7 @@ def one_network(network: "TableLike | nx.Graph", source: str) -> pd.DataFrame:
         return _from_graph(network, source)
     sheet = read_sheet(network) if is_path(network) else None
     header = sheet.header if sheet else getattr(network, "columns", [])
-    has_third_node = any(re.fullmatch(r"(node|taxon)_?[c3]", str(x).lower()) for x in header)
-    if set(ENDS) <= set(recognised(header)) and not has_third_node:
+    if lists_edges(header):
         return edge_table(sheet or network, ENDS, source)
     if sheet:
         return _from_matrix(_matrix_in(sheet), sheet.source)
@@ -107,6 +106,12 @@ def checked(edges: pd.DataFrame, source: str) -> pd.DataFrame:
             f"{row['weight']:g}. Edges have no direction: keep one of them."
         )
     return with_source(edges[groups.cumcount() == 0], source)
+
+
+def lists_edges(header: Sequence[object]) -> bool:
+    """With a third node, taxon_1 and taxon_2 are a matrix's columns and not an edge's ends."""
+    has_third_node = any(re.fullmatch(r"(node|taxon)_?[c3]", str(x).lower()) for x in header)
+    return set(ENDS) <= set(recognised(header)) and not has_third_node
 
 
 def recognised(header: Iterable[object]) -> dict[str, int]:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import blackjax
 import jax
 import jax.numpy as jnp
+import numpyro  # noqa: F401  # First, or its submodules load twice if ArviZ has deferred it.
 from jax import Array
 from jax.flatten_util import ravel_pytree
 from numpyro.infer.util import constrain_fn, potential_energy, unconstrain_fn

@@ -6,6 +6,7 @@ from typing import ClassVar, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+import numpyro  # noqa: F401  # First, or its submodules load twice if ArviZ has deferred it.
 from jax import Array, lax
 from jax.scipy.special import log_ndtr
 from jaxtyping import Float

@@ -4,6 +4,7 @@ from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
+import numpyro  # noqa: F401  # First, or its submodules load twice if ArviZ has deferred it.
 from jax import Array
 from jax.scipy.special import log_ndtr
 from numpyro.distributions import Distribution, constraints

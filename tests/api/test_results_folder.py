@@ -31,8 +31,10 @@ def toy_command(out, repository, before="", **options):
     """The whole command in a process of its own, with the toy model."""
     code = (
         "import sys, biomezoo as bz; from helpers.toy_model import Autoregression\n"
-        "from biomezoo.models.entry import Option\n"
-        "bz.register(Autoregression, (Option('persistence', float, ''),))\n"
+        "from biomezoo.models.registry import MODELS, Entry\n"
+        "from biomezoo.data.declaration import Option\n"
+        "flags = (Option('', kind=float, name='persistence'),)\n"
+        "MODELS['autoregression'] = Entry('autoregression', '', Autoregression, flags)\n"
         f"{before}\n"
         "from biomezoo.cli import main; main()"
     )

@@ -179,6 +179,13 @@ def test_namesakes_stay_apart_and_no_read_is_lost():
         bz.aggregate_taxa(COUNTS, taxonomy, "genera")
 
 
+def test_inspect_does_not_take_numbered_taxa_for_the_ends_of_edges(tmp_path):
+    bz.sim.example("pibble").save(tmp_path)
+    said = repr(bz.inspect(tmp_path / "counts.csv"))
+    assert "Edges" not in said
+    assert "6 taxa" in said
+
+
 def test_inspect_says_how_files_are_read_and_match(tmp_path):
     COUNTS.T.to_csv(tmp_path / "counts.csv")
     METADATA.assign(age=[1, 2, "old\x1b", 4, 5, 6])[1:].to_csv(tmp_path / "metadata.csv")

@@ -3,6 +3,7 @@
 import pytest
 
 from api_reference import PAGE, Item, page, public_items
+from biomezoo.models import registry
 from helpers.docstrings import failures_of
 
 ITEMS = {item.name: item for group in public_items().values() for item in group}
@@ -31,6 +32,8 @@ def test_the_reference_is_current():
 def test_every_example_runs(tmp_path, monkeypatch):
     """As one test, so that one process holds the fits that they share."""
     failures = []
+    monkeypatch.setattr(registry, "MODELS", dict(registry.MODELS))
+    assert not [item.name for item in ITEMS.values() if "+SKIP" in item.doc]
     for number, item in enumerate(ITEMS.values()):
         (folder := tmp_path / str(number)).mkdir()
         monkeypatch.chdir(folder)
