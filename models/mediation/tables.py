@@ -148,7 +148,7 @@ class MediationTables(EffectTables[MediationModel]):
         Example:
             >>> simulation = bz.sim.example("mediation")
             >>> model = bz.LNMMediation(**simulation.inputs, **simulation.options, factors=1)
-            >>> table = model.fit().shared_covariances()  # doctest: +SKIP
+            >>> table = model.fit(progress=False).shared_covariances()
         """
         if "loadings" not in self.draws:
             raise InputError("This fit has no latent factors. Fit it with factors=.")

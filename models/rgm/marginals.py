@@ -67,15 +67,16 @@ def _log_survivals(counts: Array, predictors: Array) -> tuple[Array, Array]:
 @jax.jit
 @partial(jax.vmap, in_axes=(1, None, 0, None))
 def left_out_predictors(counts: Array, design: Array, coefficients: Array, prior: Prior) -> Array:
-    """Each count's predictors had its sample been left out, by one step of Newton's method."""
+    """Each count's predictors had its sample been left out, to first order in its weight.
+
+    A full Newton step, with that count's curvature taken out too, runs wild in small samples.
+    """
     predictors = coefficients @ design.T
     slopes = jax.grad(lambda x: with_predictors(x).log_prob(counts).sum())(predictors)
     root = _curvature_root(coefficients, counts, design, coefficient_sds(design.shape[1], prior))
     rows = solve_triangular(root, jnp.kron(jnp.eye(2), design.T), lower=True)
     rows = rows.reshape(len(root), 2, -1)
-    leverages = jnp.einsum("kai,kbi->iab", rows, rows)
-    others = jnp.eye(2) - leverages @ _count_curvatures(predictors, counts).T
-    return predictors - jnp.linalg.solve(others, leverages @ slopes.T[..., None])[..., 0].T
+    return predictors - jnp.einsum("kai,kbi,bi->ai", rows, rows, slopes)
 
 
 def log_density(

@@ -15,7 +15,13 @@ from biomezoo.models.rgm.copula import Intervals, truncated_normal_step
 from biomezoo.models.rgm.draws import aligned_locations
 from biomezoo.models.rgm.g_wishart import GWishart, log_constant
 from biomezoo.models.rgm.latent_network import EdgeCovariates, Network, RelatedGraphs, edge_log_odds
-from biomezoo.models.rgm.marginals import fit_marginals, score_intervals
+from biomezoo.models.rgm.marginals import (
+    coefficient_sds,
+    fit_marginals,
+    left_out_predictors,
+    mode_of,
+    score_intervals,
+)
 from biomezoo.models.rgm.network_update import update_network
 from biomezoo.models.rgm.prior import Prior, resolve_prior
 from biomezoo.models.rgm.weibull import DiscreteWeibull
@@ -78,6 +84,16 @@ def test_marginal_means_match_quadrature_even_for_a_rare_taxon():
         weights = softmax(likelihood - (grid[0] / 10) ** 2 / 2 - grid[1] ** 2 / 2)
         mean = grid @ weights
         assert (np.abs(ours - mean) < 0.3 * np.sqrt(grid**2 @ weights - mean**2)).all()
+
+
+def test_left_out_predictors_are_near_those_of_refits():
+    counts, design = np.random.default_rng(0).negative_binomial(1, 0.1, 60), np.ones((60, 1))
+    prior, mode = resolve_prior(None), jax.jit(mode_of)
+    sds = coefficient_sds(1, prior)
+    whole = mode(counts, design, sds)[0]
+    exact = np.hstack([mode(np.delete(counts, i), design[1:], sds)[0] for i in range(60)])
+    found = left_out_predictors(counts[:, None], design, whole[None], prior)[0]
+    assert np.linalg.norm(found - exact) < 0.25 * np.linalg.norm(whole - exact)
 
 
 def test_the_constant_is_exact_if_decomposable_and_close_otherwise():
