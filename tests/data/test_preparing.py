@@ -128,11 +128,11 @@ def test_every_model_takes_the_same_choices():
         len(
             bz.LNMMediation(
                 counts, metadata=metadata, drop_missing=True, **trial.options
-            ).study.terms
+            ).dataset.terms
         )
         == 28
     )
-    assert len(bz.RGM(counts, metadata=metadata, subset="treatment=treated").study.table) == 15
+    assert len(bz.RGM(counts, metadata=metadata, subset="treatment=treated").dataset.table) == 15
 
 
 def test_names_with_hyphens_and_spaces_need_no_backticks(pibble):
@@ -177,6 +177,13 @@ def test_namesakes_stay_apart_and_no_read_is_lost():
     np.testing.assert_array_equal(summed, COUNTS)
     with pytest.raises(bz.InputError, match="'genera' is not a rank"):
         bz.aggregate_taxa(COUNTS, taxonomy, "genera")
+
+
+def test_inspect_does_not_take_numbered_taxa_for_the_ends_of_edges(tmp_path):
+    bz.sim.example("pibble").save(tmp_path)
+    said = repr(bz.inspect(tmp_path / "counts.csv"))
+    assert "Edges" not in said
+    assert "6 taxa" in said
 
 
 def test_inspect_says_how_files_are_read_and_match(tmp_path):
