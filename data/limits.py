@@ -2,6 +2,7 @@
 
 import math
 from os import PathLike
+from typing import BinaryIO
 
 from biomezoo.data.errors import InputError
 
@@ -32,7 +33,7 @@ def check_size(values: int, source: str | PathLike[str]) -> None:
         )
 
 
-def hdf5_bytes(path: str | PathLike[str]) -> int:
+def hdf5_bytes(path: str | PathLike[str] | BinaryIO) -> int:
     """What a file's arrays would take in memory, however little they take on disk."""
     import h5py
 

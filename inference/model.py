@@ -278,7 +278,7 @@ class Model[F: Sampled](ABC):
         """
         if draws < 1:
             raise InputError(f"draws must be at least 1, not {draws}.")
-        fit = fit and fit._with_fewer(draws)
+        fit = fit and self._own(fit)._with_fewer(draws)
         observed = self.inputs().groups["observed_data"]
         return simulated_tables(self.validation(), observed, fit, draws, seed).load()
 
@@ -300,7 +300,7 @@ class Model[F: Sampled](ABC):
             >>> fit.model.log_predictive(fit).dims
             ('chain', 'draw', 'sample_id')
         """
-        return log_densities(self.validation(), fit._with_fewer(draws)).load()
+        return log_densities(self.validation(), self._own(fit)._with_fewer(draws)).load()
 
     def fit(
         self,
@@ -372,7 +372,8 @@ class Model[F: Sampled](ABC):
 
         Example:
             >>> model = bz.BNR(**bz.sim.example("bnr").inputs)
-            >>> so_far = model.open_checkpoint("run.npz")  # doctest: +SKIP
+            >>> fit = model.fit(checkpoint="run.npz", draws=50)
+            >>> so_far = model.open_checkpoint("run.npz")
         """
         stored = Stored(Path(path))
         model = self.for_method(stored.settings.method)
@@ -398,7 +399,8 @@ class Model[F: Sampled](ABC):
             >>> from pathlib import Path
             >>> from biomezoo.inference.store.checkpoint import Stored
             >>> model = bz.BNR(**bz.sim.example("bnr").inputs)
-            >>> so_far = model.fit_in(Stored(Path("run.npz")))  # doctest: +SKIP
+            >>> fit = model.fit(checkpoint="run.npz", draws=50)
+            >>> so_far = model.fit_in(Stored(Path("run.npz")))
         """
         header, settings, run = stored.header, stored.settings, stored.run()
         if (draws := run.iteration - settings.warmup) < FEWEST_DRAWS:
@@ -429,6 +431,11 @@ class Model[F: Sampled](ABC):
 
     def __repr__(self) -> str:
         return f"{self.name}: {self.describe()}"
+
+    def _own(self, fit: F) -> F:
+        if fit.model is not self and fit.model.inputs().digest() != self.inputs().digest():
+            raise InputError("This fit is of another model, data or prior. Use fit.model.")
+        return fit
 
     def _check(self, fit: F | None, draws: int, seed: int) -> pd.DataFrame:
         observed = self.inputs().groups["observed_data"]

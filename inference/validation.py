@@ -183,7 +183,7 @@ class Validation[M, F](ABC):
             sd=values.std(axis=0),
             lower=lower,
             upper=upper,
-            p_value=np.minimum(2 * tail, 1),
+            p_value=np.where(np.isnan(seen + lower), np.nan, np.minimum(2 * tail, 1)),
         )
 
 

@@ -10,6 +10,21 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 pytest.register_assert_rewrite("helpers")
 
+QUICK = (
+    "tests/data/",
+    "test_diagnostics.py",
+    "test_two_groups.py",
+    "test_stored_work.py",
+    "test_simulators.py",
+    "test_reference.py",
+    "test_links_lead_somewhere",
+    "test_no_modules_import_each_other",
+    "test_each_option_is_a_keyword",
+    "test_every_combination_of_terms",
+)
+"""What `make test-quick` runs: nothing that compiles a model's sampler."""
+_APART = "slow", "gpu", "examples"
+
 
 def pytest_configure(config):
     # Workers and subprocesses inherit this, so each kernel compiles once per test run.
@@ -21,6 +36,15 @@ def pytest_configure(config):
         # As the samplers have it: a quarter off compilation, which is most of the tests' time.
         os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=1")
         os.environ["OPENBLAS_NUM_THREADS"] = "1"
+
+
+@pytest.hookimpl(tryfirst=True)  # Before -m chooses.
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if any(part in item.nodeid for part in QUICK) and not any(
+            map(item.get_closest_marker, _APART)
+        ):
+            item.add_marker(pytest.mark.quick)
 
 
 @pytest.fixture

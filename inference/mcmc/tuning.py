@@ -4,12 +4,14 @@ Each chain tunes itself, and at fixed iterations the driver pools what they have
 do not depend on how chains are spread over cores or devices.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+
+from biomezoo.inference.mcmc.kernel import PyTree
 
 _TARGET_ACCEPTANCE = 0.8
 _WINDOW_ENDS = (0.1, 0.25, 0.45, 0.8)  # Shares of warm-up. The first window is burn-in.
@@ -21,13 +23,13 @@ _BLOCK_LENGTH_PER_WIDTH = 4  # Blocks take longer steps, and the widest of them 
 class Moments(NamedTuple):
     """Running means and sums of squared deviations (Welford), as pytrees."""
 
-    mean: Any
-    squares: Any
+    mean: PyTree
+    squares: PyTree
 
 
 class Tuning(NamedTuple):
     step_size: Array
-    scales: Any
+    scales: PyTree
     """The square root of the inverse mass, shaped like the position."""
     length: Array
     """Mean integration time, in units of `scales`."""
@@ -36,20 +38,30 @@ class Tuning(NamedTuple):
     gradient: Moments
 
 
-def start_tuning(scales: Any, step_size: float, length: float = 2.5) -> Tuning:
+def start_tuning(scales: PyTree, step_size: float, length: float = 2.5) -> Tuning:
     zeros = jax.tree.map(jnp.zeros_like, scales)
     empty = Moments(zeros, zeros)
     return Tuning(jnp.float64(step_size), scales, jnp.float64(length), jnp.float64(0), empty, empty)
 
 
+def adapted(step_size: Array, excess_acceptance: Array, gain: Array) -> Array:
+    """Every kernel's rule for its step size: Robbins and Monro's, on the log scale."""
+    return step_size * jnp.exp(gain * excess_acceptance)
+
+
 def tune(
-    tuning: Tuning, position: Any, gradient: Any, acceptance: Array, iteration: Array, warmup: Array
+    tuning: Tuning,
+    position: PyTree,
+    gradient: PyTree,
+    acceptance: Array,
+    iteration: Array,
+    warmup: Array,
 ) -> Tuning:
     """Learn from one transition, and renew the metric if it ends a window."""
     draws = tuning.window_draws + 1
     gain = 1 / (1 + 0.25 * draws)
     tuning = tuning._replace(
-        step_size=tuning.step_size * jnp.exp(gain * (acceptance - _TARGET_ACCEPTANCE)),
+        step_size=adapted(tuning.step_size, acceptance - _TARGET_ACCEPTANCE, gain),
         window_draws=draws,
         position=_observe(tuning.position, position, draws),
         gradient=_observe(tuning.gradient, gradient, draws),
@@ -63,13 +75,13 @@ def pooling_iterations(warmup: int) -> list[int]:
     return [int(share * warmup) for share in (*_WINDOW_ENDS[1:], 1)]
 
 
-def pooled(states: Any) -> Any:
+def pooled(states: PyTree) -> PyTree:
     """Give every chain the geometric mean of their settings, in each `Tuning` of their states."""
 
     def mean(values: np.ndarray) -> np.ndarray:
         return np.broadcast_to(np.exp(np.log(values).mean(axis=0)), values.shape)
 
-    def pool(part: Any) -> Any:
+    def pool(part: PyTree) -> PyTree:
         if not isinstance(part, Tuning):
             return part
         step_size, scales, length = jax.tree.map(mean, (part.step_size, part.scales, part.length))
@@ -78,7 +90,7 @@ def pooled(states: Any) -> Any:
     return jax.tree.map(pool, states, is_leaf=lambda part: isinstance(part, Tuning))
 
 
-def _observe(moments: Moments, value: Any, draws: Array) -> Moments:
+def _observe(moments: Moments, value: PyTree, draws: Array) -> Moments:
     def updated(mean: Array, squares: Array, x: Array) -> tuple[Array, Array]:
         deviation = x.astype(mean.dtype) - mean
         weight = (1 / draws).astype(mean.dtype)

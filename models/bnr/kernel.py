@@ -10,6 +10,7 @@ from jax.scipy.linalg import solve_triangular
 from jaxtyping import Float, Int
 
 from biomezoo.inference.mcmc.kernel import Kernel, Values
+from biomezoo.inference.mcmc.tuning import adapted
 from biomezoo.models.bnr import dimension_updates, edge_updates, node_updates, triangular
 from biomezoo.models.bnr.edge_updates import Scales
 from biomezoo.models.bnr.prior import Prior
@@ -128,8 +129,8 @@ def step(key: Array, state: State, data: Data, tied: bool) -> tuple[State, Info]
 
 
 def tune(state: State, info: Info, iteration: Array, warmup: Array) -> State:
-    change = (info.acceptance_rate - _TARGET_ACCEPTANCE) / jnp.sqrt(1 + iteration)
-    return state._replace(rescale_step=state.rescale_step * jnp.exp(change))
+    excess, gain = info.acceptance_rate - _TARGET_ACCEPTANCE, jax.lax.rsqrt(1.0 + iteration)
+    return state._replace(rescale_step=adapted(state.rescale_step, excess, gain))
 
 
 def record(key: Array, state: State, data: Data, tied: bool) -> Values:

@@ -4,7 +4,7 @@ Lanczos iteration gives draws from products with the Hessian, which is never for
 about as much as a trajectory of the exact sampler, so a few are made and then mixed at random.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -100,7 +100,7 @@ def _deviation(noise: Array, mode: Array, data: kernel.Data) -> Array:
     return scales * jnp.sum(weights[:, None, None] * basis, axis=0)
 
 
-def _record(key: Array, _: Any, data: Approximation) -> dict[str, Array]:
+def _record(key: Array, _: Array, data: Approximation) -> dict[str, Array]:
     mixing_key, key = jax.random.split(key)
     weights = jax.random.normal(mixing_key, (len(data.deviations), 1, 1), jnp.float32)
     offset = data.mode + jnp.sum(weights * data.deviations, axis=0) / jnp.linalg.norm(

@@ -15,6 +15,7 @@ from jaxtyping import Bool, Float, Int, Shaped, UInt
 
 from biomezoo.inference.mcmc.indexing import at, put
 from biomezoo.inference.mcmc.kernel import Kernel, Numbers, Values
+from biomezoo.inference.mcmc.tuning import adapted
 from biomezoo.models.rgm.copula import Intervals, Scores, start_scores, update_depths, update_scores
 from biomezoo.models.rgm.draws import partial_correlations
 from biomezoo.models.rgm.latent_network import LINKS, EdgeCovariates, Network, edge_log_odds
@@ -212,7 +213,7 @@ def tune(state: State, info: Info, iteration: Array, warmup: Array) -> State:
     gain = 1 / (1 + 0.1 * iteration)
     return state._replace(
         schedules=jax.vmap(schedule_for)(inflations),
-        step_size=state.step_size * jnp.exp(gain * (info.acceptance_rate - _TARGET_ACCEPTANCE)),
+        step_size=adapted(state.step_size, info.acceptance_rate - _TARGET_ACCEPTANCE, gain),
         chance_totals=jnp.zeros_like(state.chance_totals),
         draws_summed=jnp.zeros_like(state.draws_summed),
     )

@@ -13,6 +13,7 @@ from scipy.special import ndtri_exp
 
 from biomezoo.inference.mcmc.exact import cholesky
 from biomezoo.inference.mcmc.kernel import full_precision
+from biomezoo.inference.mcmc.tuning import adapted
 from biomezoo.inference.run.compilation import compiled
 from biomezoo.inference.run.resources import map_on_cores
 from biomezoo.models.rgm.prior import Prior
@@ -126,7 +127,7 @@ def _posterior_mean(counts: Array, design: Array, prior: Prior) -> tuple[Array, 
         jittered = step_size * jax.random.uniform(jitter_key, minval=0.5, maxval=1.5)
         point, info = blackjax.hmc(whitened, jittered, jnp.ones(sds.size), _LEAPS).step(key, point)
         gain = (count < _WARMUP) / (1 + 0.25 * count)
-        step_size *= jnp.exp(gain * (info.acceptance_rate - _TARGET_ACCEPTANCE))
+        step_size = adapted(step_size, info.acceptance_rate - _TARGET_ACCEPTANCE, gain)
         return (point, step_size), (point.position, info.acceptance_rate)
 
     turns = jax.random.split(jax.random.key(0), _WARMUP + _DRAWS), jnp.arange(_WARMUP + _DRAWS)

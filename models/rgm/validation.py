@@ -49,12 +49,7 @@ class RGMValidation[M: RGMModel](Validation[M, Fit[RGMModel]]):
             sizes=None if dataset.sizes is None else dataset.sizes.iloc[kept],
             design=dataset.design.rows(kept),
         )
-        trained = self.model.of(rest, self.model.link, self.model.prior)
-        if dataset.sizes is None and not trained.varies.all():
-            raise InputError(
-                "A Gaussian variable that is constant in an environment has no density."
-            )
-        return trained
+        return _with_densities(self.model.of(rest, self.model.link, self.model.prior))
 
     @property
     def labels(self) -> dict[str, str]:
@@ -88,7 +83,7 @@ class RGMValidation[M: RGMModel](Validation[M, Fit[RGMModel]]):
 
     def log_predictive(self, fit: Fit[RGMModel], units: HeldOut, draws: int) -> np.ndarray:
         """What is plugged in is estimated without each sample, even if the fit has seen it."""
-        model, trained, rows = self.model, fit.model, np.concatenate(units)
+        model, trained, rows = self.model, _with_densities(fit.model), np.concatenate(units)
         values, kept = self.observed.to_numpy(float), list(one_by_one(fit.draws, draws))
         training = self.observed.index.get_indexer(trained.dataset.table.index)
         design = model.design @ np.linalg.lstsq(model.design[training], trained.design)[0]
@@ -145,6 +140,12 @@ class RGMValidation[M: RGMModel](Validation[M, Fit[RGMModel]]):
         prior = model.prior._replace(precision_rate=1.0)  # The data are standardised anyway.
         problem = Problem(model.link, nodes, model.environment, model.data.covariates, prior)
         return jax.jit(lambda key: draw_sites(key, rgm, problem))
+
+
+def _with_densities[M: RGMModel](model: M) -> M:
+    if model.dataset.sizes is None and not model.varies.all():
+        raise InputError("A Gaussian variable that is constant in an environment has no density.")
+    return model
 
 
 def _correlation(draw: Draws, environment: int, model: RGMModel) -> np.ndarray:

@@ -4,6 +4,7 @@ import inspect
 import io
 import pickle
 import pydoc
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import arviz as az
@@ -113,12 +114,15 @@ def test_both_predictive_checks_compare_the_data_with_simulations(fit):
     values[::3, 0] = 1000 * (1 + abs(values).max())
     other = model.from_inputs(inputs.including({"observed_data": observed.assign({table: values})}))
     assert replace(fit, model=other).predictive_check(draws=80)["p_value"].min() == 0
+    for method in (other.simulate, other.log_predictive):
+        with pytest.raises(bz.InputError, match="of another model"):
+            method(fit)
 
 
-def test_it_is_compared_by_refits(fit):
-    result = bz.compare(
-        {"a": fit, "b": fit.model.fit(seed=1, **SHORT)}, method="kfold", folds=2, draws=32
-    )
+def test_it_is_compared(fit):
+    method = "psis" if fit.model.validation().allows_reweighting else "kfold"
+    fits = {"a": fit, "b": fit.model.fit(seed=1, **SHORT)}
+    result = bz.compare(fits, method=method, folds=2, draws=80)
     table = result.table
     assert -table["se"].max() < table["difference"].min() < 0
     assert (table["parameters"] > 0).all()
@@ -129,7 +133,8 @@ def test_it_is_a_cell_of_a_study(name, tmp_path):
     simulator = SIMULATORS[name]
     size = {key: x for key, x in simulator.keywords.items() if key != "seed"}
     plan = {"simulators": [{"name": name, **size}], "models": [{"name": name}], "fit": SHORT}
-    study = bz.study(plan | {"replicates": 1}, out=tmp_path, workers=1, progress=False)
+    with ThreadPoolExecutor(1) as here:  # This process has compiled the sampler already.
+        study = bz.study(plan | {"replicates": 1}, tmp_path, executor=here, plots=False)
     assert study.cells["status"].isin(["converged", "not converged"]).all(), study.cells["reason"][
         0
     ]

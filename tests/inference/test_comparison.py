@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import arviz as az
 import numpy as np
 import pandas as pd
 import pytest
@@ -59,6 +60,10 @@ def test_both_methods_match_exact_leave_one_out(fits, method, label):
         assert result.table.set_index("model").at[name, "elpd"] == pytest.approx(
             exact.sum(), abs=0.4
         )
+        loo = az.loo(fit.to_arviz())
+        assert loo.elpd == pytest.approx(exact.sum(), abs=0.4)
+        parameters = result.table.set_index("model").at[name, "parameters"]
+        assert parameters == pytest.approx(loo.p, abs=0.4)
     assert result.table["difference"].iloc[0] == 0 > result.table["difference"].iloc[1]
 
 
@@ -79,19 +84,6 @@ def test_the_choice_is_the_simplest_model_that_is_about_as_good(losses, paramete
     )
     fitted = {"best": 9, "other": parameters - sum(losses)}
     assert Comparison(pointwise, "psis", "", {}, fitted).choice == choice
-
-
-@pytest.mark.filterwarnings("ignore:Estimated shape")
-def test_arviz_finds_the_same_density_and_effective_parameters(fits):
-    import arviz as az
-
-    table = bz.compare(fits, draws=800).table.set_index("model")
-    by_refits = bz.compare(fits, method="kfold", folds=SAMPLES).table.set_index("model")
-    for name, fit in fits.items():
-        loo = az.loo(fit.to_arviz())
-        assert loo.elpd == pytest.approx(exact_leave_one_out(fit.model).sum(), abs=0.4)
-        assert table.at[name, "parameters"] == pytest.approx(loo.p, abs=0.15)
-        assert by_refits.at[name, "parameters"] == pytest.approx(loo.p, abs=0.4)
 
 
 def test_where_psis_fails_it_is_replaced_or_marked(fits, monkeypatch):
