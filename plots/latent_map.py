@@ -33,8 +33,12 @@ def latent_map(
     axes.axvline(0, color=style.GREY, linewidth=0.6, zorder=0)
     axes.set(xlabel="First latent axis", ylabel="Second latent axis")
     axes.set_aspect("equal", adjustable="datalim")
-    place, columns = "outside right center", 1 + len(names) // 30
-    figure.legend(loc=place, frameon=False, fontsize=style.LABEL_POINTS, ncols=columns)
+    figure.legend(
+        loc="outside right center",
+        frameon=False,
+        fontsize=style.LABEL_POINTS,
+        ncols=1 + len(names) // 30,
+    )
     key = "Those far from the origin in the same direction share edges. Shaded: 50% regions."
     figure.supxlabel(key, fontsize=9)
     return figure

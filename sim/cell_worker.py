@@ -64,8 +64,10 @@ class Task:
         started = time.perf_counter()
         try:
             simulation = cell.simulate()
+            sampling = dict(cell.model.sampling)
+            sampling.setdefault("chains", FEW_CHAINS)  # Replicates fill a GPU already.
             fit = cell.build_model(simulation).fit(
-                **{"chains": FEW_CHAINS} | cell.model.sampling,  # Replicates fill a GPU already.
+                **sampling,
                 seed=cell.fit_seed,
                 checkpoint=self.store.checkpoint(cell.name),
                 resume=True,

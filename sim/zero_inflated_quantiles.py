@@ -78,7 +78,8 @@ class ZINQ:
             >>> pilot = bz.sim.example("mediation")
             >>> zinq = bz.sim.ZINQ.of(**pilot.inputs, **pilot.options)
         """
-        return cls(assemble_mediation(TrialOptions(counts, **{"replicates": "none"} | options)))
+        options.setdefault("replicates", "none")
+        return cls(assemble_mediation(TrialOptions(counts, **options)))
 
     def replica(self, seed: int = 0) -> pd.DataFrame:
         """Simulate the pilot's own rows with every fitted effect, to set beside the real counts.

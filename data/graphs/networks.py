@@ -54,7 +54,9 @@ def as_networks(networks: NetworksLike) -> Networks:
         return _from_edges(edges, pd.Index(edges["sample_id"].unique()), edges.attrs)
     if isinstance(networks, Mapping):
         return _from_each({str(k): v for k, v in networks.items()}, {"source": "networks"})
-    if isinstance(networks, Sequence) or np.ndim(networks) == 3:
+    if isinstance(networks, Sequence) or (
+        hasattr(networks, "__iter__") and getattr(networks, "ndim", 0) == 3
+    ):
         numbered = {str(i): network for i, network in enumerate(networks)}
         return _from_each(numbered, {"source": "networks", "bare_array": True})
     raise InputError(

@@ -248,7 +248,7 @@ def _contenders(fits: Mapping[str, Candidate] | Sequence[Fit[Model]]) -> list[_C
     named = fits if isinstance(fits, Mapping) else {f"model {i + 1}": x for i, x in enumerate(fits)}
     contenders = []
     for name, given in named.items():
-        parts = list(given) if isinstance(given, list | tuple) else [given]
+        parts = list(given) if isinstance(given, Sequence) else [given]
         if not (parts and all(isinstance(fit, Fit) for fit in parts)):
             raise InputError(f"{name!r} is not a fit. Call fit() on a model, or load a saved one.")
         if any(fit.settings.method != "exact" for fit in parts):

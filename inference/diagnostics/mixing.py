@@ -38,7 +38,8 @@ def diagnose(draws: Shaped[np.ndarray, "quantity chain draw"]) -> Diagnostics:
         bulk = _Spread.of(scores)
         r_hat = np.fmax(bulk.r_hat(), _Spread.of(folded).r_hat())
         ess = _effective_size(scores, bulk)
-        usable = np.isfinite(ordered[:, 0] + ordered[:, -1]) & (ordered[:, 0] < ordered[:, -1])
+        lowest, highest = ordered[:, 0], ordered[:, -1]
+        usable = np.isfinite(lowest + highest) & (lowest < highest)
     return Diagnostics(np.where(usable, r_hat, np.nan), np.where(usable, ess, np.nan))
 
 

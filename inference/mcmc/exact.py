@@ -6,7 +6,7 @@ from jax import Array
 from jax.scipy.linalg import solve_triangular
 
 
-def wishart_root(key: Array, degrees_of_freedom: Array, size: int) -> Array:
+def wishart_root(key: Array, degrees_of_freedom: Array | float, size: int) -> Array:
     """A lower triangular L with L L′ ~ Wishart(I, degrees_of_freedom), by Bartlett's method."""
     diagonal_key, below_key = jax.random.split(key)
     shapes = (degrees_of_freedom - jnp.arange(size)) / 2
@@ -14,7 +14,7 @@ def wishart_root(key: Array, degrees_of_freedom: Array, size: int) -> Array:
     return jnp.tril(jax.random.normal(below_key, (size, size)), -1) + jnp.diag(diagonal)
 
 
-def inverse_wishart_root(key: Array, degrees_of_freedom: Array, scale: Array) -> Array:
+def inverse_wishart_root(key: Array, degrees_of_freedom: Array | float, scale: Array) -> Array:
     """An R with R R′ ~ InverseWishart(scale, degrees_of_freedom)."""
     mixing = wishart_root(key, degrees_of_freedom, len(scale))
     return solve_triangular(mixing, cholesky(scale).T, lower=True).T

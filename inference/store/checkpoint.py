@@ -95,6 +95,7 @@ class Stored:
 
     def arrays(self, prefix: str) -> dict[str, np.ndarray]:
         with self._archive() as archive:
+            assert archive.zip is not None
             size = sum(member.file_size for member in archive.zip.infolist())
             require_memory(size, f"Opening {self.path}", "Open it on a larger machine.")
             return {x.removeprefix(prefix): archive[x] for x in archive if x.startswith(prefix)}

@@ -81,8 +81,9 @@ def summarise(
             columns["r_hat"], columns["ess"] = figures
         if delta is not None:
             least = np.broadcast_to(delta, quantities.shape[:1])[rows].astype(ordered.dtype)
-            beyond = np.maximum(_share(ordered > least[:, None]), _share(ordered < -least[:, None]))
-            columns |= {"delta": least, "error_probability": 1 - beyond}
+            limit = least[:, None]
+            above, below = _share(ordered > limit), _share(ordered < -limit)
+            columns |= {"delta": least, "error_probability": 1 - np.maximum(above, below)}
         return columns
 
     return in_blocks(summarise_block, quantities)

@@ -3,6 +3,7 @@
 from functools import cached_property
 from typing import ClassVar, Self
 
+import jax
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -146,6 +147,7 @@ class BNRModel[F: Fit](DeclaredModel[F, [NetworkDataset, np.ndarray, Units, Prio
             tuple(settings["notes"]),
             settings["meta_network"] and pd.DataFrame(settings["meta_network"]),
         )
-        prior = Prior(**{k: x if x is None else np.array(x) for k, x in variant["prior"].items()})
-        units = Units(*map(np.float64, settings["units"]))
+        given = Prior(**variant["prior"])
+        prior = jax.tree.map(np.array, given, is_leaf=lambda x: isinstance(x, list))
+        units = jax.tree.map(np.float64, Units(*settings["units"]))
         return cls.of(dataset, stored["used_columns"], units, prior, variant["main_effects"])

@@ -107,7 +107,7 @@ class CountEvidence:
     ) -> tuple[np.ndarray, np.ndarray]:
         """Each count's share of its subject's log mass, and its chance of being present."""
         nodes, weights = hermegauss(_SUBJECT_NODES if chances.subject_sd else 1)
-        log_odds = chances.log_odds + chances.subject_sd * nodes[:, None, None, None]
+        log_odds = chances.log_odds + chances.subject_sd * nodes.reshape(-1, 1, 1, 1)
         there = if_present + log_odds
         either = np.where(self._is_unseen, np.logaddexp(there, 0), there)
         of_rows = (either - np.logaddexp(0, log_odds)) / self._is_same.sum(axis=2, keepdims=True)

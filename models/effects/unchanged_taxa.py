@@ -105,7 +105,8 @@ def _sample(
     if_unchanged = np.hstack([of_shift, axes, np.zeros((taxa, 1))])
     if_changed = np.hstack([0 * of_shift, axes, np.ones((taxa, 1))])
     held = (shifts * (shift_sd is None))[:, None]
-    is_changed = np.abs(errors.mean + shifts[:, None]) > 2 * errors.sds
+    shifted = np.add.outer(shifts, errors.mean)
+    is_changed = np.abs(shifted) > 2 * errors.sds
     width, axis_sd = np.full((_CHAINS, 1), np.median(grid.widths)), np.zeros((_CHAINS, 1))
 
     def choose(log_weights: np.ndarray) -> np.ndarray:

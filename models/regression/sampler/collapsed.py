@@ -61,7 +61,9 @@ def collapse(
     if samples <= taxa:
         padded = centred(centred(xp.linalg.inv(padded)).T)
     whiten = Whitener.of(factor)
-    return CollapsedPrior(whiten(residuals), whiten, padded, xp.asarray(exponent, residuals.dtype))
+    return CollapsedPrior(
+        whiten(xp.asarray(residuals)), whiten, padded, xp.asarray(exponent, residuals.dtype)
+    )
 
 
 @jax.custom_vjp

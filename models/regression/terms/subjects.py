@@ -75,5 +75,6 @@ class Subjects(Term):
         self, draw: Draws, rows: Rows, prediction: Prediction, generator: np.random.Generator | None
     ) -> Prediction:
         is_known, mean = rows.subjects < self.count, prediction.mean.copy()
-        mean[is_known] += draw["subject_effects"][rows.subjects[is_known]]
+        known = rows.subjects[is_known]
+        mean[is_known] += draw["subject_effects"].take(known, axis=0)
         return prediction._replace(mean=mean, subject_sds=~is_known * draw["group_scale"])
