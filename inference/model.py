@@ -75,6 +75,8 @@ class Model[F: Sampled](ABC):
         "Keep fewer taxa, with min_prevalence (--min-prevalence) or aggregate (--aggregate)."
     )
     """The advice for a fit that is too large for memory."""
+    can_be_batched: ClassVar[bool] = True
+    """Whether a study may move several replicates' chains together on a GPU."""
     default_warmup = 150
     default_max_draws = 20_000
     dims: ClassVar[dict[str, tuple[str, ...]]]

@@ -41,19 +41,11 @@ class Task:
         return outcomes
 
     def _best_batch(self) -> int:
-        """A core gains nothing from vmap, and some kernels run on the CPU even beside a GPU."""
+        """A core gains nothing from vmap."""
         import jax
 
-        for cell in self.cells if jax.default_backend() != "cpu" else ():
-            (mark := self.store.mark(cell.name)).touch()
-            try:
-                kernel = cell.build_model(cell.simulate()).kernel
-            except Exception:  # It is recorded when the cell runs.
-                continue
-            finally:
-                mark.unlink(missing_ok=True)
-            return _GPU_BATCH if kernel.suits_accelerators else 1
-        return 1
+        can_be_batched = getattr(self.cells[0].model.entry.load(), "can_be_batched", True)
+        return _GPU_BATCH if can_be_batched and jax.default_backend() != "cpu" else 1
 
     def _outcome(self, cell: Cell) -> Outcome:
         from biomezoo.sim.scores import score

@@ -1,5 +1,4 @@
 import os
-import tempfile
 from dataclasses import replace
 from pathlib import Path
 
@@ -27,11 +26,9 @@ _APART = "slow", "gpu", "examples"
 
 
 def pytest_configure(config):
-    # Workers and subprocesses inherit this, so each kernel compiles once per test run.
+    # Workers and subprocesses inherit this, so each kernel compiles once, until it is changed.
     if not hasattr(config, "workerinput"):
-        cache = tempfile.TemporaryDirectory(prefix="biomezoo-tests-")
-        config.add_cleanup(cache.cleanup)
-        os.environ["JAX_COMPILATION_CACHE_DIR"] = cache.name
+        os.environ["JAX_COMPILATION_CACHE_DIR"] = str(config.cache.mkdir("compiled"))
         os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.2"
         # As the samplers have it: a quarter off compilation, which is most of the tests' time.
         os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=1")

@@ -50,7 +50,7 @@ class State(NamedTuple):
     """As it was at the end of warm-up. It sets the weights' metric."""
     acceptance: Float[Array, "*taxon"]
     """Each taxon's in the last trajectory, for tuning."""
-    mean_counts: Float[Array, " free_taxon"]
+    reads: Float[Array, " free_taxon"]
     """Each taxon's mean count, likewise."""
     has_quiet_taxa: Bool[Array, ""]
     """Settled in warm-up. If so, each step has the moves for them."""
@@ -86,7 +86,7 @@ def init(key: Array, data: Data) -> State:
         information=len(problem.arms) * ones,
         tuned_information=len(problem.arms) * ones,
         acceptance=0 * latents.tuning.step_size,
-        mean_counts=shape.free(reads.counts.mean(axis=1)),
+        reads=shape.free(reads.counts.mean(axis=1)),
         has_quiet_taxa=jnp.bool(True),
     )
 
@@ -180,7 +180,7 @@ def tune(state: State, info: HMCInfo, iteration: Array, warmup: Array) -> State:
     return state._replace(
         latents=tune_latents(state.latents, by_taxon, iteration, warmup),
         tuned_information=0.8 * state.tuned_information + 0.2 * state.information,
-        has_quiet_taxa=has_quiet_taxa(state.latents.position.others[0], state.mean_counts),
+        has_quiet_taxa=has_quiet_taxa(state.latents.position.others[0], state.reads),
     )
 
 

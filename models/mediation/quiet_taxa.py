@@ -43,8 +43,8 @@ def shift_with_weights(
     """The weights, with every residual held: a Poisson regression for each taxon."""
     reads, problem, shape = data[0], data[1].problem, data[1].problem.shape
     design = outcomes.design_of(samples, problem)
-    mean_counts = NestedErrors(shape.free(problem.by_specimen(reads.counts.T)))
-    products = mean_counts.products(design, mean_counts.precision)
+    by_reads = NestedErrors(shape.free(problem.by_specimen(reads.counts.T)))
+    products = by_reads.products(design, by_reads.precision)
     root = cholesky(weight_precisions(products, variances))
     identity = jnp.broadcast_to(jnp.eye(len(weights)), root.shape)
     unwhiten = solve_triangular(root, identity, lower=True)

@@ -85,7 +85,7 @@ class _LogisticNormal[F: RegressionFit](RegressionModel[F]):
 
         if not isinstance(self.data, Data):
             raise InputError(
-                "Laplace's method allows no group=, missing values, zero inflation or other terms. "
+                "Laplace's method allows no group=, depth noise, missing values or zero inflation. "
                 "Use the exact one."
             )
         return laplace.KERNEL, laplace.approximate(self.data)

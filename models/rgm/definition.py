@@ -34,6 +34,7 @@ _MOST_ROUNDS_IF_MANY = 18_000
 
 class RGMModel[F: Fit](DeclaredModel[F, [GraphDataset, str, Prior]]):
     name = "rgm"
+    can_be_batched = False  # Its data differ in shape, and its kernel runs on the CPU.
     dims: ClassVar = {
         "partial_correlations": ("environment", "edge"),
         "sparsity": ("environment",),

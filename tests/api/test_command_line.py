@@ -120,7 +120,15 @@ def test_mediation_from_a_workbook_with_odd_names_to_a_comparison(run, tmp_path)
     assert "blank" in bz.load(tmp_path / "sparse/fit.nc").model.notes[1]
 
     (tmp_path / "prior.toml").write_text("slab_sd = 0.001\nscale_spread = 0.1")
-    run(*command, "--prior", tmp_path / "prior.toml", "--no-report", "--out", tmp_path / "none")
+    run(
+        *command,
+        "--prior",
+        tmp_path / "prior.toml",
+        "--no-report",
+        "--draws=100",
+        "--out",
+        tmp_path / "none",
+    )
     compared = "compare", f"no effects={tmp_path / 'none'}", f"sparse={tmp_path / 'sparse/fit.nc'}"
     status, printed = run(*compared, "--method=kfold", "--folds=2", "--draws=40", "--out", tmp_path)
     assert "Choice: sparse" in printed

@@ -36,7 +36,9 @@ def test_the_citation_and_the_changelog_name_this_version():
 def test_the_guides_sixth_model_gets_the_driver_diagnostics_arviz_and_a_study(
     tmp_path, monkeypatch
 ):
-    definition, usage = (code for _, code in code_blocks("docs/adding-a-model.md"))
+    definition, usage = (
+        x for language, x in code_blocks("docs/adding-a-model.md") if language == "python"
+    )
     assert len(definition.splitlines()) < 100
     (tmp_path / "prevalence.py").write_text(definition)
     monkeypatch.chdir(tmp_path)

@@ -280,6 +280,7 @@ def test_kernel_leaves_the_joint_invariant_but_not_with_a_miscounted_sample(tied
     assert test(-1.0).rejected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("tied", "module", "function"),
     [(False, dimension_updates, "stretch_log_jacobian"), (True, node_updates, "tied_log_weight")],

@@ -33,7 +33,7 @@ def fit(study):
     return fit_to(**study.inputs)
 
 
-@pytest.mark.parametrize("form", ["free", "tied"])
+@pytest.mark.parametrize("form", ["free", pytest.param("tied", marks=pytest.mark.slow)])
 def test_posterior_matches_importance_sampling_from_the_program(form):
     """With few samples the prior is a usable proposal; γ and δ are integrated out by hand."""
     generator, tied = np.random.default_rng(0), form == "tied"
@@ -168,7 +168,7 @@ def test_a_saved_fit_gives_the_same_answers_and_every_plot(fit, tmp_path):
     assert loaded.to_arviz()["posterior"]["edge_effects"].sizes["edge"] == 28
 
     bz.write_report(loaded, tmp_path / "report.html")
-    assert (tmp_path / "report.html").read_text().count("<img") == 6
+    assert (tmp_path / "report.html").read_text().count("<img") == 7  # With the predictive check.
     bars = loaded.plot.nodes().axes[0]
     labels = [label.get_text() for label in bars.get_yticklabels()]
     drawn = dict(zip(labels, (bar.get_width() for bar in bars.patches), strict=True))

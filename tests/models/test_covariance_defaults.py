@@ -61,6 +61,7 @@ def test_features_that_are_missing_together_are_judged_by_the_samples_they_have(
     values[100:, TAXA:] = np.nan
     model = bz.Orthus(*tables(values))
     draws = {"clr": values[None, None, :, :TAXA], "coefficients": np.zeros((1, 1, 1, TAXA + 8))}
+    draws["sample_scales"] = np.ones((1, 1, len(values)))
     scores = RankScores.of(model.problem, draws, Responses.in_clr(model.community))
     evidence = correlation_evidence(scores, tuple(np.add(np.triu_indices(8, 1), TAXA)))
     in_sample = np.corrcoef(values[:100, -2:].T)[0, 1]

@@ -1,5 +1,7 @@
 """Whole fits: against NUTS, and under the changes that should not matter."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -28,7 +30,7 @@ def refit(study, **changed):
     "fit", [pytest.param("orthus_fit", marks=pytest.mark.slow), "published_fit"]
 )
 def test_posterior_matches_nuts(fit, request):
-    """Quicker tests hold the learned prior to NUTS with absences, and with subjects and gaps."""
+    """In `make test`, the next test holds the learned prior to NUTS."""
     orthus_fit = request.getfixturevalue(fit)
     nuts = orthus_fit.model.fit(sampler="nuts", draws=1000)
     assert nuts.converged
@@ -80,13 +82,24 @@ def test_rank_estimates_and_their_errors_ignore_order_and_units(study):
     logs = np.log(counts + 0.5)
     gaussian["metabolite_1"] += 8 * (logs["taxon_1"] - logs.mean(axis=1))
     changed = {"counts": counts.iloc[::-1, ::-1], "gaussian": gaussian * 1e9 + 1e14}
+    fit, other = refit(study, gaussian=gaussian), refit(study, **changed)
     ours, others = (
-        fit.cross_correlations(fdr=0.1).set_index(["taxon", "feature"]).sort_index()
-        for fit in (refit(study, gaussian=gaussian), refit(study, **changed))
+        x.cross_correlations(fdr=0.1).set_index(["taxon", "feature"]).sort_index()
+        for x in (fit, other)
     )
-    assert ours["error_probability"].min() < 0.5
-    columns = ["mean", "error_probability"]
-    np.testing.assert_allclose(ours[columns], others[columns], atol=0.08)
+    assert ours["selected"].any()
+    np.testing.assert_allclose(ours["mean"], others["mean"], atol=0.08)
+
+    # A doubtful pair's error moves by 0.1 between seeds, as ranks swap. So the draws are shared.
+    order = [4, 3, 2, 1, 0, 5, 6]
+    slopes = fit.draws["coefficients"][..., order] * np.repeat([1, 1e9], [5, 2])
+    slopes[:, :, 0, 5:] += 1e14
+    same = {"coefficients": slopes, "sample_scales": fit.draws["sample_scales"][..., ::-1]}
+    mirrored = replace(
+        other, draws=other.draws | same, thinned={"clr": fit.thinned["clr"][..., ::-1, ::-1]}
+    )
+    table = mirrored.cross_correlations(fdr=0.1).set_index(["taxon", "feature"]).sort_index()
+    np.testing.assert_allclose(ours["error_probability"], table["error_probability"], atol=0.01)
 
 
 def test_units_origin_and_reference_level_do_not_change_the_prior_of_fitted_values(study):

@@ -40,6 +40,7 @@ def wide(table, column="feature", value="mean"):
     return table.pivot(index="sample_id", columns=column, values=value)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("posterior_only")
 def test_subjects_and_gaps_match_nuts(repeated, repeated_fit):
     nuts = repeated_fit.model.fit(sampler="nuts", draws=700)
@@ -139,9 +140,10 @@ def test_data_from_the_prior_pass_its_check_as_often_as_stated(orthus_fit):
     assert len(outside) == 21
     assert stats.binom(25, 2 / 41).sf(outside.max() - 1) > 0.001 / len(outside)
     assert checks["p_value"].lt(0.5).mean() > 0.3
-    by_default = orthus_fit.model.prior_predictive_check().set_index("statistic")
-    assert by_default.at["mean richness", "upper"] < by_default.at["mean richness", "observed"]
-    assert by_default.drop("mean richness")["p_value"].min() > 0.01
+    by_default = orthus_fit.model.prior_predictive_check(draws=1000)
+    surprises = by_default.query("p_value < 0.01")
+    assert list(surprises["statistic"]) == ["mean richness", "sd of richness"]
+    assert (surprises["observed"] > surprises["upper"]).all()
 
 
 def test_taxa_are_predicted_by_their_regression_on_the_seen_features(study, orthus_fit):

@@ -10,6 +10,8 @@ import pytest
 from scipy.special import logsumexp, softmax
 
 import biomezoo as bz
+from biomezoo.inference.mcmc.kernel import full_precision
+from biomezoo.models.rgm.marginals import left_out_predictors, score_intervals
 from biomezoo.models.rgm.schedule import schedule_for
 from helpers.graphs import all_graphs, log_evidences
 
@@ -228,7 +230,10 @@ def test_held_out_counts_match_a_simulation_of_the_copula(fit):
     scores = (1 - depth**2) ** 0.5 * scores / scores.std(axis=0) + depth * generator.normal(
         size=(len(scores), 1)
     )
-    lower, upper = (x[rows, None] for x in model.score_intervals())
+    counts = model.dataset.table.to_numpy(float)
+    with full_precision():
+        own = left_out_predictors(counts, model.design, model.marginals.coefficients, model.prior)
+    lower, upper = (x[rows, None] for x in score_intervals(counts, np.asarray(own)))
     expected = np.log(((lower < scores) & (scores <= upper)).all(axis=2).mean(axis=1))
     assert len(expected) > 1
     np.testing.assert_allclose(found, expected, atol=0.15)
