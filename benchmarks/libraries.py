@@ -21,7 +21,6 @@ from sizes import SIZES
 import biomezoo as bz
 from biomezoo.inference.mcmc.kernel import Kernel, full_precision
 from biomezoo.inference.run.resources import one_blas_thread
-from biomezoo.models.orthus import laplace
 from biomezoo.models.registry import find_model
 from biomezoo.models.rgm import marginals
 from biomezoo.sim.quantile_regression import LEVELS, Quantiles
@@ -73,17 +72,6 @@ def optimisers() -> list[dict[str, Any]]:
         for way, function in ways.items():
             result, seconds = timed(function)
             rows.append({"job": job, "by": way, **seconds, "loss": f"{float(loss(result)):.2f}"})
-
-    study = bz.sim.pibble(**SIZES["pibble"]["large"])
-    data = bz.Pibble(**study.inputs, **study.options).for_method("laplace").data
-    scales = 1 / np.sqrt(data.reads.counts + 0.7)
-    solve = by_optax(lambda x, data: laplace.loss(scales * x, data), 1e-3, 20_000)
-    add(
-        "Laplace's mode",
-        lambda offset: laplace.loss(offset, data),
-        ours=lambda: laplace.mode_of(data),
-        optax=lambda: scales * solve(0 * scales, data),
-    )
 
     study = bz.sim.rgm(environments=5, samples=200, taxa=30, zeros=0.5)
     model = bz.RGM(**study.inputs, **study.options)
@@ -159,7 +147,7 @@ def adaptation() -> list[dict[str, Any]]:
             "blackjax": with_dual_averaging(model.kernel, path, target),
         }
         for way, model.kernel in kernels.items():
-            fits = [model.fit(seed=seed, progress=False) for seed in range(6)][1:]
+            fits = [model.fit(seed=seed, progress=False) for seed in range(5)][1:]
             rows.append(
                 {
                     "model": name,

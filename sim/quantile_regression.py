@@ -23,7 +23,11 @@ class Quantiles(NamedTuple):
     def fit(
         cls, design: np.ndarray, responses: np.ndarray, is_used: np.ndarray, ridge: float = _RIDGE
     ) -> "Quantiles":
-        """Minimise the check loss by Hunter and Lange's majorisation."""
+        """Minimise the check loss by Hunter and Lange's majorisation.
+
+        optax's L-BFGS is as fast once compiled, but each number of rows costs it a compilation of
+        five times the whole job (`benchmarks/libraries.py`), and each taxon has its own.
+        """
         terms, fits = design.shape[1], []
         for response, used in zip(responses.T, is_used.T, strict=True):
             coefficients = np.zeros((len(LEVELS), terms))

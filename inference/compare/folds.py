@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from typing import Never
 
-import networkx as nx
 import numpy as np
 import pandas as pd
 from jaxtyping import Int
@@ -37,6 +36,8 @@ def require_same_observations(candidates: Mapping[str, Sequence[_Observations]])
 
 def common_units(validations: Sequence[_Observations]) -> tuple[list[str], list[pd.Index]]:
     """The smallest sets of sample ids that no fit's groups cross, each named by its first."""
+    import networkx as nx  # Here, so that a fit is spared the import.
+
     linked = nx.Graph()
     for validation in validations:
         linked.add_nodes_from(validation.observed.index)

@@ -7,7 +7,7 @@ from functools import partial
 import jax
 import numpy as np
 import pandas as pd
-from scipy import stats
+import scipy  # Its slow `stats` loads when first used, which a fit never does.
 
 from biomezoo.data.design.formula import check_full_rank
 from biomezoo.inference.fit import Fit
@@ -37,7 +37,7 @@ class BNRValidation[M: BNRModel](Validation[M, Fit[BNRModel]]):
 
     def statistics(self, tables: Tables) -> dict[str, pd.Series]:
         response, name = tables["y"][:, 0], self.model.dataset.response.name
-        moments = {"sd": response.std(), "skewness": stats.skew(response)}
+        moments = {"sd": response.std(), "skewness": scipy.stats.skew(response)}
         quantiles = pd.Series({f"{x}%": np.percentile(response, x) for x in _PERCENTILES})
         return {"quantile": quantiles} | {k: pd.Series({name: x}) for k, x in moments.items()}
 
@@ -58,7 +58,7 @@ class BNRValidation[M: BNRModel](Validation[M, Fit[BNRModel]]):
     def log_predictive(self, fit: Fit[BNRModel], units: HeldOut, draws: int) -> np.ndarray:
         """This is cheap, so it uses every draw."""
         moments = self._moments(fit.draws, fit.draws["noise_sd"].size)
-        densities = stats.norm.logpdf(self.observed.to_numpy(), *moments)
+        densities = scipy.stats.norm.logpdf(self.observed.to_numpy(), *moments)
         return np.array([densities[rows].sum(axis=0) for rows in units]).T
 
     def prior_draw(self, seed: int) -> tuple[M, Draws]:

@@ -10,7 +10,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from scipy.optimize import minimize
 
 from biomezoo.data.errors import InputError
 from biomezoo.inference.mcmc.kernel import Kernel, full_precision
@@ -39,7 +38,9 @@ class _NoInfo(NamedTuple):
 def approximate(data: kernel.Data) -> Approximation:
     with full_precision():
         placed = jax.device_put(data)
-        mode = mode_of(placed)
+        mode, gradient = jax.device_get(_mode(placed))
+    if not gradient < 100 * _LARGEST_GRADIENT:
+        raise InputError("Laplace's method found no mode for these data. Use the exact method.")
 
     def deviation(number: int) -> np.ndarray:
         noise = np.random.default_rng(number).standard_normal(mode.shape, np.float32)
@@ -50,25 +51,36 @@ def approximate(data: kernel.Data) -> Approximation:
     return Approximation(data, mode, np.array(deviations))  # type: ignore[arg-type]
 
 
-def loss(offset: Array, data: kernel.Data) -> Array:
-    return -log_likelihood(offset, data.reads) - collapsed_log_density(offset, data.collapsed)
+@compiled
+def _mode(data: kernel.Data) -> tuple[Array, Array]:
+    """By L-BFGS, with the largest gradient that is left."""
+    import optax  # Here, so that a command with a stored trace is spared the import.
 
+    scales, solver = lax.rsqrt(data.reads.counts + 0.7), optax.lbfgs(memory_size=5)
 
-_loss_and_gradient = compiled(jax.value_and_grad(loss))
+    def loss(point: Array) -> Array:
+        offset = scales * point
+        return -log_likelihood(offset, data.reads) - collapsed_log_density(offset, data.collapsed)
 
+    def steepest(state: optax.OptState) -> Array:
+        return jnp.abs(optax.tree.get(state, "grad")).max()
 
-def mode_of(data: kernel.Data) -> np.ndarray:
-    scales = 1 / np.sqrt(data.reads.counts + 0.7)
+    def step(carry: tuple) -> tuple:
+        point, state = carry
+        value, gradient = optax.value_and_grad_from_state(loss)(point, state=state)
+        change, state = solver.update(
+            gradient, state, point, value=value, grad=gradient, value_fn=loss
+        )
+        return point + change, state
 
-    def scaled(flat: np.ndarray) -> tuple[float, np.ndarray]:
-        value, gradient = _loss_and_gradient(scales * flat.reshape(scales.shape), data)
-        return float(value), (scales * np.asarray(gradient)).ravel()
+    def goes_on(carry: tuple) -> Array:
+        count = optax.tree.get(carry[1], "count")
+        return (count == 0) | (
+            (count < _MOST_ITERATIONS) & (steepest(carry[1]) > _LARGEST_GRADIENT)
+        )
 
-    options = {"gtol": _LARGEST_GRADIENT, "ftol": 0, "maxiter": _MOST_ITERATIONS, "maxcor": 5}
-    found = minimize(scaled, np.zeros(scales.size), jac=True, method="L-BFGS-B", options=options)
-    if not np.abs(found.jac).max() < 100 * _LARGEST_GRADIENT:
-        raise InputError("Laplace's method found no mode for these data. Use the exact method.")
-    return scales * found.x.reshape(scales.shape)
+    point, state = lax.while_loop(goes_on, step, (0 * scales, solver.init(scales)))
+    return scales * point, steepest(state)
 
 
 @compiled

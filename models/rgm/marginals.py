@@ -88,7 +88,10 @@ def log_density(
 
 
 def mode_of(counts: Array, design: Array, sds: Array) -> tuple[Float[Array, "2 term"], Array]:
-    """By Newton's method, with a root of the curvature there."""
+    """By Newton's method, with a root of the curvature there.
+
+    optax's L-BFGS takes twice as long, and gives no curvature (`benchmarks/libraries.py`).
+    """
     height_at = jax.jit(partial(log_density, counts=counts, design=design, sds=sds))
 
     def newton(carry: tuple) -> tuple:

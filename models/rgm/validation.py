@@ -7,7 +7,7 @@ from functools import cached_property, partial
 import jax
 import numpy as np
 import pandas as pd
-from scipy import stats
+import scipy  # Its slow `stats` loads when first used, which a fit never does.
 
 from biomezoo.data.errors import InputError
 from biomezoo.inference.compare.propagation import Propagation, interval_tilt
@@ -183,8 +183,8 @@ def _gaussian_densities(
     scores: np.ndarray, sds: np.ndarray, correlations: Iterator[np.ndarray], /
 ) -> Iterator[np.ndarray]:
     for correlation in correlations:
-        known = stats.Covariance.from_cholesky(np.linalg.cholesky(correlation))
-        yield stats.multivariate_normal(cov=known).logpdf(scores) - np.log(sds).sum(axis=1)
+        known = scipy.stats.Covariance.from_cholesky(np.linalg.cholesky(correlation))
+        yield scipy.stats.multivariate_normal(cov=known).logpdf(scores) - np.log(sds).sum(axis=1)
 
 
 def _count_densities(
