@@ -9,7 +9,7 @@ import warnings
 
 import biomezoo as bz
 
-_FIRST_SEED = 10  # The rule for `choice` was settled on seeds 0 to 9.
+_FIRST_SEED = 10
 
 
 def pibble(seed: int) -> dict:

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -54,9 +54,8 @@ def as_networks(networks: NetworksLike) -> Networks:
         return _from_edges(edges, pd.Index(edges["sample_id"].unique()), edges.attrs)
     if isinstance(networks, Mapping):
         return _from_each({str(k): v for k, v in networks.items()}, {"source": "networks"})
-    if isinstance(networks, Sequence) or (
-        hasattr(networks, "__iter__") and getattr(networks, "ndim", 0) == 3
-    ):
+    if isinstance(networks, Sequence) or getattr(networks, "ndim", 0) == 3:
+        assert isinstance(networks, Iterable)
         numbered = {str(i): network for i, network in enumerate(networks)}
         return _from_each(numbered, {"source": "networks", "bare_array": True})
     raise InputError(

@@ -1,7 +1,9 @@
 """Hamiltonian Monte Carlo with a float32 trajectory and a float64 acceptance test.
 
 The integrator is reversible and preserves volume whatever force it follows, so the cheap
-gradient costs a little acceptance and leaves the target as it is.
+gradient costs a little acceptance and leaves the target as it is. blackjax's samplers have one
+precision and one acceptance for all, so only its integrator is used. The manual's "Performance"
+sets the kernels that are built on this beside NUTS.
 """
 
 from collections.abc import Callable

@@ -45,7 +45,11 @@ def start_tuning(scales: PyTree, step_size: float, length: float = 2.5) -> Tunin
 
 
 def adapted(step_size: Array, excess_acceptance: Array, gain: Array) -> Array:
-    """Every kernel's rule for its step size: Robbins and Monro's, on the log scale."""
+    """Every kernel's rule for its step size: Robbins and Monro's, on the log scale.
+
+    In its place, blackjax's dual averaging takes about as long to converge for pibble and RGM, and
+    half as long again for BNR (`benchmarks/libraries.py`).
+    """
     return step_size * jnp.exp(gain * excess_acceptance)
 
 
