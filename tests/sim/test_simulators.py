@@ -90,11 +90,11 @@ def test_rgm_data_follow_their_true_graphs():
 
 
 def test_micore_correlations_change_as_stated():
-    study = bz.sim.micore(60_000, 4, zeros=0.001, affected=0.5)
+    study = bz.sim.micore(60_000, 5, zeros=0.001)
     logs, x = np.log(study.inputs["counts"] + 0.5), study.inputs["metadata"]["x"]
     clr = logs.sub(logs.mean(axis=1), axis=0)
     low, high = (clr[(x - end).abs() < 0.2].corr() for end in x.quantile([0.1, 0.9]))
     truth = study.truth["correlation_changes"]["truth"]
     np.testing.assert_allclose((high - low).stack(), truth, atol=0.06)
-    assert truth.abs().max() > 0.25
+    assert truth.abs().max() > 0.4
     assert not bz.sim.micore(change=0).truth["correlation_changes"]["truth"].any()
