@@ -30,7 +30,7 @@ def check_plot(checks: pd.DataFrame) -> Figure:
         axes.set_title(f"{name}: {(~is_inside).sum()} of {len(part)} outside", fontsize=9)
         axes.set(xlabel="Observed", ylabel="Replicated")
     figure.supxlabel(
-        "Each point is a row of the check, with its 95% interval. Orange: the data lie outside it.",
+        "Each point is a row of the check, with its 95% interval.\nOrange: the data lie outside.",
         fontsize=9,
     )
     return figure
